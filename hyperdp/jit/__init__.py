@@ -1,0 +1,58 @@
+"""A small language for kernels: Python functions that emit LLVM code for numba to compile.
+
+A kernel is written once, for values of any number of lanes. Plain Python (`for`, `if`, tuples) runs
+while it is compiled and shapes the code; `loop`, `when` and `Variable` run inside the compiled kernel.
+"""
+
+from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel
+from hyperdp.jit.control import Variable, block, countdown, forever, loop, otherwise, when
+from hyperdp.jit.functions import (
+    any_lane,
+    floor,
+    lane_numbers,
+    log,
+    lowest_bit,
+    maximum,
+    minimum,
+    mix_lanes,
+    nearest,
+    scale,
+    select,
+    split,
+)
+from hyperdp.jit.memory import Pointer
+from hyperdp.jit.values import Operand, Value, constant
+
+LANES = 8
+"""Lanes in a full vector. LLVM splits it into whatever the processor has: AVX-512, AVX2 or NEON."""
+
+__all__ = [
+    "LANES",
+    "Kernel",
+    "Operand",
+    "Pointer",
+    "Value",
+    "Variable",
+    "any_lane",
+    "block",
+    "call_kernel",
+    "call_python",
+    "compile_kernel",
+    "constant",
+    "countdown",
+    "floor",
+    "forever",
+    "lane_numbers",
+    "log",
+    "loop",
+    "lowest_bit",
+    "maximum",
+    "minimum",
+    "mix_lanes",
+    "nearest",
+    "otherwise",
+    "scale",
+    "select",
+    "split",
+    "when",
+]

@@ -1,0 +1,105 @@
+"""Branches, loops and variables inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from hyperdp.jit.values import BIT, Operand, Value, builder, constant
+
+
+class Variable:
+    """A tuple of values that changes from one turn of a loop to the next."""
+
+    def __init__(self, values: Sequence[Operand], lanes: int = 1) -> None:
+        self._lanes = lanes
+        self._cells = [cgutils.alloca_once(builder(), constant(x).spread(lanes).code.type) for x in values]
+        self.set(values)
+
+    def get(self) -> tuple[Value, ...]:
+        return tuple(Value(builder().load(cell)) for cell in self._cells)
+
+    def set(self, values: Sequence[Operand]) -> None:
+        for cell, x in zip(self._cells, values, strict=True):
+            builder().store(constant(x).spread(self._lanes).code, cell)
+
+    @property
+    def value(self) -> Value:
+        """The only value."""
+        return self.get()[0]
+
+    @value.setter
+    def value(self, x: Operand) -> None:
+        self.set([x])
+
+
+@contextmanager
+def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
+    with builder().if_then(condition.code, likely):
+        yield
+
+
+def otherwise(condition: Value, likely: bool | None = None) -> Any:
+    """`with otherwise(c) as (yes, no):` holds a `with yes:` and a `with no:`."""
+    return builder().if_else(condition.code, likely)
+
+
+@contextmanager
+def block() -> Iterator[Callable[[Operand], None]]:
+    """Yields `leave(condition)`, which jumps to the end of the block, out of any loops within it."""
+    end = builder().append_basic_block("end")
+
+    def leave(condition: Operand) -> None:
+        stay = builder().append_basic_block("stay")
+        builder().cbranch(condition.code if isinstance(condition, Value) else BIT(int(condition)), end, stay)
+        builder().position_at_end(stay)
+
+    yield leave
+    builder().branch(end)
+    builder().position_at_end(end)
+
+
+@contextmanager
+def forever(unroll: bool = False) -> Iterator[Callable[[Operand], None]]:
+    """A loop that runs until the `leave(condition)` that it yields."""
+    with block() as leave:
+        top = builder().append_basic_block("loop")
+        builder().branch(top)
+        builder().position_at_end(top)
+        yield leave
+        again = builder().branch(top)
+        if not unroll:
+            again.set_metadata("llvm.loop", _as_written(builder().module))
+        builder().position_at_end(builder().append_basic_block("unreachable"))
+
+
+@contextmanager
+def loop(start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+    """`for i in range(start, stop, step)`, with a positive step."""
+    counter = Variable([start])
+    with forever(unroll=isinstance(start, int) and isinstance(stop, int)) as leave:
+        i = counter.value
+        leave(i >= stop)
+        yield i
+        counter.value = i + step
+
+
+@contextmanager
+def countdown(start: Operand, stop: Operand) -> Iterator[Value]:
+    """`for i in reversed(range(start, stop))`."""
+    with loop(start, stop) as i:
+        yield start + stop - 1 - i
+
+
+def _as_written(module: Any) -> Any:
+    """Loop metadata that stops LLVM from unrolling and vectorising: kernels do both themselves."""
+    hints = [
+        module.add_metadata([name]) for name in ("llvm.loop.unroll.disable", "llvm.loop.disable_nonforced")
+    ]
+    node = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    node.operands = (node, *hints)
+    return node

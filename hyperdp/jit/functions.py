@@ -1,0 +1,110 @@
+"""Functions of kernel values, lane by lane and across lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from llvmlite import ir
+
+from hyperdp.jit.values import (
+    BIT,
+    FLOAT,
+    INT,
+    INT32,
+    Operand,
+    Value,
+    align,
+    builder,
+    call_llvm,
+    constant,
+    target,
+)
+
+_BIAS = 1023
+_WHOLE = 2.0**52  # adding this leaves a whole number in the low bits of a float
+
+
+def select(condition: Value, chosen: Operand, other: Operand) -> Value:
+    x, y = align(chosen, other, lanes=condition.lanes)
+    return Value(builder().select(condition.code, x.code, y.code))
+
+
+def maximum(x: Operand, y: Operand) -> Value:
+    """The larger; `y` if either is NaN."""
+    return select(constant(x) > y, x, y) if isinstance(x, Value) else select(constant(y) < x, x, y)
+
+
+def minimum(x: Operand, y: Operand) -> Value:
+    """The smaller; `y` if either is NaN."""
+    return select(constant(x) < y, x, y) if isinstance(x, Value) else select(constant(y) > x, x, y)
+
+
+def floor(x: Value) -> Value:
+    return x.apply("floor")
+
+
+def nearest(x: Value) -> Value:
+    return x.apply("rint")
+
+
+def log(x: Value) -> Value:
+    return x.apply("log")
+
+
+def lane_numbers(lanes: int) -> Value:
+    return constant(0) if lanes == 1 else Value(ir.Constant(ir.VectorType(INT, lanes), list(range(lanes))))
+
+
+def any_lane(mask: Value) -> Value:
+    if mask.lanes == 1:
+        return mask
+    return Value(builder().bitcast(mask.code, ir.IntType(mask.lanes))) != 0
+
+
+def lowest_bit(word: Value) -> Value:
+    """Position of the lowest set bit of a non-zero integer."""
+    return Value(call_llvm("llvm.cttz.i64", INT, word.code, BIT(1)))
+
+
+def mix_lanes(
+    values: tuple[Value, ...], combine: Callable[[tuple[Value, ...], tuple[Value, ...]], tuple[Value, ...]]
+) -> tuple[Value, ...]:
+    """Fold the lanes together, leaving the result in every one of them."""
+    lanes = max(x.lanes for x in values)
+    values = tuple(x.spread(lanes) for x in values)
+    for level in range(lanes.bit_length() - 1):
+        partners = [lane ^ (1 << level) for lane in range(lanes)]
+        values = combine(values, tuple(x.shuffle(partners) for x in values))
+    return values
+
+
+def scale(x: Operand, power: Operand) -> Value:
+    """x * 2**power for a whole or infinite power. What falls below 2**-1022 * x may become 0."""
+    x, power = align(x, power)
+    if _has_avx512(x):
+        return _avx512("scalef", x, power.code)
+    biased = minimum(maximum(power + (_WHOLE + _BIAS), _WHOLE), _WHOLE + 2 * _BIAS)
+    return x * (biased.cast("bitcast", INT) << 52).cast("bitcast", FLOAT)
+
+
+def split(x: Value) -> tuple[Value, Value]:
+    """(m, e) with x = m * 2**e and 1 <= |m| < 2, or (0, -inf). `x` must not be denormal."""
+    zero = x.equals(0.0)
+    if _has_avx512(x):
+        return select(zero, 0.0, _avx512("getmant", x, INT32(0))), _avx512("getexp", x)
+    bits, field = x.cast("bitcast", INT), 0x7FF << 52
+    mantissa = ((bits & ~field) | _BIAS << 52).cast("bitcast", FLOAT)
+    exponent = (((bits & field) >> 52) | (_BIAS + 52) << 52).cast("bitcast", FLOAT) - (_WHOLE + _BIAS)
+    return select(zero, 0.0, mantissa), select(zero, -math.inf, exponent)
+
+
+def _has_avx512(x: Value) -> bool:
+    features = target.get().context.codegen().magic_tuple()[2]
+    return x.lanes > 1 and "+avx512vl" in features.split(",")
+
+
+def _avx512(name: str, x: Value, *arguments: object) -> Value:
+    every_lane, rounding = ir.IntType(8)(-1), [INT32(4)] if x.lanes == 8 else []
+    function = f"llvm.x86.avx512.mask.{name}.pd.{64 * x.lanes}"
+    return Value(call_llvm(function, x.code.type, x.code, *arguments, x.code, every_lane, *rounding))

@@ -1,0 +1,82 @@
+"""Loads and stores inside a kernel. Nothing here checks an index: the callers have done that."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from llvmlite import ir
+
+from hyperdp.jit.values import FLOAT, INT, INT32, Operand, Value, builder, call_llvm, constant, vector_of
+
+Kind = Literal["f64", "f32", "i64", "i32"]
+_ELEMENTS = {"f64": FLOAT, "f32": ir.FloatType(), "i64": INT, "i32": INT32}
+_WIDENING = {"f32": ("fpext", FLOAT), "i32": ("sext", INT)}
+_ALIGNMENT = INT32(4)
+
+
+class Pointer:
+    """An array at an address. Indices count elements, and narrow elements are widened on loading."""
+
+    def __init__(self, address: Value, kind: Kind = "f64") -> None:
+        self.address, self.kind = address, kind
+        self._element = _ELEMENTS[kind]
+        self._start = builder().inttoptr(address.code, self._element.as_pointer())
+
+    def __add__(self, offset: Operand) -> Pointer:
+        return Pointer(self.address + self._bytes(offset), self.kind)
+
+    def __getitem__(self, index: Operand) -> Value:
+        return self.load(index)
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        self.store(index, constant(value))
+
+    def fixed(self, index: Operand) -> Value:
+        """An element that does not change while the kernel runs, so its load may be hoisted."""
+        code = builder().load(self._at(index, 1), align=4)
+        code.set_metadata("invariant.load", builder().module.add_metadata([]))
+        return self._widen(code)
+
+    def viewed_as(self, kind: Kind) -> Pointer:
+        return Pointer(self.address, kind)
+
+    def load(self, index: Operand, lanes: int = 1, mask: Value | None = None) -> Value:
+        """Neighbouring elements. Lanes outside `mask` touch no memory and give 0."""
+        if mask is None or lanes == 1:
+            return self._widen(builder().load(self._at(index, lanes), align=4))
+        return self._masked_read("load", "p0", self._at(index, lanes), mask)
+
+    def gather(self, indices: Value, mask: Value) -> Value:
+        return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices), mask)
+
+    def store(self, index: Operand, value: Value, mask: Value | None = None) -> None:
+        if mask is None or value.lanes == 1:
+            builder().store(value.code, self._at(index, value.lanes), align=4)
+        else:
+            self._masked_write("store", "p0", self._at(index, value.lanes), value, mask)
+
+    def scatter(self, indices: Value, value: Value, mask: Value) -> None:
+        self._masked_write("scatter", f"v{indices.lanes}p0", self._each(indices), value, mask)
+
+    def _bytes(self, count: Operand) -> Value:
+        return constant(count) * (int(self.kind[1:]) // 8)
+
+    def _at(self, index: Operand, lanes: int) -> Any:
+        cell = builder().gep(self._start, [constant(index).code])
+        return builder().bitcast(cell, vector_of(self._element, lanes).as_pointer())
+
+    def _each(self, indices: Value) -> Any:
+        addresses = self.address + self._bytes(indices)
+        return builder().inttoptr(addresses.code, vector_of(self._start.type, indices.lanes))
+
+    def _widen(self, code: Any) -> Value:
+        return Value(code).cast(*_WIDENING[self.kind]) if self.kind in _WIDENING else Value(code)
+
+    def _masked_read(self, verb: str, suffix: str, cells: Any, mask: Value) -> Value:
+        result = vector_of(self._element, mask.lanes)
+        name = f"llvm.masked.{verb}.v{mask.lanes}{self.kind}.{suffix}"
+        return self._widen(call_llvm(name, result, cells, _ALIGNMENT, mask.code, ir.Constant(result, None)))
+
+    def _masked_write(self, verb: str, suffix: str, cells: Any, value: Value, mask: Value) -> None:
+        name = f"llvm.masked.{verb}.v{mask.lanes}{self.kind}.{suffix}"
+        call_llvm(name, ir.VoidType(), value.code, cells, _ALIGNMENT, mask.code)
