@@ -1,0 +1,126 @@
+"""The ready semirings."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hyperdp import jit
+from hyperdp.semirings import scaled
+from hyperdp.semirings.scaled import Scaled
+from hyperdp.semirings.semiring import Arrays, Computation, Domain, Semiring, Weight
+
+FORBIDDEN = -1e15
+"""A log score at or below this counts as -inf, since people mask with -1e30."""
+
+_LARGEST = sys.float_info.max
+_LOG_SCORES = Domain(high=_LARGEST, description="a finite log score, or -inf to forbid")
+
+
+def unmasked(score: jit.Value) -> jit.Value:
+    return jit.select(score > FORBIDDEN, score, -math.inf)
+
+
+class Builtin(Semiring):
+    cacheable = True
+
+
+class LogScores(Builtin):
+    """A semiring whose values are log scores."""
+
+    has_cutoff = True
+
+    def lift(self, value: Weight) -> Weight:
+        return self.from_log(unmasked(value[0]))
+
+    def from_log(self, score: jit.Value) -> Weight:
+        return (score,)
+
+    def is_nonzero(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(values.astype(float) > FORBIDDEN)
+
+
+class _MaxPlus(LogScores):
+    def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
+        # The bound adds its factors in another order than the terms do; the slack covers the rounding.
+        slack = (abs(total[0]) + abs(run[0])) * ((terms.to_float() + 2.0) * 4e-16)
+        return (bound[0] < total[0] - slack) | bound[0].equals(-math.inf)
+
+
+class _LogSum(LogScores, Scaled):
+    def from_log(self, score: jit.Value) -> Weight:
+        return scaled.exp(score)
+
+    def lower(self, weight: Weight) -> Weight:
+        return (scaled.log(weight),)
+
+    def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
+        return jit.scale(bound[0], bound[1] - jit.maximum(total[1], scaled.LOWEST) + 56.0) <= total[0]
+
+
+class _Truth(Builtin):
+    def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
+        return compute(self, arrays) > 0
+
+
+LogViterbi: Semiring = _MaxPlus(
+    "LogViterbi",
+    zero=-math.inf,
+    one=0.0,
+    plus=jit.maximum,
+    times=operator.add,
+    selective=True,
+    lanes=True,
+    domain=_LOG_SCORES,
+)
+Viterbi: Semiring = Scaled(
+    "Viterbi",
+    zero=0.0,
+    one=1.0,
+    plus=scaled.larger,
+    times=scaled.times,
+    selective=True,
+    lanes=True,
+    domain=Domain(0.0, _LARGEST, description="finite and not negative (for log scores, use LogViterbi)"),
+)
+Real: Semiring = Scaled(
+    "Real",
+    zero=0.0,
+    one=1.0,
+    plus=scaled.plus,
+    times=scaled.times,
+    lanes=True,
+    domain=Domain(-_LARGEST, _LARGEST, description="a finite number (for log scores, use Log)"),
+)
+Log: Semiring = _LogSum(
+    "Log", zero=-math.inf, one=0.0, plus=scaled.plus, times=scaled.times, lanes=True, domain=_LOG_SCORES
+)
+Tropical: Semiring = Builtin(
+    "Tropical",
+    zero=math.inf,
+    one=0.0,
+    plus=jit.minimum,
+    times=operator.add,
+    selective=True,
+    lanes=True,
+    domain=Domain(low=-_LARGEST, description="a finite cost, or inf to forbid"),
+)
+MinMax: Semiring = Builtin(
+    "MinMax", zero=math.inf, one=-math.inf, plus=jit.minimum, times=jit.maximum, selective=True, lanes=True
+)
+Boolean: Semiring = _Truth(
+    "Boolean",
+    zero=0.0,
+    one=1.0,
+    plus=jit.maximum,
+    times=jit.minimum,
+    selective=True,
+    lanes=True,
+    domain=Domain(0.0, 1.0, whole=True, description="True, False, 1 or 0"),
+)
+Mass: Semiring = Builtin("Mass", zero=0.0, one=1.0, plus=operator.add, times=operator.mul, lanes=True)
+"""Plain floats, for posteriors: they lie between 0 and about 1, and need no exponent of their own."""

@@ -1,0 +1,193 @@
+"""What a semiring declares, and the view of it that kernels use."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp import jit
+from hyperdp.errors import InputError
+
+Weight: TypeAlias = tuple[jit.Value, ...]
+"""A semiring's value inside a kernel: one float for each plane of storage."""
+
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+Computation: TypeAlias = Callable[["Semiring", Arrays], NDArray[Any]]
+
+
+class Domain(NamedTuple):
+    """The valid values of a semiring: `low` to `high`, whole numbers only if `whole`, and never NaN."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    whole: bool = False
+    description: str = ""
+
+    def holds(self, x: Any, floor: Callable[[Any], Any] = np.floor) -> Any:
+        """Elementwise, for an array or for a kernel's lanes."""
+        within = (x >= self.low) & (x <= self.high)
+        return within & (floor(x) == x) if self.whole else within
+
+    def __str__(self) -> str:
+        return self.description or f"{'a whole' if self.whole else 'a'} number from {self.low} to {self.high}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Semiring:
+    """A commutative semiring whose values are floats, or tuples of floats.
+
+    `plus` and `times` are ordinary Python functions of two values, which numba compiles.
+    Declare `selective` if `plus` always returns one of its arguments: then `best_path` applies.
+    Declare `lanes` if both use only arithmetic and the functions of `hyperdp.jit`: then they run
+    eight at a time.
+
+    >>> Widest = Semiring("Widest", zero=0.0, one=math.inf, plus=max, times=min, selective=True)
+    """
+
+    name: str
+    _: KW_ONLY
+    zero: float | tuple[float, ...]
+    one: float | tuple[float, ...]
+    plus: Callable[..., Any]
+    times: Callable[..., Any]
+    selective: bool = False
+    lanes: bool = False
+    domain: Domain = Domain()  # noqa: RUF009
+
+    cacheable: ClassVar[bool] = False
+    has_cutoff: ClassVar[bool] = False
+    """Whether `negligible` is defined, so that a running product may stop early."""
+
+    def __post_init__(self) -> None:
+        if np.shape(self.zero) != np.shape(self.one) or np.ndim(self.zero) > 1:
+            raise InputError(f"{self}: zero and one must both be numbers, or tuples of one length")
+
+    def __repr__(self) -> str:
+        return self.name
+
+    # Arrays, on the way into and out of a pass.
+
+    @functools.cached_property
+    def value_shape(self) -> tuple[int, ...]:
+        """The trailing axes that hold one value: () for floats, (k,) for tuples."""
+        return np.shape(self.zero)
+
+    def check(self, name: str, values: NDArray[Any], used: ArrayLike = True) -> None:
+        """Raise for the first entry that is used and lies outside the domain."""
+        with np.errstate(invalid="ignore"):
+            wrong = ~self.domain.holds(values) & np.asarray(used)
+        if wrong.any():
+            index = np.unravel_index(wrong.argmax(), values.shape)
+            where = f"[{', '.join(map(str, index))}]" if index else ""
+            raise InputError(f"{name}{where} is {values[index]}; it must be {self.domain}")
+
+    def is_nonzero(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        differs = np.asarray(values != np.asarray(self.zero))
+        return np.asarray(differs.any(axis=-1)) if self.value_shape else differs
+
+    def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
+        """The result of a computation over these arrays, in the dtype that users get."""
+        return compute(self, arrays)
+
+    # Weights, inside a kernel.
+
+    @property
+    def planes(self) -> int:
+        return math.prod(self.value_shape)
+
+    @property
+    def parameter(self) -> int:
+        """A number that kernels read at run time and hand to `within_kernel`."""
+        return 0
+
+    @property
+    def family(self) -> Semiring:
+        """The semiring whose kernels this one shares; they differ in `parameter` alone."""
+        return self
+
+    def within_kernel(self, parameter: jit.Value) -> Semiring:
+        return self
+
+    def zeros(self) -> Weight:
+        return tuple(jit.constant(float(x)) for x in np.ravel(self.zero))
+
+    def ones(self) -> Weight:
+        return tuple(jit.constant(float(x)) for x in np.ravel(self.one))
+
+    def lift(self, value: Weight) -> Weight:
+        """A user's value in the form that kernels store."""
+        return value
+
+    def lower(self, weight: Weight) -> Weight:
+        return weight
+
+    def settle(self, weight: Weight) -> Weight:
+        """The one stored form of a weight. Long products must be settled now and then."""
+        return weight
+
+    def add(self, x: Weight, y: Weight) -> Weight:
+        return self._apply(self.plus, x, y)
+
+    def multiply(self, x: Weight, y: Weight) -> Weight:
+        return self._apply(self.times, x, y)
+
+    def sum(self, terms: Sequence[Weight]) -> Weight:
+        """Added as a balanced tree, so that the additions overlap."""
+        if len(terms) <= 1:
+            return terms[0] if terms else self.zeros()
+        half = len(terms) // 2
+        return self.add(self.sum(terms[:half]), self.sum(terms[half:]))
+
+    def product(self, factors: Sequence[Weight]) -> Weight:
+        """Multiplied from left to right: every pass must round alike, or ties would break differently."""
+        result = factors[0] if factors else self.ones()
+        for count, factor in enumerate(factors[1:], 1):
+            result = self.multiply(result if count % 64 else self.settle(result), factor)
+        return result
+
+    def same(self, x: Weight, y: Weight) -> jit.Value:
+        """Whether two settled weights are equal."""
+        return functools.reduce(operator.and_, (a.equals(b) for a, b in zip(x, y, strict=True)))
+
+    def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
+        """Whether adding at most `bound` leaves `total` as it is. Both hold products of up to `terms` factors."""
+        raise NotImplementedError
+
+    def _apply(self, operation: Callable[..., Any], x: Weight, y: Weight) -> Weight:
+        packed = self.planes > 1 or bool(self.value_shape)
+        if not self.lanes:
+            return jit.call_python(operation, x, y, packed=packed)
+        result = operation(x, y) if packed else (operation(x[0], y[0]),)
+        return tuple(jit.constant(part if isinstance(part, jit.Value) else float(part)) for part in result)
+
+
+def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
+    """`values` as an array of real numbers, without a copy where it already is one."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them first, with -inf to forbid a log score")
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if array.dtype.kind in "fiub":
+        return array.view()  # our own shape and strides, whatever the caller does to theirs
+    if array.dtype.kind == "O" and all(
+        isinstance(x, int | float | np.integer | np.floating) for x in array.flat
+    ):
+        return array
+    raise InputError(f"{name} has dtype {array.dtype}; it must hold real numbers")
+
+
+def as_floats(values: NDArray[Any]) -> NDArray[Any]:
+    """`values` as kernels read them: contiguous float64 or float32 in native byte order."""
+    kind = np.float32 if values.dtype == np.float32 else np.float64
+    if values.dtype == kind and values.flags.c_contiguous and values.flags.aligned:
+        return values
+    return np.array(values, kind, order="C")
