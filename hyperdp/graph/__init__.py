@@ -1,0 +1,32 @@
+"""Charts: how they are stated, checked and stored."""
+
+from hyperdp.graph.affine import Axis, Index, Length, Size, greatest, least
+from hyperdp.graph.builder import ChartBuilder
+from hyperdp.graph.grids import Grid, Items, Labels, product, running
+from hyperdp.graph.hypergraph import Edge, Hypergraph, Node
+from hyperdp.graph.listing import EdgeTable
+from hyperdp.graph.path import Path
+from hyperdp.graph.weights import Weights, inverse_transform, transform
+
+__all__ = [
+    "Axis",
+    "ChartBuilder",
+    "Edge",
+    "EdgeTable",
+    "Grid",
+    "Hypergraph",
+    "Index",
+    "Items",
+    "Labels",
+    "Length",
+    "Node",
+    "Path",
+    "Size",
+    "Weights",
+    "greatest",
+    "inverse_transform",
+    "least",
+    "product",
+    "running",
+    "transform",
+]

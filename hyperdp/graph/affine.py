@@ -1,0 +1,241 @@
+"""Indices that stand for many numbers: sums of axes, sizes and lookups, with integer coefficients."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import ChartError
+
+Bindings: TypeAlias = Mapping["Affine", Any]
+"""The value of each axis and size: an integer, or an array with one entry per point."""
+
+
+class Affine:
+    """`constant + sum(coefficient * atom)`, where an atom is an `Axis`, a `Size` or a `Lookup`."""
+
+    __array_ufunc__ = None  # so that `np.int64(2) * t` reaches `__rmul__`
+
+    def __init__(self, constant: int, terms: Mapping[Affine, int]) -> None:
+        self.constant = constant
+        self.terms = {atom: coefficient for atom, coefficient in terms.items() if coefficient}
+
+    def __add__(self, other: Affine | int) -> Affine:
+        if isinstance(other, Extreme):
+            return NotImplemented
+        other = affine(other)
+        terms = self.terms | {atom: self.terms.get(atom, 0) + c for atom, c in other.terms.items()}
+        return Affine(self.constant + other.constant, terms)
+
+    def __mul__(self, factor: int) -> Affine:
+        if isinstance(factor, Affine | Extreme):
+            raise ChartError(f"cannot multiply {self} by {factor}: give the grid one axis for each")
+        factor = affine(factor).constant
+        return Affine(self.constant * factor, {atom: c * factor for atom, c in self.terms.items()})
+
+    def __neg__(self) -> Affine:
+        return self * -1
+
+    def __sub__(self, other: Affine | int) -> Affine:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Affine:
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self._undecided() if isinstance(other, int | np.integer) else self is other
+
+    def _undecided(self, *_: object) -> NoReturn:
+        raise ChartError(
+            f"{self} stands for many numbers, so Python cannot test it or count to it: use hd.Axis, "
+            "hd.least or hd.greatest, or state the special step outside the repeat"
+        )
+
+    __bool__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _undecided
+
+    def __repr__(self) -> str:
+        parts = [{1: "", -1: "-"}.get(c, f"{c} ") + repr(atom) for atom, c in self.terms.items()]
+        parts += [str(self.constant)] if self.constant or not parts else []
+        return " + ".join(parts).replace("+ -", "- ")
+
+    def evaluate(self, bindings: Bindings) -> Any:
+        total: Any = self.constant
+        for atom, coefficient in self.terms.items():
+            value = atom.fetch(bindings) if isinstance(atom, Lookup) else bindings[atom]
+            total = total + (value if coefficient == 1 else coefficient * value)
+        return total
+
+    def substitute(self, values: Mapping[Affine, Affine | int]) -> Affine:
+        total = affine(self.constant)
+        for atom, coefficient in self.terms.items():
+            value = (
+                atom.index[atom.at.substitute(values)] if isinstance(atom, Lookup) else values.get(atom, atom)
+            )
+            total += value * coefficient
+        return total
+
+    def variables(self) -> Iterator[Affine]:
+        """The axes and sizes that this depends on, those within lookups too."""
+        for atom in self.terms:
+            yield from atom.at.variables() if isinstance(atom, Lookup) else [atom]
+
+    def uses(self, variable: Affine) -> bool:
+        return any(variable is found for found in self.variables())
+
+
+def affine(number: Affine | int) -> Affine:
+    if isinstance(number, Affine):
+        return number
+    try:
+        return Affine(operator.index(number), {})
+    except TypeError:
+        raise ChartError(
+            f"{number!r} is not an index: it must be an integer, or a sum of axes and sizes"
+        ) from None
+
+
+class _Named(Affine):
+    def __init__(self, name: str) -> None:
+        self.name = name
+        super().__init__(0, {self: 1})
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Size(_Named):
+    """An extent of at least 1 that is read from the tables at run time."""
+
+
+class Length(Size):
+    """A size that may differ between the sequences of a batch."""
+
+
+class Extreme:
+    """The least or the greatest of several sums. It may bound an axis or a slice."""
+
+    def __init__(self, is_least: bool, options: tuple[Affine, ...]) -> None:
+        self.is_least = is_least
+        tightest: dict[frozenset[tuple[Affine, int]], Affine] = {}
+        for option in sorted(options, key=lambda x: x.constant, reverse=not is_least):
+            tightest.setdefault(frozenset(option.terms.items()), option)
+        self.options = tuple(tightest.values())
+
+    def __add__(self, other: Affine | int) -> Extreme:
+        return Extreme(self.is_least, tuple(option + affine(other) for option in self.options))
+
+    def __neg__(self) -> Extreme:
+        return Extreme(not self.is_least, tuple(-option for option in self.options))
+
+    def __sub__(self, other: Affine | int) -> Extreme:
+        return self + -affine(other)
+
+    def __rsub__(self, other: Affine | int) -> Extreme:
+        return -self + other
+
+    __radd__ = __add__
+
+    def __repr__(self) -> str:
+        return f"{'least' if self.is_least else 'greatest'}{self.options}"
+
+
+Bound: TypeAlias = Extreme | Affine | int
+
+
+def options_of(bound: Bound, is_least: bool) -> tuple[Affine, ...]:
+    if not isinstance(bound, Extreme):
+        return (affine(bound),)
+    if bound.is_least != is_least and len(bound.options) > 1:
+        raise ChartError(f"{bound} is on the wrong side: hd.greatest bounds a start, and hd.least a stop")
+    return bound.options
+
+
+def _extreme(is_least: bool, bounds: tuple[Bound, ...]) -> Bound:
+    result = Extreme(is_least, tuple(option for bound in bounds for option in options_of(bound, is_least)))
+    if len(result.options) > 1:
+        return result
+    return result.options[0] if result.options[0].terms else result.options[0].constant
+
+
+def least(*bounds: Bound) -> Bound:
+    """`min`, for the stop of an axis or a slice."""
+    return _extreme(True, bounds)
+
+
+def greatest(*bounds: Bound) -> Bound:
+    """`max`, for the start of an axis."""
+    return _extreme(False, bounds)
+
+
+class Axis(_Named):
+    """An index that runs over `range(stop)` or `range(start, stop)`.
+
+    In the item that a rule sets, it runs over heads; used only in tails and labels, over alternatives.
+    Its bounds may depend on the step of a repeat, on sizes and on other axes.
+    """
+
+    _serials = itertools.count()
+
+    def __init__(self, start: Bound, stop: Bound | None = None, *, name: str = "axis") -> None:
+        start, stop = (0, start) if stop is None else (start, stop)
+        self.starts, self.stops = options_of(start, False), options_of(stop, True)
+        self.serial = next(self._serials)
+        super().__init__(name)
+
+    @property
+    def bounds(self) -> tuple[Affine, ...]:
+        return self.starts + self.stops
+
+    def span(self, bindings: Bindings) -> tuple[Any, Any]:
+        """The first value and the number of values."""
+        start, stop = self.starts[0].evaluate(bindings), self.stops[0].evaluate(bindings)
+        for option in self.starts[1:]:
+            start = np.maximum(start, option.evaluate(bindings))
+        for option in self.stops[1:]:
+            stop = np.minimum(stop, option.evaluate(bindings))
+        return start, np.maximum(stop - start, 0)
+
+
+class Index:
+    """A vector of integers to look up by an axis, as in `emission[t, target[s]]`."""
+
+    def __init__(self, values: ArrayLike) -> None:
+        array = np.asarray(values)
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise ChartError(f"an Index takes a vector of integers, not {array.dtype} of shape {array.shape}")
+        self.low, self.high = (int(array.min()), int(array.max())) if array.size else (0, 0)
+        narrow = max(-self.low, self.high) < 2**31
+        self.values: NDArray[np.signedinteger] = array.astype(np.int32 if narrow else np.int64)
+        self.values.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, at: Affine | int) -> Affine:
+        return Lookup(self, affine(at))
+
+
+class Lookup(Affine):
+    """One entry of an `Index`."""
+
+    def __init__(self, index: Index, at: Affine) -> None:
+        self.index, self.at = index, at
+        super().__init__(0, {self: 1})
+
+    def __repr__(self) -> str:
+        return f"index[{self.at}]"
+
+    def fetch(self, bindings: Bindings) -> Any:
+        at = np.asarray(self.at.evaluate(bindings))
+        if at.size and not 0 <= at.min() <= at.max() < len(self.index):
+            wrong = at.min() if at.min() < 0 else at.max()
+            raise ChartError(f"an Index of {len(self.index)} entries is read at {wrong}")
+        return self.index.values[at].astype(np.int64)

@@ -1,0 +1,315 @@
+"""`ChartBuilder`: states a recurrence, one item or one array of items at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Axis, Bound, Size, affine
+from hyperdp.graph.grids import Factors, Grid, Items, Labels, factors_of, sizes_of
+from hyperdp.graph.hypergraph import Hypergraph
+from hyperdp.graph.numbering import Numbering, integers
+from hyperdp.graph.program import Program
+from hyperdp.graph.rolling import rolled
+from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer, Rows, padded, stage_of
+from hyperdp.graph.rules import Operand, Rule, Stage, once
+from hyperdp.graph.strided import Block, Step, block_of, broadcast, rule_of
+
+_INT64 = np.dtype(np.int64)
+_SINGLES_AS_BLOCKS = 2
+"""After this many single items in a row, the chart is being built item by item and CSR is cheaper."""
+
+
+class ChartBuilder:
+    """Collects the rules of a recurrence; `finish` checks them and returns the `Hypergraph`.
+
+    `items` and `outputs` (the labels) are integer arrays of ids, or `Items` and `Labels`.
+
+    >>> c = ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> c.finish()
+    <Hypergraph: 3 nodes, 3 edges>
+    """
+
+    def __init__(self, items: Any, outputs: Any = None) -> None:
+        self._items, self._labels = Numbering(Items, items), Numbering(Labels, outputs)
+        self._has_sizes = bool(sizes_of(self._items.space) or sizes_of(self._labels.space))
+        self._parts: list[Block | Stage | RowBuffer] = []
+        self._rows: RowBuffer | None = None
+        self._singles = 0
+        self._step: Step | None = None
+        self._repeated: list[Rule] = []
+
+    def init(self, items: Any) -> None:
+        """Declare leaves, of weight one."""
+        head = self._items.view("items", items)
+        if isinstance(head, Grid) and self._wants_block(head, []):
+            block = block_of(head, [], head.shape, 0, 0)
+            self._add([block._replace(pattern=block.pattern._replace(leaf=True))], [head])
+        else:
+            self._add_rows(self._public(head), LEAF, (0, 0, 0), [])
+
+    def set_t(self, item: Any, *tails: Any, labels: Any = None) -> None:
+        """Set one item, or an array of items, from alternative hyperedges.
+
+        Each tail, and `labels`, is a scalar or has one more axis than `item`: the alternatives.
+        A tail of -1 drops that alternative, and a label of -1 weighs one.
+        """
+        if type(labels) is Factors:
+            layout, columns = (
+                (len(tails), len(labels.plain), len(labels.running)),
+                tails + labels.plain + labels.running,
+            )
+        else:
+            layout, columns = (
+                (len(tails), int(labels is not None), 0),
+                tails if labels is None else (*tails, labels),
+            )
+        if self._rows is None or not self._append(self._rows, item, layout, columns):
+            self._set_array(item, layout, columns)
+
+    def set(self, item: Any, tails: Sequence[Sequence[Any]], labels: Any = None) -> None:
+        """Set one item from a list of tails for each alternative, and a label for each.
+
+        With axes, `item` stands for many items and each alternative for many hyperedges.
+        """
+        if not all(isinstance(tail, Sequence) or getattr(tail, "ndim", 0) == 1 for tail in tails):
+            raise ChartError("tails must hold one list of items for each alternative, such as [[a, b], [c]]")
+        alternatives = [list(tail) for tail in tails]
+        each = _label_of_each(labels, len(alternatives))
+        head = item if isinstance(item, Grid) else integers("item", item)
+        if head.ndim:
+            raise ChartError(f"set() takes one item, not an array of shape {head.shape}; use set_t()")
+        given = [
+            x
+            for tail, label in zip(alternatives, each, strict=True)
+            for x in (*tail, *label.plain, *label.running)
+        ]
+        if self._is_symbolic([head, *given]):
+            self._set_clauses(self._items.view("item", head), alternatives, each)
+            return
+        if any(label.running for label in each) and not isinstance(labels, Factors):
+            raise ChartError(
+                "running() spans the alternatives: pass it as labels, not as one alternative's label"
+            )
+        groups = [alternatives, [label.plain for label in each], [label.running for label in each]]
+        columns = [
+            [
+                integers(what, [numbering.own(x) for x in column])
+                for column in itertools.zip_longest(*group, fillvalue=MISSING)
+            ]
+            for what, numbering, group in zip(
+                ("tails", "labels", "labels"), (self._items, self._labels, self._labels), groups, strict=True
+            )
+        ]
+        if any(column.ndim > 1 for kind in columns for column in kind):
+            raise ChartError("each tail and label of an alternative must be one id")
+        layout = (len(columns[0]), len(columns[1]), len(columns[2]))
+        self._add_rows(integers("item", self._items.own(head)), len(alternatives), layout, sum(columns, []))
+
+    @contextmanager
+    def repeat(self, start: Bound, stop: Bound | None = None) -> Iterator[Axis]:
+        """`with c.repeat(1, T) as t:` states its rules once, for every step of `range(1, T)` in order."""
+        if self._step is not None:
+            raise ChartError(
+                "repeats do not nest: repeat over one axis, such as i + j, and use hd.Axis within"
+            )
+        step = Step(start, stop, name="t")
+        if any(isinstance(variable, Axis) for bound in step.bounds for variable in bound.variables()):
+            raise ChartError("the bounds of a repeat may hold sizes, but no axis")
+        self._step, self._repeated, self._rows = step, [], None
+        try:
+            yield step
+        finally:
+            self._step = None
+        if self._repeated:
+            self._parts.append(Stage(step, tuple(self._repeated)))
+
+    def finish(self, root: Any = None) -> Hypergraph:
+        """The hypergraph. Node ids follow the order of definition, and the root defaults to the last node."""
+        if self._step is not None:
+            raise ChartError("finish() was called inside a repeat")
+        stages: list[Stage] = []
+        for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, Block)):
+            run: list[Any] = list(parts)
+            stages += rolled(run) if is_block else (self._stage(part) for part in run)
+        if not stages:
+            raise ChartError("the chart is empty: start with init()")
+        program = Program(
+            self._items.space, self._labels.space, tuple(stages), self._root(root), self._items.public
+        )
+        for size in program.sizes_in_rules() - set(program.sizes):
+            raise ChartError(f"the size {size} must be the extent of some grid")
+        return Hypergraph(program, open_labels=self._labels.is_open)
+
+    def _append(self, rows: RowBuffer, item: Any, layout: Layout, columns: tuple[Any, ...]) -> bool:
+        """The short way for one item whose columns are int64 vectors of one length, or all integers."""
+        if not isinstance(item, int | np.signedinteger) or not columns or not rows.fits(layout):
+            return False
+        first = columns[0]
+        if type(first) is np.ndarray and first.ndim == 1:
+            for column in columns:
+                if (
+                    type(column) is not np.ndarray
+                    or column.dtype is not _INT64
+                    or column.shape != first.shape
+                ):
+                    return False
+            count = len(first)
+        else:
+            if not all(type(column) is np.int64 for column in columns):
+                return False
+            count = 1
+        for stored, column in zip(rows.columns(layout), columns):  # noqa: B905
+            stored += column.tobytes()
+        rows.heads.append(item)  # type: ignore[arg-type]
+        rows.counts.append(count)
+        return True
+
+    def _set_array(self, item: Any, layout: Layout, columns: tuple[Any, ...]) -> None:
+        names = [f"tail {k}" for k in range(layout[0])] + ["labels"] * (layout[1] + layout[2])
+        numberings = [self._items] * layout[0] + [self._labels] * (layout[1] + layout[2])
+        head = self._items.own(item) if isinstance(item, Grid) else integers("item", item)
+        given = [
+            numbering.own(x) if isinstance(x, Grid) else integers(name, x)
+            for x, name, numbering in zip(columns, names, numberings, strict=True)
+        ]
+        extents = broadcast(head.shape, [x.shape for x in given], names)
+        if self._wants_block(head, given):
+            block = self._block(self._items.view("item", head), layout, given, extents)
+            if block is not None:
+                self._add([block], [head, *given])
+                return
+        shape = (*head.shape, 1)[: head.ndim + 1] if len(extents) == head.ndim else extents
+        arrays = [np.broadcast_to(self._fixed(x), shape) for x in given]
+        heads = self._fixed(head)
+        for name, tail in zip(names[: layout[0]], arrays, strict=False):
+            if heads.size > 1 and (own := np.intersect1d(heads, tail)).size:
+                raise ChartError(f"{name} uses item {own[0]} before it is set: this same call sets it")
+        self._add_rows(heads, shape[-1], layout, arrays)
+
+    def _set_clauses(self, head: Grid | Ids, tails: list[list[Any]], labels: list[Factors]) -> None:
+        blocks = []
+        for tail, (plain, running) in zip(tails, labels, strict=True):
+            given = [
+                x if isinstance(x, Grid) else integers("tails or labels", x)
+                for x in (*tail, *plain, *running)
+            ]
+            extents = broadcast((), [x.shape for x in given], ["a tail or label"] * len(given))
+            blocks.append(self._block(head, (len(tail), len(plain), len(running)), given, extents))
+        if not blocks or None in blocks:
+            raise ChartError(_IRREGULAR)
+        self._add(blocks, None)  # type: ignore[arg-type]
+
+    def _block(
+        self, head: Grid | Ids, layout: Layout, given: list[Any], extents: tuple[Any, ...]
+    ) -> Block | None:
+        """The strided form, if the head and every operand have one."""
+        tails = [self._items.view(f"tail {k}", x) for k, x in enumerate(given[: layout[0]])]
+        plain, running = (
+            [self._labels.view("labels", x) for x in part if isinstance(x, Grid) or x.ndim or x != -1]
+            for part in (given[layout[0] : layout[0] + layout[1]], given[layout[0] + layout[1] :])
+        )
+        grids = [x for x in (*tails, *plain, *running) if isinstance(x, Grid)]
+        if not isinstance(head, Grid) or len(grids) < len(tails) + len(plain) + len(running):
+            return None
+        return block_of(head, grids, extents, len(tails), len(plain))
+
+    def _is_symbolic(self, given: Sequence[Any]) -> bool:
+        unfixed = any(isinstance(x, Grid) and not x.is_concrete for x in given)
+        return unfixed or self._has_sizes or self._step is not None
+
+    def _wants_block(self, head: Grid | Ids, given: Sequence[Any]) -> bool:
+        if head.ndim or self._is_symbolic([head, *given]):
+            return True
+        return self._singles < _SINGLES_AS_BLOCKS and all(isinstance(x, Grid) for x in (head, *given))
+
+    def _add(self, blocks: list[Block], given: Sequence[Any] | None) -> None:
+        self._rows = None
+        self._singles = 0 if blocks[0].pattern.head_rank else self._singles + 1
+        if self._step is not None:
+            self._repeated.append(rule_of(blocks, self._step))
+        elif given is None or self._is_symbolic(given):
+            self._parts.append(once(rule_of(blocks, None)))
+        else:
+            self._parts += blocks
+
+    def _add_rows(self, heads: Ids, count: int, layout: Layout, columns: Sequence[Ids]) -> None:
+        if self._is_symbolic([]):
+            raise ChartError(_IRREGULAR)
+        if self._rows is None or not self._rows.fits(layout):
+            self._rows = RowBuffer()
+            self._parts.append(self._rows)
+        self._singles = _SINGLES_AS_BLOCKS
+        self._rows.extend(heads.ravel(), count, layout, columns)
+
+    def _fixed(self, ids: Grid | Ids) -> Ids:
+        if isinstance(ids, Grid) and not ids.is_concrete:
+            raise ChartError(_IRREGULAR)
+        return np.asarray(ids)
+
+    def _public(self, stored: Grid | Ids) -> Ids:
+        ids = self._fixed(stored)
+        return ids if self._items.public is None else np.where(ids < 0, ids, self._items.public[ids])
+
+    def _stage(self, part: Stage | RowBuffer) -> Stage:
+        if isinstance(part, Stage):
+            return part
+        rows = part.rows()
+        heads, wrong = self._items.stored(rows.heads)
+        if np.any(wrong := wrong | (heads < 0)):
+            raise ChartError(f"item {rows.heads[np.argmax(wrong)]} is set, {self._items.out_of_range()}")
+
+        def checked(numbering: Numbering, noun: str, column: Ids) -> Ids:
+            ids, wrong = numbering.stored(column)
+            if np.any(wrong):
+                edge = np.argmax(wrong)
+                head = np.repeat(rows.heads, np.maximum(rows.counts, 0))[edge]
+                raise ChartError(f"item {head} has the {noun} {column[edge]}, {numbering.out_of_range()}")
+            return padded(ids)
+
+        tails = [checked(self._items, "tail", column) for column in rows.tails]
+        labels, running = ([checked(self._labels, "label", column) for column in kind] for kind in rows[3:])  # type: ignore[arg-type]
+        return stage_of(Rows(heads, rows.counts, tails, labels, running))
+
+    def _root(self, root: Any) -> Operand | None:
+        if root is None:
+            return None
+        grid = self._items.view("root", root)
+        index = [affine(x) for x in grid.origin] if isinstance(grid, Grid) else []
+        if (
+            not isinstance(grid, Grid)
+            or grid.ndim
+            or any(not isinstance(v, Size) for x in index for v in x.terms)
+        ):
+            raise ChartError(f"root must be one item, not {root!r}")
+        return Operand(grid.table.name, tuple(index))
+
+
+_IRREGULAR = (
+    "a rule with axes, sizes or a repeat needs evenly spaced ids and no -1: "
+    "bound an hd.Axis to leave alternatives out, and look irregular ids up in an hd.Index"
+)
+
+
+def _label_of_each(labels: Any, count: int) -> list[Factors]:
+    """One `Factors` for each alternative of `set`."""
+
+    def spread(column: Any) -> list[Any]:
+        if not isinstance(column, list | tuple | range) and not getattr(column, "ndim", 0):
+            return [column] * count
+        if len(column) != count:
+            raise ChartError(f"labels has {len(column)} entries for {count} alternatives")
+        return list(column)
+
+    if not isinstance(labels, Factors):
+        return [factors_of(label) for label in spread(labels)]
+    plain, running = ([spread(column) for column in kind] for kind in labels)
+    return [Factors(tuple(c[k] for c in plain), tuple(c[k] for c in running)) for k in range(count)]

@@ -1,0 +1,65 @@
+"""Checks a chart of known sizes point by point, and names what is wrong with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Axis
+from hyperdp.graph.listing import Listing
+from hyperdp.graph.points import Points
+from hyperdp.graph.program import Program
+from hyperdp.graph.rules import BY_ID, Clause, Operand, from_zero
+
+_EDGES_AT_ONCE = 2**20
+
+
+def check(program: Program, listing: Listing, name: Callable[[int], str]) -> None:
+    """Raise unless each item is set once, before any use, and every index lies in its grid."""
+    if not listing.count:
+        raise ChartError("the chart sets no item")
+    twice = listing.node_of_item[listing.item_of_node] != np.arange(listing.count)
+    if twice.any():
+        raise ChartError(f"{name(listing.item_of_node[twice.argmax()])} is set twice")
+    steps = [stage.step for stage in program.stages for _ in stage.rules]
+    for step, (rule, heads) in zip(steps, listing.rules, strict=True):
+        # The heads of one rule at one step are set together, so none of them may read another.
+        at = heads.bindings[step]
+        earliest = np.maximum.accumulate(np.where(np.diff(at, prepend=at[:1] - 1) != 0, heads.source, 0))
+        rows = heads._replace(source=np.arange(len(earliest)))
+        for clause in rule.clauses:
+            for points in _in_chunks(rows, clause):
+                for label in clause.labels + clause.running:
+                    points.ids(label, listing.labels)
+                for tail in clause.tails:
+                    items = points.ids(tail, listing.items)
+                    nodes = listing.node_of_item[items]
+                    early = (items >= 0) & ((nodes < 0) | (nodes >= earliest[points.source]))
+                    if early.any():
+                        user = listing.item_of_node[heads.source[points.source[early.argmax()]]]
+                        raise ChartError(
+                            f"{name(items[early.argmax()])} is used before it is set, by {name(user)}"
+                        )
+            for label in clause.running:
+                if label.grid != BY_ID:
+                    _check_prefix(label, clause.axes[0], rows, listing)
+
+
+def _in_chunks(heads: Points, clause: Clause) -> Iterator[Points]:
+    size, start = 16, 0
+    while start < len(heads.source):
+        points = heads.take(slice(start, start + size)).expand(clause.axes)
+        yield points
+        start += size
+        size = max(1, min(8 * size, size * _EDGES_AT_ONCE // (len(points.source) + 1)))
+
+
+def _check_prefix(label: Operand, axis: Axis, heads: Points, listing: Listing) -> None:
+    """A running product reads from position 0, even where its axis starts later."""
+    if any(start.terms or start.constant > 0 for start in axis.starts):
+        earlier = from_zero(axis)
+        for points in _in_chunks(heads, Clause((earlier,))):
+            points.bindings[axis] = points.bindings[earlier]
+            points.ids(label, listing.labels)

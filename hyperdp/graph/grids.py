@@ -1,0 +1,273 @@
+"""Named grids of item ids and label ids, which cost nothing at any size."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Affine, Bindings, Bound, Extreme, Size, affine, least
+
+Coordinate: TypeAlias = Affine | int
+
+
+class Table(NamedTuple):
+    """One named grid. `start` is its first id, or None while a size is unbound."""
+
+    name: str
+    shape: tuple[Any, ...]
+    start: int | None
+
+    def id_at(self, index: Sequence[Any]) -> Any:
+        offset = 0
+        for extent, coordinate in zip(self.shape, index, strict=True):
+            offset = offset * extent + coordinate
+        return offset + self.start
+
+
+class Dimension(NamedTuple):
+    """An axis of a view: its extent, and how one step along it moves each coordinate of the table."""
+
+    extent: Any
+    direction: tuple[int, ...]
+
+
+class Grid:
+    """A view of one grid. It slices and transposes like an array, and takes axes as indices."""
+
+    __slots__ = ("dimensions", "origin", "owner", "table")
+
+    def __init__(
+        self, owner: Space, table: Table, origin: tuple[Any, ...], dimensions: tuple[Dimension, ...]
+    ) -> None:
+        self.owner, self.table, self.origin, self.dimensions = owner, table, origin, dimensions
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(dimension.extent for dimension in self.dimensions)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dimensions)
+
+    @property
+    def is_concrete(self) -> bool:
+        """Whether it names fixed ids, with no axis or size in it."""
+        numbers = self.origin + self.shape
+        return self.table.start is not None and all(type(number) is int for number in numbers)
+
+    @property
+    def T(self) -> Grid:
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> Grid:
+        order = tuple(np.ravel(axes).astype(int) % self.ndim) if axes else range(self.ndim)[::-1]
+        if sorted(order) != list(range(self.ndim)):
+            raise ChartError(f"{axes} is not an order of the {self.ndim} axes of {self.table.name}")
+        return Grid(self.owner, self.table, self.origin, tuple(self.dimensions[k] for k in order))
+
+    def __len__(self) -> int:
+        if not self.dimensions:
+            raise TypeError(f"{self!r} is one id and has no length")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __index__(self) -> int:
+        if self.dimensions or not self.is_concrete:
+            raise TypeError(f"{self!r} is not one fixed id")
+        return int(self.table.id_at(self.origin))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self._ids(np.indices(self._fixed_shape(), sparse=True)), dtype)
+
+    def __repr__(self) -> str:
+        if self.dimensions:
+            return f"<{self.table.name} ids of shape {self.shape}>"
+        return describe(self.table.name, self.origin)
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = key if type(key) is tuple else (key,)
+        if any(isinstance(k, list | range | tuple) or getattr(k, "ndim", 0) for k in keys):
+            return self._pick(key)
+        used = sum(k is not None and k is not Ellipsis for k in keys)
+        if used > self.ndim:
+            raise ChartError(f"{self!r} has {self.ndim} axes, but got {used} indices")
+        origin, kept, remaining = self.origin, [], iter(self.dimensions)
+        for k in keys:
+            if k is None:
+                kept.append(Dimension(1, (0,) * len(origin)))
+            elif k is Ellipsis:
+                kept += itertools.islice(remaining, self.ndim - used)
+            else:
+                extent, direction = next(remaining)
+                if type(k) is slice:
+                    k, count, step = _sliced(k, extent)
+                    kept.append(Dimension(count, tuple(step * move for move in direction)))
+                else:
+                    k = self._position(k, extent)
+                origin = tuple(x + k * move if move else x for x, move in zip(origin, direction, strict=True))
+        return Grid(self.owner, self.table, origin, (*kept, *remaining))
+
+    def _position(self, key: Any, extent: Any) -> Any:
+        if isinstance(key, Affine):
+            return key
+        position = affine(key).constant
+        if type(extent) is int and not -extent <= position < extent:
+            raise ChartError(f"index {position} is out of range for an axis of {extent} in {self.table.name}")
+        return position + extent if position < 0 else position
+
+    def _fixed_shape(self) -> tuple[int, ...]:
+        if not self.is_concrete:
+            raise ChartError(
+                f"{self!r} has no fixed ids; to index it by a vector, use hd.Index(vector)[axis]"
+            )
+        return self.shape
+
+    def _pick(self, key: Any) -> NDArray[Any]:
+        """Indexing by arrays gives an array of ids."""
+        shape = self._fixed_shape()
+        try:
+            return self._ids([np.broadcast_to(steps, shape)[key] for steps in np.indices(shape, sparse=True)])
+        except IndexError as error:
+            raise ChartError(f"{self.table.name}: {error}") from None
+
+    def _ids(self, steps: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        first = self.table.id_at((0,) * len(self.origin))
+        strides = [self.table.id_at(dimension.direction) - first for dimension in self.dimensions]
+        return np.asarray(sum(map(operator.mul, steps, strides), self.table.id_at(self.origin)))
+
+
+def _sliced(key: slice, extent: Any) -> tuple[Any, Bound, int]:
+    """The first position, the count and the step of a slice."""
+    if not any(isinstance(x, Affine | Extreme) for x in (key.start, key.stop, extent)):
+        positions = range(extent)[key]
+        return positions.start if positions else 0, len(positions), positions.step
+    start, stop = (x + extent if isinstance(x, int) and x < 0 else x for x in (key.start, key.stop))
+    if key.step in (None, 1):
+        start = 0 if start is None else start
+        return start, least(extent, extent if stop is None else stop) - start, 1
+    if key.step == -1:
+        start = extent - 1 if start is None else start
+        return start, least(start + 1, start + 1 if stop is None else start - stop), -1
+    raise ChartError(f"a slice by an axis or a size takes a step of 1 or -1, not {key.step}")
+
+
+def describe(name: str, index: Sequence[Any]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+
+
+class Space:
+    """Grids by name, numbered one after another."""
+
+    def __init__(self, /, **shapes: Coordinate | Sequence[Coordinate]) -> None:
+        extents = {name: _shape_of(name, shape) for name, shape in shapes.items()}
+        fixed = all(type(extent) is int for shape in extents.values() for extent in shape)
+        starts: list[Any] = [None] * (len(extents) + 1)
+        if fixed:
+            starts = list(itertools.accumulate(map(math.prod, extents.values()), initial=0))
+        self._count: int | None = starts[-1]
+        self._tables = {name: Table(name, extents[name], starts[k]) for k, name in enumerate(extents)}
+        for name, table in self._tables.items():
+            rank = len(table.shape)
+            moves = [tuple(int(j == k) for j in range(rank)) for k in range(rank)]
+            vars(self)[name] = Grid(self, table, (0,) * rank, tuple(map(Dimension, table.shape, moves)))
+
+    def __getattr__(self, name: str) -> Grid:
+        raise AttributeError(
+            f"no grid is named {name}; there are: {', '.join(vars(self).get('_tables', ()))}"
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{t.name}={t.shape}' for t in self._tables.values())})"
+
+    def locate(self, number: int) -> tuple[str, tuple[int, ...]]:
+        """The name of the grid that holds an id, and the coordinates in it."""
+        if not 0 <= number < count_of(self):
+            raise ChartError(f"{number} is not an id of {self!r}")
+        tables = list(self._tables.values())
+        table = tables[bisect.bisect_right(tables, number, key=lambda table: table.start or 0) - 1]
+        return table.name, tuple(map(int, np.unravel_index(number - (table.start or 0), table.shape)))
+
+
+class Items(Space):
+    """The items of a chart: `Items(state=(T, N), root=())` has the grids `.state` and `.root`."""
+
+
+class Labels(Space):
+    """The labels of a chart: one grid for each table of scores."""
+
+
+# Functions and not methods, so that every name is free for a grid.
+
+
+def tables_of(space: Space) -> dict[str, Table]:
+    return space._tables
+
+
+def count_of(space: Space) -> int:
+    if space._count is None:
+        raise ChartError(f"{space!r} has no fixed ids until its sizes are bound")
+    return space._count
+
+
+def sizes_of(space: Space) -> list[Size]:
+    extents = [affine(extent) for table in space._tables.values() for extent in table.shape]
+    return list(dict.fromkeys(size for extent in extents for size in extent.terms if isinstance(size, Size)))
+
+
+def shapes_of(space: Space, sizes: Bindings) -> dict[str, tuple[int, ...]]:
+    return {
+        name: tuple(max(affine(extent).evaluate(sizes), 0) for extent in table.shape)
+        for name, table in space._tables.items()
+    }
+
+
+def _shape_of(name: str, shape: Any) -> tuple[Coordinate, ...]:
+    if name == "locate" or name.startswith("_"):
+        raise ChartError(f"{name!r} cannot name a grid")
+    extents = [affine(extent) for extent in (shape if isinstance(shape, Sequence) else [shape])]
+    for extent in extents:
+        if any(not isinstance(atom, Size) or c < 0 for atom, c in extent.terms.items()):
+            raise ChartError(f"{name} has the extent {extent}; it must be an integer or a sum of sizes")
+        if not extent.terms and extent.constant < 0:
+            raise ChartError(f"{name} has the negative extent {extent}")
+    return tuple(extent if extent.terms else extent.constant for extent in extents)
+
+
+class Factors(NamedTuple):
+    """Labels whose weights multiply. Those in `running` accumulate along the alternatives."""
+
+    plain: tuple[Any, ...]
+    running: tuple[Any, ...]
+
+
+def factors_of(labels: Any) -> Factors:
+    if isinstance(labels, Factors):
+        return labels
+    return Factors(() if labels is None else (labels,), ())
+
+
+def product(*labels: Any) -> Factors:
+    """As `labels`: an edge weighs the product of their weights."""
+    parts = [factors_of(part) for part in labels]
+    return Factors(sum((part.plain for part in parts), ()), sum((part.running for part in parts), ()))
+
+
+def running(labels: Any) -> Factors:
+    """As `labels`: alternative j weighs the product of `labels[..., : j + 1]`.
+
+    Over an `Axis` that starts above 0, the product still starts at 0.
+    """
+    factors = factors_of(labels)
+    if factors.running:
+        raise ChartError("running() cannot hold another running()")
+    return Factors((), factors.plain)

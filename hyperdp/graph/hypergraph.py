@@ -1,0 +1,250 @@
+"""`Hypergraph`, and its nodes and edges as lazy objects."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import ChartError, InputError
+from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.check import check
+from hyperdp.graph.grids import Items, Labels, Space, count_of, describe, shapes_of, tables_of
+from hyperdp.graph.labeling import Label, labels_of
+from hyperdp.graph.listing import EdgeTable, Listing
+from hyperdp.graph.points import Points
+from hyperdp.graph.program import Program
+from hyperdp.graph.proof import is_provably_valid
+from hyperdp.graph.rows import Ids
+from hyperdp.graph.rules import BY_ID, Operand
+
+Element = TypeVar("Element")
+_CHUNK = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    graph: Hypergraph
+    id: int
+
+    @property
+    def label(self) -> int:
+        """The id of its item."""
+        return int(self.graph.node_labeling[self.id])
+
+    @property
+    def name(self) -> str:
+        """Its item as the chart indexes it, such as `state[3, 1]`."""
+        return self.graph.describe(self.graph.listing.item_of_node[self.id])
+
+    @property
+    def edges(self) -> Sequence[Edge]:
+        """The alternatives that derive it; none for a leaf."""
+        first, last = self.graph.listing.first_edge[self.id : self.id + 2]
+        return self.graph.edges[first:last]
+
+    def __repr__(self) -> str:
+        return f"<Node {self.id}: {self.name}>"
+
+
+@dataclasses.dataclass(frozen=True)
+class Edge:
+    id: int
+    head: Node
+    tail: tuple[Node, ...]
+    label: Label
+    """-1 for none, and a tuple under `product` or `running`."""
+
+    def __repr__(self) -> str:
+        return f"<Edge {self.id}: {self.head.name} <- {' '.join(node.name for node in self.tail)}>"
+
+
+class Lazy(Sequence[Element], Generic[Element]):
+    """Objects that are made from their ids when they are asked for."""
+
+    def __init__(self, ids: range | Ids, make: Callable[[Ids], list[Element]]) -> None:
+        self._ids, self._make = ids, make
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @overload
+    def __getitem__(self, key: int) -> Element: ...
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[Element]: ...
+    def __getitem__(self, key: int | slice) -> Element | Sequence[Element]:
+        if isinstance(key, slice):
+            return Lazy(self._ids[key], self._make)
+        return self._make(np.array([self._ids[operator.index(key)]]))[0]
+
+    def __iter__(self) -> Iterator[Element]:
+        for start in range(0, len(self), _CHUNK):
+            yield from self._make(np.asarray(self._ids[start : start + _CHUNK]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(self) == len(other) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        shown = [*map(repr, self[:4]), *([f"... {len(self):,} in all"] if len(self) > 4 else [])]
+        return f"[{', '.join(shown)}]"
+
+
+class Hypergraph:
+    """An immutable, acyclic hypergraph, from `ChartBuilder.finish`.
+
+    One that has sizes serves every shape: a `Distribution` reads them from its tables, and `bind`
+    fixes them, which nodes, edges and the passes need.
+    """
+
+    def __init__(
+        self, program: Program, sizes: dict[Affine, int] | None = None, *, open_labels: bool = False
+    ) -> None:
+        self.program, self.open_labels = program, open_labels
+        self._sizes = None if program.sizes and sizes is None else sizes or {}
+        if "proven" not in program.memo:
+            program.memo["proven"] = is_provably_valid(program)
+        self.is_proven: bool = program.memo["proven"]
+        """Whether it is known to be valid at every size. If not, each `bind` checks it."""
+        if self._sizes is None:
+            _ = self.root_item
+            for size in () if self.is_proven else (2, 3, 1):  # most faults show at once
+                self.bind(**{variable.name: size for variable in program.sizes})
+        elif not self.is_proven:
+            self._check()
+
+    def bind(self, **sizes: int) -> Hypergraph:
+        """The graph with a value for each size, by name."""
+        names = [size.name for size in self.program.sizes]
+        if sorted(sizes) != sorted(names):
+            raise InputError(f"bind() got the sizes {sorted(sizes)}, but the chart has {sorted(names)}")
+        for name, value in sizes.items():
+            if not isinstance(value, int | np.integer) or value < 1:
+                raise InputError(f"the size {name} is {value!r}; it must be an integer of at least 1")
+        return Hypergraph(self.program, {size: int(sizes[size.name]) for size in self.program.sizes})
+
+    @property
+    def is_bound(self) -> bool:
+        return self._sizes is not None
+
+    @property
+    def sizes(self) -> dict[Affine, int]:
+        if self._sizes is None:
+            example = ", ".join(f"{size}=..." for size in self.program.sizes)
+            raise InputError(f"this graph has unbound sizes: call graph.bind({example}) first")
+        return self._sizes
+
+    @functools.cached_property
+    def items(self) -> Space:
+        return Items(**shapes_of(self.program.items, self._sizes)) if self._sizes else self.program.items
+
+    @functools.cached_property
+    def labels(self) -> Space:
+        return Labels(**shapes_of(self.program.labels, self._sizes)) if self._sizes else self.program.labels
+
+    @functools.cached_property
+    def listing(self) -> Listing:
+        return Listing(self.program, self.sizes, self.items, self.labels)
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self.nodes_at(range(self.listing.count))
+
+    @property
+    def edges(self) -> Sequence[Edge]:
+        return self.edges_at(range(self.listing.first_edge[-1]))
+
+    @functools.cached_property
+    def root(self) -> Node:
+        item = Points(dict(self.sizes), np.zeros(1, np.int64)).ids(self.root_item, self.items)[0]
+        node = int(self.listing.node_of_item[item])
+        if node < 0:
+            raise ChartError(f"the root, {self.describe(item)}, is never set")
+        return Node(self, node)
+
+    @functools.cached_property
+    def root_item(self) -> Operand:
+        if self.program.root is not None:
+            return self.program.root
+        stage = self.program.stages[-1]
+        last = stage.rules[-1]
+        if not last.axes and last.head.grid != BY_ID and [repr(x) for x in stage.step.bounds] == ["0", "1"]:
+            return Operand(last.head.grid, tuple(x.substitute({stage.step: 0}) for x in last.head.index))
+        if self.program.sizes:
+            raise ChartError("a chart with sizes must end on one item, or name it: finish(root=...)")
+        if not self.listing.count:
+            raise ChartError("the chart sets no item")
+        name, index = self.items.locate(int(self.listing.item_of_node[-1]))
+        return Operand(name, tuple(map(affine, index)))
+
+    @functools.cached_property
+    def node_labeling(self) -> Ids:
+        """The item id of each node."""
+        items = self.listing.item_of_node
+        return items if self.program.public is None else _read_only(self.program.public[items])
+
+    @functools.cached_property
+    def labeling(self) -> NDArray[Any]:
+        """The label of each edge: integers, or objects if any label is a tuple."""
+        return _read_only(labels_of(self.listing.edges(), self.labels))
+
+    def node_ids(self, items: ArrayLike) -> Ids:
+        """The node id of each item id, or -1 for an item that is never set."""
+        ids = np.asarray(items)
+        known = self.program.public
+        ranks = ids if known is None else np.searchsorted(known, ids).clip(max=len(known) - 1)
+        wrong = (ids < 0) | (ids >= count_of(self.items)) if known is None else known[ranks] != ids
+        if wrong.any():
+            raise InputError(f"{ids[wrong].flat[0]} is not the id of an item of this graph")
+        return self.listing.node_of_item[ranks]
+
+    def edge_table(self, nodes: ArrayLike | None = None) -> EdgeTable:
+        """The edges into these node ids, or all edges, as arrays."""
+        ids = None if nodes is None else np.arange(self.listing.count)[np.asarray(nodes, np.int64)]
+        return self.listing.table(self.listing.edges(ids))
+
+    def nodes_at(self, ids: range | Ids) -> Sequence[Node]:
+        return Lazy(ids, lambda chunk: [Node(self, number) for number in chunk.tolist()])
+
+    def edges_at(self, ids: range | Ids) -> Sequence[Edge]:
+        return Lazy(ids, self._make_edges)
+
+    def describe(self, item: Any) -> str:
+        """The name of a stored item, for people."""
+        if self.program.public is not None:
+            return f"item {self.program.public[item]}"
+        name, index = self.items.locate(int(item))
+        numbered = list(tables_of(self.items)) == ["item"]
+        return f"item {item}" if numbered else describe(name, index)
+
+    def __repr__(self) -> str:
+        if not self.is_bound:
+            return f"<Hypergraph over the sizes {', '.join(map(repr, self.program.sizes))}>"
+        return f"<Hypergraph: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
+
+    def _check(self) -> None:
+        try:
+            check(self.program, self.listing, self.describe)
+            _ = self.root
+        except ChartError as error:
+            sizes = ", ".join(f"{size} = {value}" for size, value in self.sizes.items())
+            raise ChartError(f"{error} (with {sizes})" if sizes else str(error)) from None
+
+    def _make_edges(self, ids: Ids) -> list[Edge]:
+        pieces = self.listing.edges_by_id(ids)
+        table, labels = self.listing.table(pieces), labels_of(pieces, self.labels)
+        rows = np.searchsorted(table.ids, ids)
+        columns = (ids, table.heads[rows], table.tails[rows], labels[rows])
+        return [
+            Edge(number, Node(self, head), tuple(Node(self, node) for node in tail if node >= 0), label)
+            for number, head, tail, label in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,74 @@
+"""Which labels weigh each listed edge."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.graph.grids import Space
+from hyperdp.graph.listing import Edges
+from hyperdp.graph.points import ranks_within
+from hyperdp.graph.rows import Ids
+from hyperdp.graph.rules import ABSENT, DROPPED
+
+Label: TypeAlias = int | tuple[int, ...]
+
+
+class Prefixes(NamedTuple):
+    """The running labels of some edges: one row for each position of each head, in order.
+
+    Edge k weighs the product of the rows from `first[k]` to `last[k]`, both included.
+    """
+
+    labels: Ids
+    follows: NDArray[np.bool_]
+    first: Ids
+    last: Ids
+
+
+def plain_labels(edges: Edges, space: Space) -> Ids:
+    """One row for each edge, one column for each label outside `running`."""
+    columns = [edges.points.ids(label, space) for label in edges.clause.labels]
+    return np.array(columns, np.int64).reshape(len(columns), len(edges.ids)).T
+
+
+def prefixes(edges: Edges, space: Space) -> Prefixes:
+    (axis,) = edges.clause.axes
+    position, heads = edges.points.bindings[axis], edges.points.source
+    is_last = np.diff(heads, append=-1) != 0
+    group = np.cumsum(is_last) - is_last
+    points = edges.points.take(is_last)
+    start = np.minimum(points.extent(axis)[0], 0)
+    counts = position[is_last] + 1 - start
+    rows = np.repeat(np.arange(len(counts)), counts)
+    points, ranks = points.take(rows), ranks_within(rows)
+    points.bindings[axis] = start[rows] + ranks
+    first = (np.cumsum(counts) - counts)[group]
+    labels = np.stack([points.ids(label, space) for label in edges.clause.running], axis=1)
+    return Prefixes(labels, ranks > 0, first, first + position - start[group])
+
+
+def labels_of(pieces: list[Edges], space: Space) -> NDArray[Any]:
+    """The labels of these edges, in the order of their ids."""
+    labels = np.concatenate([_labels(piece, space) for piece in pieces] or [np.zeros(0, np.int64)])
+    return labels[np.argsort(np.concatenate([piece.ids for piece in pieces]))] if pieces else labels
+
+
+def _labels(edges: Edges, space: Space) -> NDArray[Any]:
+    plain = plain_labels(edges, space)
+    if not len(plain) or (plain.shape[1] <= 1 and not edges.clause.running):
+        return plain.max(axis=1, initial=DROPPED)
+    runs: list[list[int]] = [[]] * len(plain)
+    if edges.clause.running:
+        found = prefixes(edges, space)
+        runs = [
+            found.labels[a : b + 1].ravel().tolist() for a, b in zip(found.first, found.last, strict=True)
+        ]
+    labels = np.empty(len(plain), object)
+    for row, (own, run) in enumerate(zip(plain.tolist(), runs, strict=True)):
+        factors = tuple(label for label in own + run if label != ABSENT)
+        is_product = len(factors) > 1 or any(label != ABSENT for label in run)
+        labels[row] = factors if is_product else factors[0] if factors else DROPPED
+    return labels

@@ -1,0 +1,61 @@
+"""The points of nested axes, as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Affine, Axis
+from hyperdp.graph.grids import Space, describe, tables_of
+from hyperdp.graph.rows import Ids
+from hyperdp.graph.rules import BY_ID, Operand
+
+
+class Points(NamedTuple):
+    """`bindings` holds an array for each axis and an integer for each size. `source` follows each point."""
+
+    bindings: dict[Affine, Any]
+    source: Ids
+
+    def take(self, rows: Any) -> Points:
+        chosen = {key: value[rows] if np.ndim(value) else value for key, value in self.bindings.items()}
+        return Points(chosen, self.source[rows])
+
+    def extent(self, axis: Axis) -> tuple[Ids, Ids]:
+        """The first value of `axis` at each point, and the number of values."""
+        start, count = axis.span(self.bindings) if len(self.source) else (0, 0)
+        return np.broadcast_to(start, self.source.shape), np.broadcast_to(count, self.source.shape)
+
+    def expand(self, axes: Iterable[Axis]) -> Points:
+        points = self
+        for axis in axes:
+            start, count = points.extent(axis)
+            rows = np.repeat(np.arange(len(count)), count)
+            points = points.take(rows)
+            points.bindings[axis] = np.arange(len(rows)) - (np.cumsum(count) - count - start)[rows]
+        return points
+
+    def ids(self, operand: Operand, space: Space) -> Ids:
+        """The id that `operand` names at each point."""
+        if not len(self.source):
+            return self.source
+        index = [np.broadcast_to(x.evaluate(self.bindings), self.source.shape) for x in operand.index]
+        if operand.grid == BY_ID:
+            return index[0]
+        table = tables_of(space)[operand.grid]
+        for coordinate, extent in zip(index, table.shape, strict=True):
+            if coordinate.min() < 0 or coordinate.max() >= extent:
+                row = np.argmax((coordinate < 0) | (coordinate >= extent))
+                where = describe(operand.grid, [x[row] for x in index])
+                raise ChartError(f"{where} is out of range: {operand.grid} has shape {table.shape}")
+        return np.broadcast_to(table.id_at(index), self.source.shape)
+
+
+def ranks_within(groups: NDArray[Any]) -> Ids:
+    """0, 1, 2, ... along each run of equal, sorted numbers."""
+    positions = np.arange(len(groups))
+    return positions - np.maximum.accumulate(np.where(np.diff(groups, prepend=-1) != 0, positions, 0))

@@ -1,0 +1,184 @@
+"""Proves a regular chart valid for every size, without visiting its points.
+
+The points of a rule are the integer solutions of linear inequalities, and so is each way in which
+a chart can be wrong. Fourier-Motzkin elimination shows that those systems have no solution. The
+proof is only a short cut: a chart that it fails on is checked point by point instead.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from hyperdp.graph.affine import Affine, Axis, Lookup, Size, affine
+from hyperdp.graph.grids import Space, tables_of
+from hyperdp.graph.program import Program
+from hyperdp.graph.rules import BY_ID, Operand, Rule, from_zero
+
+System = list[Affine]
+"""Each entry is at least 0."""
+
+_MOST_RULES, _MOST_INEQUALITIES = 64, 200
+
+
+class _Written(NamedTuple):
+    """The items that a rule sets, in terms of their coordinates, and the step that sets each."""
+
+    grid: str
+    coordinates: list[Size]
+    system: System
+    step: Affine
+
+    def at(self, index: Sequence[Affine]) -> tuple[System, Affine]:
+        values: dict[Affine, Affine] = dict(zip(self.coordinates, index, strict=True))
+        return [_replaced(x, values) for x in self.system], _replaced(self.step, values)
+
+
+def is_provably_valid(program: Program) -> bool:
+    rules = [(stage, rule) for stage in program.stages for rule in stage.rules]
+    if len(rules) > _MOST_RULES:
+        return False
+    written = [found for stage, rule in rules if (found := _written(rule, stage.step))]
+    if len(written) < len(rules):
+        return False
+    positive = [size - 1 for size in program.sizes]
+
+    def is_set(item: Operand, points: System, reader: int) -> bool:
+        pieces = []
+        for number, (writer, (stage, _)) in enumerate(zip(written, rules, strict=True)):
+            together = reader < len(rules) and stage is rules[reader][0]
+            if writer.grid == item.grid and (together or number < reader):
+                system, step = writer.at(item.index)
+                pieces.append([*system, stage.step - step - int(number >= reader)] if together else system)
+        return _is_covered(points, pieces[::-1])
+
+    for number, (stage, rule) in enumerate(rules):
+        heads = positive + _within([stage.step, *rule.axes])
+        rivals = [other.at(rule.head.index)[0] for other in written[:number] if other.grid == rule.head.grid]
+        if not _in_range(rule.head, program.items, heads) or not all(_is_empty(heads + x) for x in rivals):
+            return False
+        for clause in rule.clauses:
+            points = heads
+            for axis in clause.axes:
+                if not _lookups_in_range(axis.bounds, points):
+                    return False
+                points = points + _within([axis])
+            if not all(_in_range(label, program.labels, points) for label in clause.labels + clause.running):
+                return False
+            if not all(
+                _in_range(t, program.items, points) and is_set(t, points, number) for t in clause.tails
+            ):
+                return False
+            for label in clause.running:
+                earlier = from_zero(clause.axes[0])
+                prefix = Operand(
+                    label.grid, tuple(x.substitute({clause.axes[0]: earlier}) for x in label.index)
+                )
+                if not _in_range(prefix, program.labels, heads + _within([earlier])):
+                    return False
+    root = program.root
+    return root is None or (_in_range(root, program.items, positive) and is_set(root, positive, len(rules)))
+
+
+def _written(rule: Rule, step: Axis) -> _Written | None:
+    """Solves the head's index for the axes. None unless that shows that no item is set twice."""
+    axes = [step, *rule.axes]
+    expressions = [*rule.head.index, *(bound for axis in axes for bound in axis.bounds)]
+    if rule.head.grid == BY_ID or any(isinstance(atom, Lookup) for x in expressions for atom in x.terms):
+        return None
+    coordinates = [Size("x") for _ in rule.head.index]
+    zeros = [x - coordinate for x, coordinate in zip(rule.head.index, coordinates, strict=True)]
+    zeros += [axis - axis.starts[0] for axis in axes if _has_one_value(axis)]
+    system, when = _within(axes), affine(step)
+    while axes:
+        solvable = [(axis, zero) for zero in zeros for axis in axes if abs(zero.terms.get(axis, 0)) == 1]
+        if not solvable:
+            return None
+        axis, zero = solvable[0]
+        solution: dict[Affine, Affine] = {axis: axis - zero * zero.terms[axis]}
+        zeros = [_replaced(other, solution) for other in zeros if other is not zero]
+        system, when = [_replaced(x, solution) for x in system], _replaced(when, solution)
+        axes.remove(axis)
+    return _Written(rule.head.grid, coordinates, system + zeros + [-zero for zero in zeros], when)
+
+
+def _has_one_value(axis: Axis) -> bool:
+    count = axis.stops[0] - axis.starts[0]
+    return len(axis.bounds) == 2 and not count.terms and count.constant == 1
+
+
+def _replaced(x: Affine, values: dict[Affine, Affine]) -> Affine:
+    """Like `substitute`, but each lookup stays the unknown that it is."""
+    constant, terms = x.constant, dict[Affine, int]()
+    for atom, coefficient in x.terms.items():
+        value = values.get(atom, atom)
+        constant += coefficient * value.constant
+        for inner, factor in value.terms.items():
+            terms[inner] = terms.get(inner, 0) + coefficient * factor
+    return Affine(constant, terms)
+
+
+def _within(axes: Iterable[Axis]) -> System:
+    return [
+        x for axis in axes for x in (*(axis - a for a in axis.starts), *(b - axis - 1 for b in axis.stops))
+    ]
+
+
+def _in_range(operand: Operand, space: Space, points: System) -> bool:
+    shape = tables_of(space)[operand.grid].shape
+    bounded = all(_is_between(x, extent, points) for x, extent in zip(operand.index, shape, strict=True))
+    return bounded and _lookups_in_range(operand.index, points)
+
+
+def _lookups_in_range(expressions: Iterable[Affine], points: System) -> bool:
+    return all(
+        _is_between(x.at, len(x.index), points) and _lookups_in_range([x.at], points)
+        for x in _lookups(expressions)
+    )
+
+
+def _lookups(expressions: Iterable[Affine]) -> Iterator[Lookup]:
+    return (atom for x in expressions for atom in x.terms if isinstance(atom, Lookup))
+
+
+def _is_between(x: Affine, extent: Affine | int, points: System) -> bool:
+    return _is_empty([*points, -x - 1]) and _is_empty([*points, x - extent])
+
+
+def _is_covered(points: System, pieces: list[System]) -> bool:
+    if _is_empty(points):
+        return True
+    if not pieces:
+        return False
+    piece, others = pieces[0], pieces[1:]
+    if _is_empty(points + piece):
+        return _is_covered(points, others)
+    return all(_is_covered([*points, *piece[:k], -piece[k] - 1], others) for k in range(len(piece)))
+
+
+def _is_empty(system: System) -> bool:
+    """True only if no integers satisfy the system. A lookup may take any value in its vector's range."""
+    system = system + [x for at in set(_lookups(system)) for x in (at - at.index.low, at.index.high - at)]
+    atoms = list(dict.fromkeys(atom for x in system for atom in x.terms))
+    rows: Iterable[tuple[tuple[int, ...], int]]
+    rows = [(tuple([x.terms.get(atom, 0) for atom in atoms]), x.constant) for x in system]
+    for column in reversed(range(-1, len(atoms))):
+        tightest: dict[tuple[int, ...], int] = {}
+        for coefficients, constant in rows:
+            divisor = math.gcd(*coefficients)
+            if not divisor and constant < 0:
+                return True
+            if divisor:
+                key = coefficients if divisor == 1 else tuple([c // divisor for c in coefficients])
+                tightest[key] = min(constant // divisor, tightest.get(key, constant // divisor))
+        if column < 0 or len(tightest) > _MOST_INEQUALITIES:
+            break
+        lower = [row for row in tightest.items() if row[0][column] > 0]
+        upper = [row for row in tightest.items() if row[0][column] < 0]
+        rows = [row for row in tightest.items() if not row[0][column]]
+        for (a, first), (b, second) in itertools.product(lower, upper):
+            p, q = -b[column], a[column]
+            rows.append((tuple([p * x + q * y for x, y in zip(a, b, strict=True)]), p * first + q * second))
+    return False

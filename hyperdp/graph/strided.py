@@ -1,0 +1,130 @@
+"""Rules stated on views of grids: broadcasting, and the step from views to axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Affine, Axis, affine, options_of
+from hyperdp.graph.grids import Grid
+from hyperdp.graph.rules import Clause, Operand, Rule
+
+
+class Walk(NamedTuple):
+    """How an operand moves through its grid along each dimension of a block."""
+
+    grid: str
+    directions: tuple[tuple[int, ...], ...]
+
+
+class Pattern(NamedTuple):
+    """What stays the same when a block is repeated. The walks are head, tails, labels, running labels."""
+
+    walks: tuple[Walk, ...]
+    head_rank: int
+    tails: int
+    labels: int
+    leaf: bool
+
+
+class Block(NamedTuple):
+    """One clause for an array of heads. A dimension beyond the heads' holds the alternatives."""
+
+    pattern: Pattern
+    extents: tuple[Any, ...]
+    origins: tuple[tuple[Any, ...], ...]
+
+
+def broadcast(
+    heads: tuple[Any, ...], shapes: Sequence[tuple[Any, ...]], names: Sequence[str]
+) -> tuple[Any, ...]:
+    """The shape of the heads, and then the number of alternatives unless every operand is a scalar."""
+    count: Any = None
+    for name, shape in zip(names, shapes, strict=True):
+        if not shape:
+            continue
+        if len(shape) != len(heads) + 1:
+            raise ChartError(_rank_message(name, shape, heads))
+        count = shape[-1] if count is None or _same(count, 1) else count
+        if not all(_same(a, 1) or _same(a, b) for a, b in zip(shape, (*heads, count), strict=True)):
+            raise ChartError(f"{name} has shape {shape}, which does not broadcast to {(*heads, count)}")
+    return heads if count is None else (*heads, count)
+
+
+def _rank_message(name: str, shape: tuple[Any, ...], heads: tuple[Any, ...]) -> str:
+    if not heads:
+        return f"{name} has shape {shape}; for one item it must be a scalar or have one entry per alternative"
+    return (
+        f"{name} has shape {shape}; for items of shape {heads} it must be a scalar or have exactly one more "
+        "axis, the alternatives. Write [:, None] for one alternative per item, or [None, :] for "
+        "alternatives that all items share"
+    )
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is int and type(b) is int:
+        return a == b
+    first, second = ({(x.constant, frozenset(x.terms.items())) for x in options_of(n, True)} for n in (a, b))
+    return first == second
+
+
+def block_of(
+    head: Grid, operands: Sequence[Grid], extents: tuple[Any, ...], tails: int, labels: int
+) -> Block:
+    def walk(grid: Grid) -> Walk:
+        still = (0,) * len(grid.origin)
+        moves = [
+            move if _same(n, extent) else still
+            for (n, move), extent in zip(grid.dimensions, extents, strict=False)
+        ]
+        return Walk(grid.table.name, (*moves, *[still] * (len(extents) - len(moves))))
+
+    grids = (head, *operands)
+    pattern = Pattern(tuple(map(walk, grids)), head.ndim, tails, labels, leaf=False)
+    return Block(pattern, extents, tuple(grid.origin for grid in grids))
+
+
+def rule_of(blocks: Sequence[Block], step: Axis | None) -> Rule:
+    """The rule with one clause for each block. They all set the same heads."""
+    first = blocks[0]
+    dimensions = [Axis(extent) for extent in first.extents[: first.pattern.head_rank]]
+    head = _operand(first.pattern.walks[0], first.origins[0], dimensions)
+    head_axes = _axes_in([*head.index, *dimensions], [step])
+    clauses = []
+    for (walks, rank, tails, labels, leaf), extents, origins in blocks:
+        alternatives = [Axis(extent) for extent in extents[rank:]]
+        operands = tuple(map(_operand, walks[1:], origins[1:], [dimensions + alternatives] * len(walks)))
+        coordinates = [x for operand in operands for x in operand.index]
+        axes = _axes_in([*coordinates, *alternatives], [step, *head_axes])
+        tail, plain, running = operands[:tails], operands[tails : tails + labels], operands[tails + labels :]
+        if running and len(axes) > 1:
+            raise ChartError(f"running() needs one axis of alternatives, but this rule has {len(axes)}")
+        if running and not axes:
+            plain, running = plain + running, ()
+        clauses.append(Clause(axes, tail, plain, running, leaf))
+    return Rule(head, head_axes, tuple(clauses))
+
+
+def _operand(walk: Walk, origin: tuple[Any, ...], axes: Sequence[Axis]) -> Operand:
+    moves = list(zip(axes, walk.directions, strict=False))
+    index = (affine(x) + Affine(0, {axis: move[k] for axis, move in moves}) for k, x in enumerate(origin))
+    return Operand(walk.grid, tuple(index))
+
+
+def _axes_in(expressions: Iterable[Affine], bound: Sequence[Axis | None]) -> tuple[Axis, ...]:
+    """The axes that are not yet bound, with those that their bounds use, oldest first."""
+    found: dict[Axis, None] = {}
+    waiting = list(expressions)
+    while waiting:
+        for axis in waiting.pop().variables():
+            if isinstance(axis, Axis) and axis not in found and axis not in bound:
+                if isinstance(axis, Step):
+                    raise ChartError("the step of a repeat is used outside that repeat")
+                found[axis] = None
+                waiting += axis.bounds
+    return tuple(sorted(found, key=lambda axis: axis.serial))
+
+
+class Step(Axis):
+    """The axis of a repeat. Its steps run in order, so each may read the ones before."""

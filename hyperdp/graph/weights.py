@@ -1,0 +1,213 @@
+"""Between scores by label and weights by edge."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.graph.grids import count_of, tables_of
+from hyperdp.graph.hypergraph import Hypergraph
+from hyperdp.graph.labeling import plain_labels, prefixes
+from hyperdp.graph.listing import Edges
+from hyperdp.graph.rows import Ids
+from hyperdp.semirings import Semiring
+from hyperdp.semirings.arrays import accumulate
+from hyperdp.semirings.semiring import Arrays, as_numbers
+
+_WHICH = "pass weight_type=, such as hd.LogViterbi or hd.Log for log scores, hd.Viterbi or hd.Real for probabilities"
+
+
+def required(weight_type: Semiring | None) -> Semiring:
+    if weight_type is None:
+        raise InputError(f"the semiring has no default: {_WHICH}")
+    if not isinstance(weight_type, Semiring):
+        raise InputError(f"{weight_type!r} is not a semiring: {_WHICH}")
+    return weight_type
+
+
+class Weights(np.lib.mixins.NDArrayOperatorsMixin):
+    """One weight for each edge, held as the tables of scores that they come from.
+
+    A pass reads the tables as they are at that moment. Indexing or arithmetic lists every edge.
+    """
+
+    def __init__(self, graph: Hypergraph, scores: Any, weight_type: Semiring | None) -> None:
+        self.graph, self.weight_type = graph, weight_type
+        self._scores = (
+            {k: as_numbers(k, x) for k, x in scores.items()}
+            if isinstance(scores, Mapping)
+            else as_numbers("scores", scores)
+        )
+        if weight_type is not None:
+            for name, table in self.tables(weight_type).items():
+                if table.dtype != object:
+                    weight_type.check(name, table)
+        else:
+            self._tables(self._value_shape())
+
+    def tables(self, ring: Semiring) -> dict[str, NDArray[Any]]:
+        """The scores by grid, each of its grid's shape and then the shape of one value."""
+        return self._tables(ring.value_shape)
+
+    def _value_shape(self) -> tuple[int, ...]:
+        """Until the semiring is known, a last axis that the labels do not explain may hold tuples."""
+        grids = tables_of(self.graph.labels)
+        if isinstance(self._scores, dict):
+            extra = [x.shape[len(grids[k].shape) :] for k, x in self._scores.items() if k in grids]
+            return extra[0][:1] if extra else ()
+        count = count_of(self.graph.labels)
+        return (
+            self._scores.shape[-1:]
+            if self._scores.ndim > 1 and math.prod(self._scores.shape[:-1]) == count
+            else ()
+        )
+
+    def _tables(self, value: tuple[int, ...]) -> dict[str, NDArray[Any]]:
+        grids, scores = tables_of(self.graph.labels), self._scores
+        if isinstance(scores, dict):
+            if scores.keys() != grids.keys():
+                raise InputError(f"scores has the tables {sorted(scores)}, but the chart has {sorted(grids)}")
+            for name, table in scores.items():
+                if table.shape != grids[name].shape + value:
+                    raise InputError(
+                        f"{name} has shape {table.shape}; it must be {grids[name].shape + value}"
+                    )
+            return {name: scores[name] for name in grids}
+        count, shapes = count_of(self.graph.labels), [grid.shape for grid in grids.values()]
+        leading = scores.shape[: scores.ndim - len(value)]
+        flat = len(leading) == 1 or (len(shapes) == 1 and len(shapes[0]) == 1)
+        enough = math.prod(leading) >= count if self.graph.open_labels else math.prod(leading) == count
+        if scores.shape[len(leading) :] != value or not ([leading] == shapes or (flat and enough)):
+            wanted = (
+                shapes[0] + value if len(shapes) == 1 else f"{(count, *value)}, or a dict of {sorted(grids)}"
+            )
+            raise InputError(f"scores has shape {scores.shape}; for this chart's labels it must be {wanted}")
+        rows = scores.reshape(-1, *value)
+        return {k: rows[g.start :][: math.prod(g.shape)].reshape(g.shape + value) for k, g in grids.items()}
+
+    def __len__(self) -> int:
+        return len(self.graph.edges)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *(self.weight_type.value_shape if self.weight_type else self._value_shape()))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        pieces, ring = self.graph.listing.edges(), self.weight_type
+        if ring is not None:
+            return np.asarray(
+                ring.evaluate(functools.partial(weigh, self.graph, pieces), self.tables(ring)), dtype
+            )
+        labels = self.graph.labeling
+        if labels.dtype == object or labels.min(initial=0) < 0:
+            raise InputError(
+                f"some edges have several labels or none, so their weights depend on the semiring: {_WHICH}"
+            )
+        return np.asarray(
+            _by_id(self._tables(self._value_shape()), self.graph, self._value_shape())[labels], dtype
+        )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, Weights) for x in options.get("out", ())):
+            raise InputError("weights cannot be changed in place: change the scores, or np.array(weights)")
+        return getattr(ufunc, method)(
+            *(np.asarray(x) if isinstance(x, Weights) else x for x in inputs), **options
+        )
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[key]
+
+    def __iter__(self) -> Any:
+        return iter(np.asarray(self))
+
+    def __repr__(self) -> str:
+        return f"<Weights of {len(self):,} edges{f' in {self.weight_type}' if self.weight_type else ''}>"
+
+
+def transform(
+    graph: Hypergraph, scores: ArrayLike | Mapping[str, ArrayLike], weight_type: Semiring | None = None
+) -> Weights:
+    """The weights of the edges, from an array of scores by label id or a dict of tables by name. O(1)."""
+    _ = graph.sizes
+    return Weights(graph, scores, weight_type and required(weight_type))
+
+
+def inverse_transform(graph: Hypergraph, values: ArrayLike, weight_type: Semiring | None = None) -> Any:
+    """For each label, the semiring's sum of `values` over the edges that use it, once for each use.
+
+    The result has the shape of the labels: an array, or a dict of arrays if the chart has several tables.
+    """
+    ring = required(weight_type or getattr(values, "weight_type", None))
+    count, wiring = count_of(graph.labels), _Wiring(graph, graph.listing.edges())
+
+    def gather(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
+        cells = wiring.cells(ring, ring.zero)
+        cells[wiring.edges] = arrays["values"]
+        ring.check("values", cells[wiring.edges])
+        return accumulate(ring, "plus", cells, wiring.sources[::-1], wiring.targets[::-1])[:count]
+
+    total = ring.evaluate(gather, {"values": per_edge(graph, "values", values, ring)})
+    tables = {name: total[np.asarray(getattr(graph.labels, name))] for name in tables_of(graph.labels)}
+    return tables if len(tables) > 1 else next(iter(tables.values()), total)
+
+
+def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) -> NDArray[Any]:
+    array, shape = as_numbers(name, values), (len(graph.edges), *ring.value_shape)
+    if array.shape != shape:
+        hint = "; to weigh edges by label, use hd.transform(graph, scores)" if name == "weights" else ""
+        raise InputError(f"{name} has shape {array.shape}; with one entry per edge it must be {shape}{hint}")
+    return array
+
+
+def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays) -> NDArray[Any]:
+    """The weights of these edges, in the order of their ids."""
+    wiring, scores = _Wiring(graph, pieces), _by_id(tables, graph, ring.value_shape).astype(float)
+    for name, table in tables.items():
+        ring.check(name, table.astype(float, copy=False))
+    cells = wiring.cells(ring, ring.one)
+    cells[: len(scores)] = scores
+    return accumulate(ring, "times", cells, wiring.targets, wiring.sources)[wiring.edges]
+
+
+def _by_id(tables: Arrays, graph: Hypergraph, value: tuple[int, ...]) -> NDArray[Any]:
+    parts = [tables[name].reshape(-1, *value) for name in tables_of(graph.labels)]
+    return np.concatenate(parts) if parts else np.zeros((0, *value))
+
+
+class _Wiring:
+    """Cells for labels, edges and running products, and which cell is a factor of which, in order.
+
+    Multiplying along the wires weighs the edges; adding against them gathers values by label.
+    """
+
+    def __init__(self, graph: Hypergraph, pieces: list[Edges]) -> None:
+        ids = np.sort(np.concatenate([piece.ids for piece in pieces] or [np.zeros(0, np.int64)]))
+        first = count_of(graph.labels)
+        self.edges = slice(first, first + len(ids))
+        self._count = self.edges.stop
+        wires = [np.zeros((2, 0), np.int64)]
+
+        def connect(targets: Ids, sources: Ids) -> None:
+            pairs = np.stack(np.broadcast_arrays(targets, sources)).reshape(2, -1)
+            wires.append(pairs[:, pairs[1] >= 0])
+
+        for piece in pieces:
+            cells = first + np.searchsorted(ids, piece.ids)
+            connect(cells[:, None], plain_labels(piece, graph.labels))
+            if piece.clause.running and len(cells):
+                found = prefixes(piece, graph.labels)
+                runs = self._count + np.arange(len(found.labels))
+                self._count += len(runs)
+                connect(runs[:, None], found.labels)
+                connect(runs[found.follows], runs[found.follows] - 1)
+                connect(cells, runs[found.last])
+        self.targets, self.sources = np.concatenate(wires, axis=1)
+
+    def cells(self, ring: Semiring, fill: Any) -> NDArray[np.float64]:
+        return np.full((self._count, *ring.value_shape), fill, np.float64)
