@@ -1,0 +1,153 @@
+"""Inside, outside and marginal weights. Each takes time linear in the edges and memory linear in the items."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.graph import Hypergraph
+from hyperdp.graph.grids import Space, count_of, tables_of
+from hyperdp.graph.weights import weigh
+from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.inside import inside as inside_kernel
+from hyperdp.passes.kernels.outside import outside as outside_kernel
+from hyperdp.passes.kernels.transfer import Result
+from hyperdp.passes.plan import Plan, plan_for, planning
+from hyperdp.passes.routine import Bound, Routine
+from hyperdp.passes.weighing import PER_EDGE, listed, weighed
+from hyperdp.semirings import Semiring
+from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+
+_INSIDE, _OUTSIDE = "inside_chart", "outside_chart"
+
+
+def inside(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> NDArray[Any]:
+    """By node id: the sum over the derivations of the node."""
+    return _chart(graph, weights, weight_type, "inside", {})
+
+
+def outside(
+    graph: Hypergraph,
+    weights: ArrayLike,
+    inside_chart: ArrayLike | None = None,
+    weight_type: Semiring | None = None,
+) -> NDArray[Any]:
+    """By node id: the sum over the ways to complete the node to a derivation of the root."""
+    return _chart(graph, weights, weight_type, "outside", {_INSIDE: inside_chart})
+
+
+def marginals(
+    graph: Hypergraph,
+    weights: ArrayLike,
+    inside_chart: ArrayLike | None = None,
+    outside_chart: ArrayLike | None = None,
+    weight_type: Semiring | None = None,
+) -> NDArray[Any]:
+    """By node id: inside times outside, which is the sum over the paths that use the node. Not normalised."""
+    return _chart(graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart})
+
+
+def edge_marginals(
+    graph: Hypergraph,
+    weights: ArrayLike,
+    inside_chart: ArrayLike | None = None,
+    outside_chart: ArrayLike | None = None,
+    weight_type: Semiring | None = None,
+) -> NDArray[Any]:
+    """By edge id: the sum over the paths that use the edge. Not normalised; memory is linear in the edges."""
+    return _chart(
+        graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart}, True
+    )
+
+
+def _chart(
+    graph: Hypergraph,
+    weights: Any,
+    weight_type: Semiring | None,
+    result: Result,
+    given: dict[str, Any],
+    of_edges: bool = False,
+) -> NDArray[Any]:
+    ring, tables, by_edge = weighed(graph, weights, weight_type)
+    shape = (len(graph.nodes), *ring.value_shape)
+    charts = {f" {name}": as_numbers(name, chart) for name, chart in given.items() if chart is not None}
+    for name, chart in charts.items():
+        if chart.shape != shape:
+            raise InputError(
+                f"{name.strip()} has shape {chart.shape}; with one entry per node it must be {shape}"
+            )
+
+    def compute(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
+        scores = {name: arrays[name] for name in tables}
+        if of_edges and not by_edge:
+            scores = {PER_EDGE: weigh(graph, graph.listing.edges(), ring, scores)}
+        known = {name.strip(): arrays[name] for name in charts}
+        return run_chart(
+            listed(graph) if by_edge or of_edges else graph, ring, scores, result, known, of_edges
+        )
+
+    return ring.evaluate(compute, {**tables, **charts})
+
+
+def run_chart(
+    graph: Hypergraph, ring: Semiring, tables: Arrays, result: Result, charts: Arrays, of_labels: bool = False
+) -> NDArray[np.float64]:
+    """The result by node id, or by label id. `charts` holds those that need not be computed again."""
+    tables = {name: as_floats(table) for name, table in tables.items()}
+    plan = plan_for(graph, tuple(graph.sizes.values()))
+    singles = tuple(name for name, table in tables.items() if table.dtype == np.float32)
+    key = (ring.family, result, singles, tuple(charts), of_labels)
+    with planning:
+        if key not in plan.routines:
+            plan.routines[key] = _routine(plan, *key)
+    routine: Routine = plan.routines[key]  # type: ignore[assignment]
+    nodes, space = graph.listing.item_of_node, graph.labels if of_labels else graph.items
+    output = np.empty((count_of(space), *ring.value_shape))
+    arrays = [("scores", name, Bound(table)) for name, table in tables.items()] + list(
+        _ports("result", space, output)
+    )
+    for name, chart in charts.items():
+        ring.check(name, chart.astype(float))
+        by_item = np.full((count_of(graph.items), *ring.value_shape), ring.zero, np.float64)
+        by_item[nodes] = chart
+        arrays += _ports(name, graph.items, by_item)
+    frame = routine.frame(arrays)
+    frame[Field.PARAMETER] = ring.parameter
+    frame[Field.LENGTHS : Field.LENGTHS + len(graph.program.lengths)] = [
+        graph.sizes[x] for x in graph.program.lengths
+    ]
+    if routine.run(frame):
+        for name, table in tables.items():
+            ring.check(name, table)
+    return output if of_labels else output[nodes]
+
+
+def _ports(role: str, space: Space, by_id: NDArray[Any]) -> Iterator[tuple[str, str, Bound]]:
+    for name, (_, shape, start) in tables_of(space).items():
+        yield role, name, Bound(by_id[start:][: math.prod(shape)].reshape(shape + by_id.shape[1:]))
+
+
+def _routine(
+    plan: Plan,
+    ring: Semiring,
+    result: Result,
+    singles: tuple[str, ...],
+    given: tuple[str, ...],
+    of_labels: bool,
+) -> Routine:
+    calls = [plan.load("scores", grid, grid.name in singles) for grid in plan.labels]
+    calls += (
+        [plan.load(_INSIDE, grid) for grid in plan.items] if _INSIDE in given else plan.forward(inside_kernel)
+    )
+    if result != "inside" and (of_labels or _OUTSIDE not in given):
+        calls += plan.clear(plan.items + (plan.labels if of_labels else []), "outside")
+        calls += plan.backward("outside", outside_kernel, of_labels)
+    elif _OUTSIDE in given:
+        calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
+    calls += [plan.unload(grid, result) for grid in (plan.labels if of_labels else plan.items)]
+    return Routine(plan, ring, 2 * ring.planes, [], calls, [])

@@ -1,0 +1,1 @@
+"""The compiled loops. Each is written once, and specialised to a stage's shape and a semiring."""

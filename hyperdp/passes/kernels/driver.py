@@ -1,0 +1,105 @@
+"""Runs a list of kernels for each sequence of a batch, and the small steps between passes."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Literal
+
+from hyperdp import jit
+from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
+from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.shapes import Form
+from hyperdp.passes.kernels.trace import mark, marks
+from hyperdp.semirings import Semiring
+from hyperdp.semirings.builtin import Mass
+
+Backward = Literal["marks", "mass", "outside"]
+"""What the backward planes hold."""
+
+
+class Total(enum.IntEnum):
+    """The columns of a sequence's row of results."""
+
+    SHIFT = 0
+    RECORDED = enum.auto()
+    ROOT = enum.auto()  # one column for each part of a value
+
+
+def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int) -> None:
+    """`routine` holds where each of three phases starts and ends, then (kernel, numbers) address pairs."""
+
+    def run(phase: int) -> None:
+        with jit.loop(routine[phase], routine[phase + 1], 2) as k:
+            jit.call_kernel(routine[k], routine[k + 1], frame.address)
+
+    longest = [frame[Field.LENGTHS + k] for k in range(lengths)]
+    run(0)
+    with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
+        frame[Field.SEQUENCE], frame[Field.SHIFT] = sequence, 0
+        with jit.when(frame[Field.ALL_LENGTHS] != 0):
+            for k in range(lengths):
+                frame[Field.LENGTHS + k] = jit.Pointer(frame[Field.ALL_LENGTHS], "i64")[
+                    sequence * lengths + k
+                ]
+        with jit.block() as skip:
+            for k in range(lengths):
+                skip(frame[Field.LENGTHS + k] < 1)
+            run(1)
+        if lengths:
+            frame[Field.START] += frame[Field.LENGTHS]
+    for k, length in enumerate(longest):
+        frame[Field.LENGTHS + k] = length
+    run(2)
+
+
+def constants(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> None:
+    at = Cursor(Machine(numbers, frame, family))
+    at.write(Form(ONE), at.machine.ring.ones())
+    at.write(Form(ZERO), at.machine.ring.zeros())
+
+
+def clear(
+    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, start: Form, stop: Form, what: Backward
+) -> None:
+    """Zeroes the backward planes over a range that starts on a whole vector."""
+    machine = Machine(numbers, frame, family)
+    first, last = (jit.constant(Cursor(machine).number(bound)) for bound in (start, stop))
+    if what == "marks":
+        with jit.loop(first >> 6, (last >> 6) + 1) as word:
+            marks(machine)[word] = 0
+        return
+    zeros = (Mass if what == "mass" else machine.ring).zeros()
+    with jit.loop(first, last, jit.LANES) as cell:
+        for plane, zero in zip(machine.planes[machine.backward :], zeros, strict=False):
+            plane.store(cell, zero.spread(jit.LANES))
+
+
+def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, what: Backward) -> None:
+    """Starts a backward pass at the root. Paths and posteriors start only if the root has a derivation."""
+    at = Cursor(Machine(numbers, frame, family))
+    ring = at.machine.ring
+    if what == "outside":
+        at.write(root, ring.ones(), at.machine.backward)
+        return
+    weight = at.read(root)
+    with jit.when(~ring.same(weight, ring.zeros())):
+        if what == "marks":
+            mark(at.machine, at.number(root))
+        else:
+            at.write(root, Mass.ones(), at.machine.backward)
+            with jit.when(~(abs(weight[1]) < 2.0**52)):  # exponents are no longer whole numbers
+                at.machine.flag(Status.OVERFLOW)
+
+
+def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form) -> None:
+    at = Cursor(Machine(numbers, frame, family))
+    row = jit.Pointer(frame[Field.TOTALS]) + frame[Field.SEQUENCE] * (
+        Total.ROOT + math.prod(family.value_shape)
+    )
+    row[Total.SHIFT], row[Total.RECORDED] = (
+        frame.viewed_as("f64")[Field.SHIFT],
+        frame[Field.RECORDED].to_float(),
+    )
+    for part, value in enumerate(at.machine.ring.lower(at.read(root))):
+        row[Total.ROOT + part] = value

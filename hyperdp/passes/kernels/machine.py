@@ -1,0 +1,184 @@
+"""What every kernel starts from: its numbers, the storage, and a cursor into a stage's loops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from hyperdp import jit
+from hyperdp.passes.kernels.frame import ONE, Field, Port
+from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Fetch, Form, Loop, Number, Slot, StageShape
+from hyperdp.semirings import Semiring, Weight
+
+
+class Machine:
+    """Storage is planes of floats: a weight's parts first, then those of what flows backward."""
+
+    def __init__(self, numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> None:
+        self.numbers, self.frame = numbers, frame
+        self.ring = family.within_kernel(frame[Field.PARAMETER])
+        self.backward = self.ring.planes
+        memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
+        self.planes = [memory + size * k for k in range(2 * self.ring.planes)]
+
+    def number(self, number: Number) -> jit.Operand:
+        return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
+
+    def port(self, slot: Slot) -> tuple[jit.Value, jit.Pointer]:
+        """The address of this sequence's part of a caller's array, and the array's strides."""
+        record = self.frame + self.number(slot)
+        address = record.fixed(Port.ADDRESS) + record.fixed(Port.PER_SEQUENCE) * self.frame.fixed(
+            Field.SEQUENCE
+        )
+        return address + record.fixed(Port.PER_FRAME) * self.frame.fixed(Field.START), record + Port.STRIDES
+
+    def flag(self, status: int) -> None:
+        self.frame[Field.STATUS] = self.frame[Field.STATUS] | status
+
+    def steps(self, shape: StageShape, backward: bool = False) -> Iterator[Cursor]:
+        start = Cursor(self)
+        with (jit.countdown if backward else jit.loop)(*start.span(shape.step)) as step:
+            yield start.at(STEP, step)
+
+
+@dataclass(frozen=True, eq=False)
+class Cursor:
+    """A point in the loops. Along `axis` it covers `width` lanes, of which the first `count` are real.
+
+    Methods that yield do so from inside the loops that they open.
+    """
+
+    machine: Machine
+    position: dict[str, jit.Operand] = field(default_factory=dict)
+    axis: str | None = None
+    width: int = 1
+    count: jit.Operand = 1
+
+    def at(self, name: str, value: jit.Operand) -> Cursor:
+        return replace(self, position=self.position | {name: value})
+
+    def across(self, name: str, first: jit.Operand, stop: jit.Operand, width: int) -> Cursor:
+        return replace(
+            self.at(name, first), axis=name if width > 1 else None, width=width, count=stop - first
+        )
+
+    @property
+    def mask(self) -> jit.Value:
+        return jit.lane_numbers(self.width) < self.count
+
+    # Loops.
+
+    def span(self, loop: Loop) -> tuple[jit.Operand, jit.Operand]:
+        starts, stops = ([self.number(bound) for bound in bounds] for bounds in (loop.starts, loop.stops))
+        return functools.reduce(jit.maximum, starts), functools.reduce(jit.minimum, stops)
+
+    def within(self, loops: Sequence[Loop]) -> Iterator[Cursor]:
+        if not loops:
+            yield self
+            return
+        with jit.loop(*self.span(loops[0])) as value:
+            yield from self.at(loops[0].name, value).within(loops[1:])
+
+    def vectors(self, loop: Loop, width: int, tile: int = 1) -> Iterator[list[Cursor]]:
+        """The loop, `tile` vectors at a time. The last vectors may be partly or wholly beyond it."""
+        start, stop = self.span(loop)
+        with jit.loop(start, stop, width * tile) as first:
+            yield [self.across(loop.name, first + width * k, stop, width) for k in range(tile)]
+
+    def heads(self, block: Block, tile: int = 1) -> Iterator[list[Cursor]]:
+        for outer in self.within(block.loops):
+            if block.lane is None:
+                yield [outer]
+            elif self.machine.ring.lanes:
+                yield from outer.vectors(block.lane, block.width, tile)
+            else:
+                yield from outer.vectors(block.lane, 1)
+
+    # Addresses.
+
+    def number(self, form: Form) -> jit.Operand:
+        """The form's value in the first lane."""
+        return self._evaluate(form, None)
+
+    def _evaluate(self, form: Form, axis: str | None) -> jit.Operand:
+        total = self.machine.number(form.constant)
+        for coefficient, atom in form.terms:
+            total = total + self.machine.number(coefficient) * self._atom(atom, axis)
+        return total
+
+    def _atom(self, atom: str | int | Fetch, axis: str | None) -> jit.Operand:
+        if isinstance(atom, Fetch):
+            return self.load(
+                jit.Pointer(jit.constant(self.machine.number(atom.vector)), atom.kind), atom.at, axis, True
+            )
+        if isinstance(atom, int):
+            return self.machine.frame.fixed(Field.LENGTHS + atom)
+        return self.position[atom] + jit.lane_numbers(self.width) if atom == axis else self.position[atom]
+
+    def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:
+        """Storage has slack at its end, so a load of neighbours from it needs no mask."""
+        stride = form.stride(axis)
+        if stride is None:
+            return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
+        return array.load(self.number(form), self.width if stride else 1, self.mask if masked else None)
+
+    # Weights.
+
+    def read(self, form: Form, plane: int = 0, planes: int | None = None) -> Weight:
+        arrays = self.machine.planes[plane:][: planes or self.machine.ring.planes]
+        return tuple(self.load(array, form, self.axis) for array in arrays)
+
+    def read_all(self, factors: Sequence[Factor]) -> list[Weight]:
+        return [self.read(factor.at) for factor in factors]
+
+    def write(self, form: Form, weight: Weight, plane: int = 0, whole: bool = False) -> None:
+        for array, part in zip(self.machine.planes[plane:], weight, strict=False):
+            if form.stride(self.axis) is None:
+                array.scatter(
+                    jit.constant(self._evaluate(form, self.axis)), part.spread(self.width), self.mask
+                )
+            else:
+                array.store(self.number(form), part.spread(self.width), None if whole else self.mask)
+
+    def only_real(self, ring: Semiring, weight: Weight) -> Weight:
+        """The weight, with zero in the lanes that are beyond the loop."""
+        if self.width == 1:
+            return weight
+        return tuple(
+            jit.select(self.mask, part, zero) for part, zero in zip(weight, ring.zeros(), strict=True)
+        )
+
+    def credit(self, ring: Semiring, form: Form, weight: Weight) -> None:
+        """Add a weight, which is zero beyond the loop, into the backward planes."""
+        plane, stride = self.machine.backward, form.stride(self.axis)
+        if stride == 1 or self.width == 1:
+            self.write(
+                form, ring.settle(ring.add(self.read(form, plane, ring.planes), weight)), plane, whole=True
+            )
+            return
+        if stride == 0:
+            cells, weight = (
+                self.number(form),
+                jit.mix_lanes(tuple(x.spread(self.width) for x in weight), ring.add),
+            )
+        else:  # two lanes may name one cell, so they take turns
+            cells = jit.select(self.mask, self._evaluate(form, self.axis), ONE)
+        for lane in range(1 if stride == 0 else self.width):
+            cell = Cursor(self.machine, {"cell": jit.constant(cells).lane(lane)})
+            cell.credit(ring, Form(0, ((1, "cell"),)), tuple(part.lane(lane) for part in weight))
+
+
+def chunks(start: jit.Operand, stop: jit.Operand, size: int) -> Iterator[list[jit.Operand]]:
+    """The positions of a loop, `size` at a time and then one by one; all at once if they are known."""
+    if isinstance(start, int) and isinstance(stop, int):
+        if start < stop:
+            yield list(range(start, stop))
+        return
+    if size > 1:
+        rest = stop - (jit.maximum(stop - start, 0) & size - 1)
+        with jit.loop(start, rest, size) as first:
+            yield [first + k for k in range(size)]
+        start = jit.maximum(start, rest)
+    with jit.loop(start, stop) as position:
+        yield [position]

@@ -1,0 +1,115 @@
+"""The shape of a stage: all that a kernel is specialised to.
+
+Sizes, strides and offsets are `Slot`s that the kernel reads at run time, so charts that differ
+only in those share their compiled code.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+from hyperdp.jit.memory import Kind
+
+STEP = "t"
+
+
+class Slot(NamedTuple):
+    """A position in the kernel's array of numbers."""
+
+    slot: int
+
+
+Number: TypeAlias = int | Slot
+
+
+class Fetch(NamedTuple):
+    """An entry of the integer vector whose address is in `vector`."""
+
+    vector: Slot
+    kind: Kind
+    at: Form
+
+
+class Form(NamedTuple):
+    """`constant + sum(coefficient * atom)`. An atom is a loop's name, a length's number or a `Fetch`."""
+
+    constant: Number
+    terms: tuple[tuple[Number, str | int | Fetch], ...] = ()
+
+    def uses(self, name: str) -> bool:
+        return any(atom.at.uses(name) if isinstance(atom, Fetch) else atom == name for _, atom in self.terms)
+
+    def stride(self, name: str | None) -> int | None:
+        """0 if it stands still along a loop, 1 if it walks through neighbours, and None otherwise."""
+        if name is None or not self.uses(name):
+            return 0
+        rest = Form(0, tuple(term for term in self.terms if term != (1, name)))
+        return None if rest.uses(name) else 1
+
+
+class Loop(NamedTuple):
+    """From the greatest of `starts` to the least of `stops`."""
+
+    name: str
+    starts: tuple[Form, ...]
+    stops: tuple[Form, ...]
+
+
+class Pick(NamedTuple):
+    """When a best path uses this entry of a grid, its last coordinate is written to a port."""
+
+    port: Slot
+    row: tuple[Form, ...]
+    column: Form
+
+
+class Factor(NamedTuple):
+    at: Form
+    is_item: bool
+    pick: Pick | None = None
+
+
+class Sum(NamedTuple):
+    """A clause: `common` times the sum over `loops` of `varying` times the running product."""
+
+    loops: tuple[Loop, ...]
+    common: tuple[Factor, ...]
+    varying: tuple[Factor, ...]
+    running: tuple[Factor, ...]
+    scratch: Slot | None = None
+    """With `running`: room for one vector per alternative."""
+
+
+class Block(NamedTuple):
+    """A rule. Its heads are `loops` and then `lane`, which runs `width` at a time, `tile` vectors together.
+
+    With no `lane`, the lanes run over each sum's last loop. `whole` says that the lanes beyond the
+    last head are padding, so that a store needs no mask.
+    """
+
+    head: Factor
+    loops: tuple[Loop, ...]
+    lane: Loop | None
+    width: int
+    tile: int
+    whole: bool
+    sums: tuple[Sum, ...]
+
+
+class StageShape(NamedTuple):
+    step: Loop
+    blocks: tuple[Block, ...]
+
+
+class Transfer(NamedTuple):
+    """A copy between a caller's array and a grid in storage.
+
+    `order` lists the grid's axes from outermost to innermost in storage.
+    """
+
+    port: Slot
+    extents: tuple[Form, ...]
+    order: tuple[int, ...]
+    at: Form
+    width: int
+    whole: bool

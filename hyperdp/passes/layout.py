@@ -1,0 +1,131 @@
+"""Where each grid lies in storage: its axes ordered and padded so that lanes read neighbours."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperdp import jit
+from hyperdp.graph.affine import Affine, Axis, Bindings, affine
+from hyperdp.graph.grids import Space, shapes_of
+from hyperdp.graph.program import Program
+from hyperdp.graph.rows import Ids
+from hyperdp.graph.rules import BY_ID, DROPPED, Operand, Rule, Stage
+from hyperdp.passes.kernels.frame import ONE, ZERO
+
+_LINE = 64
+"""Grids start on a multiple of this: a whole vector of floats, and a whole word of marks."""
+
+
+class Place(NamedTuple):
+    """`order` lists the axes from outermost to innermost. With `padded`, each row ends on a whole vector."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    order: tuple[int, ...]
+    padded: bool
+
+    def address(self, index: tuple[Affine, ...]) -> Affine:
+        return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
+
+
+def lanes_for(extent: int | None) -> int:
+    """The narrowest vector that holds this many, up to a full one."""
+    return jit.LANES if extent is None else min(jit.LANES, 1 << max(extent - 1, 1).bit_length())
+
+
+def is_repeated(stage: Stage) -> bool:
+    return any(bound.terms for bound in stage.step.bounds) or stage.step.span({})[1] > 1
+
+
+def lane_axis(rule: Rule) -> Axis | None:
+    """The axis of heads that moves along their last coordinate, unless it bounds another axis."""
+    axes = [*rule.axes, *(axis for clause in rule.clauses for axis in clause.axes)]
+    free = [axis for axis in rule.axes if not any(x.uses(axis) for other in axes for x in other.bounds)]
+    return next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
+
+
+class Layout:
+    """Storage for a program whose sizes are at most `sizes`. `pinned` tables keep their order of axes."""
+
+    def __init__(self, program: Program, sizes: Bindings, pinned: tuple[str, ...]) -> None:
+        self.size = _LINE
+        votes = collections.Counter(_votes(program))
+        self.items = self._place_all(program.items, sizes, votes, True, ())
+        self.labels = self._place_all(program.labels, sizes, votes, False, pinned)
+
+    def reserve(self, count: int) -> int:
+        """The offset of `count` new cells. The slack after them takes the lanes that overrun."""
+        offset = self.size
+        self.size += (count // _LINE + 2) * _LINE
+        return offset
+
+    def addresses(self, ids: Ids, is_item: bool) -> Ids:
+        """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
+        result, first = np.where((ids == DROPPED) & is_item, ZERO, ONE), 0
+        for place in (self.items if is_item else self.labels).values():
+            count = math.prod(place.shape)
+            mine = (ids >= first) & (ids < first + count)
+            within = ids[mine] - first
+            if place.padded or list(place.order) != sorted(place.order):
+                within = np.dot(place.strides, np.unravel_index(within, place.shape))
+            result[mine] = within + place.offset
+            first += count
+        return result
+
+    def item_ids(self, addresses: Ids, shapes: dict[str, tuple[int, ...]]) -> Ids:
+        """The inverse of `addresses`, for items whose grids have these shapes."""
+        ids, first = np.empty_like(addresses), 0
+        for name, place in self.items.items():
+            mine = addresses >= place.offset
+            rest, index = addresses[mine] - place.offset, [np.zeros(0, np.int64)] * len(place.shape)
+            for axis in place.order:
+                index[axis], rest = np.divmod(rest, max(place.strides[axis], 1))
+            ids[mine] = first + sum(x * math.prod(shapes[name][k + 1 :]) for k, x in enumerate(index))
+            first += math.prod(shapes[name])
+        return ids
+
+    def _place_all(
+        self,
+        space: Space,
+        sizes: Bindings,
+        votes: collections.Counter[tuple[bool, str, int]],
+        is_item: bool,
+        pinned: tuple[str, ...],
+    ) -> dict[str, Place]:
+        places = {}
+        for name, shape in shapes_of(space, sizes).items():
+            axes = list(range(len(shape)))
+            inner = max(reversed(axes), key=lambda axis: votes[is_item, name, axis], default=0)
+            inner = len(shape) - 1 if name in pinned else inner
+            order = tuple(sorted(axes, key=lambda axis: axis == inner))
+            padded = votes[is_item, name, inner] > 0
+            strides, count = [0] * len(shape), 1
+            for axis in reversed(order):
+                strides[axis] = count
+                count *= shape[axis] + (
+                    -shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0
+                )
+            places[name] = Place(self.reserve(count), shape, tuple(strides), order, padded)
+        return places
+
+
+def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
+    """(is it an item, grid, axis) each time that a rule's lanes walk along one axis of a grid."""
+    for stage in program.stages:
+        for rule in stage.rules:
+            lane = lane_axis(rule)
+            operands: list[tuple[bool, Operand]] = [(True, rule.head)]
+            for clause in rule.clauses:
+                operands += [(True, x) for x in clause.tails] + [
+                    (False, x) for x in clause.labels + clause.running
+                ]
+            for is_item, (grid, index) in operands:
+                moving = [k for k, x in enumerate(index) if lane is not None and x.uses(lane)]
+                if grid != BY_ID and len(moving) == 1 and index[moving[0]].terms.get(lane) == 1:  # type: ignore[arg-type]
+                    yield from [(is_item, grid, moving[0])] * (8 if is_repeated(stage) else 1)

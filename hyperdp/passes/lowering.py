@@ -1,0 +1,184 @@
+"""From a stage's rules to the shape that a kernel is compiled for, and the numbers that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperdp import jit
+from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
+from hyperdp.passes.kernels.shapes import (
+    STEP,
+    Block,
+    Factor,
+    Fetch,
+    Form,
+    Loop,
+    Number,
+    Pick,
+    Slot,
+    StageShape,
+    Sum,
+)
+from hyperdp.passes.layout import Layout, is_repeated, lane_axis, lanes_for
+
+_MOST_VECTORS = 8
+
+
+class Context(NamedTuple):
+    """`fixed` sizes are the same for the whole batch; `lengths` map to the most that storage allows."""
+
+    layout: Layout
+    fixed: dict[Affine, int]
+    lengths: dict[Affine, int]
+    picks: tuple[str, ...]
+    port: Callable[[str, str], int]
+
+
+class Numbers:
+    """The run-time numbers of one kernel, and the forms that refer to them."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.values: list[int] = []
+        self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
+        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.lengths)}
+
+    def slot(self, value: int) -> Slot:
+        self.values.append(value)
+        return Slot(len(self.values) - 1)
+
+    def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
+        """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
+        x = affine(expression).substitute(self.context.fixed)
+        constant: Number = x.constant if 0 <= x.constant <= known_up_to else self.slot(x.constant)
+        return Form(
+            constant, tuple((c if abs(c) == 1 else self.slot(c), self._atom(a)) for a, c in x.terms.items())
+        )
+
+    def _atom(self, atom: Affine) -> str | int | Fetch:
+        if not isinstance(atom, Lookup):
+            return self.names[atom]
+        vector = atom.index.values
+        self.vectors.append(atom.index)
+        return Fetch(
+            self.slot(vector.ctypes.data), "i32" if vector.itemsize == 4 else "i64", self.form(atom.at, 0)
+        )
+
+
+class Lowering(Numbers):
+    def __init__(self, context: Context, stage: Stage) -> None:
+        super().__init__(context)
+        self._stage, self._repeated = stage, is_repeated(stage)
+        step = self._loop(stage.step, STEP, 1)
+        self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
+
+    def _block(self, rule: Rule) -> Block:
+        lane = lane_axis(rule)
+        axes = [axis for axis in rule.axes if axis is not lane] + ([] if lane is None else [lane])
+        loops = [self._loop(axis, f"h{k}") for k, axis in enumerate(axes)]
+        head, sums = self._factor(rule.head, True, ()), tuple(map(self._sum, rule.clauses))
+        if lane is None:
+            counts = [self.count(clause.axes[-1]) for clause in rule.clauses if clause.axes]
+            width = max(map(lanes_for, counts), default=1) if self._repeated else jit.LANES
+            return Block(head, tuple(loops), None, width, 1, False, sums)
+        count = self.count(lane)
+        width, tile = lanes_for(count), 1
+        if self._repeated and not any(clause.running for clause in rule.clauses):
+            tile = 2 if count is None else _tile(-(-count // width))
+        place, index = self.context.layout.items[rule.head.grid], rule.head.index
+        row = index[place.order[-1]]
+        whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}
+        whole = whole and head.at.stride(loops[-1].name) == 1 and -(-(count or 0) // width) % tile == 0
+        return Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
+
+    def _sum(self, clause: Clause) -> Sum:
+        loops = tuple(self._loop(axis, f"a{k}") for k, axis in enumerate(clause.axes))
+        factors = [self._factor(tail, True, clause.axes) for tail in clause.tails]
+        factors += [self._factor(label, False, clause.axes) for label in clause.labels]
+        running = tuple(self._factor(label, False, clause.axes) for label in clause.running)
+        ragged = any(
+            bound.uses(axis) for axis in clause.axes for other in clause.axes for bound in other.bounds
+        )
+        varies = [ragged or any(factor.at.uses(loop.name) for loop in loops) for factor in factors]
+        common, varying = (
+            tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
+        )
+        scratch = self.reserve(jit.LANES * self.largest(clause.axes[0].stops)) if running else None
+        return Sum(loops, common, varying, running, scratch)
+
+    def _loop(self, axis: Axis, name: str, known_up_to: int = jit.LANES) -> Loop:
+        self.names[axis] = name
+        known = known_up_to if name == STEP or (self._repeated and self.count(axis) is not None) else -1
+        starts = tuple(self.form(bound, max(known, 0)) for bound in axis.starts)
+        return Loop(name, starts, tuple(self.form(bound, known) for bound in axis.stops))
+
+    def _factor(self, operand: Operand, is_item: bool, axes: Sequence[Axis]) -> Factor:
+        layout = self.context.layout
+        if operand.grid == BY_ID:
+            return Factor(
+                self.form(_compact(layout, operand.index[0], is_item, self._stage.step, axes), 0), is_item
+            )
+        address = (layout.items if is_item else layout.labels)[operand.grid].address(operand.index)
+        pick = None
+        if operand.grid in self.context.picks:
+            *row, column = (self.form(x, 0) for x in operand.index)
+            pick = Pick(self.slot(self.context.port("pick", operand.grid)), tuple(row), column)
+        return Factor(self.form(address), is_item, pick)
+
+    def reserve(self, count: int) -> Slot:
+        return self.slot(self.context.layout.reserve(count))
+
+    def count(self, axis: Axis) -> int | None:
+        """The number of values that an axis takes, if that never changes."""
+        fixed = self.context.fixed
+        if any(variable not in fixed for bound in axis.bounds for variable in bound.variables()):
+            return None
+        return int(axis.span(fixed)[1])
+
+    def largest(self, stops: Iterable[Affine]) -> int:
+        """An upper bound on the least of `stops`, and at least 0."""
+        return max(0, min(self._range(stop)[1] for stop in stops))
+
+    def _range(self, x: Affine) -> tuple[int, int]:
+        low = high = x.constant
+        for atom, coefficient in x.terms.items():
+            if isinstance(atom, Lookup):
+                ends = atom.index.low, atom.index.high
+            elif isinstance(atom, Axis):
+                ends = (
+                    max(self._range(y)[0] for y in atom.starts),
+                    min(self._range(y)[1] for y in atom.stops) - 1,
+                )
+            else:
+                fixed = self.context.fixed.get(atom)
+                ends = (1, self.context.lengths[atom]) if fixed is None else (fixed, fixed)
+            low += min(coefficient * end for end in ends)
+            high += max(coefficient * end for end in ends)
+        return low, high
+
+
+def _tile(vectors: int) -> int:
+    """How many vectors to keep in registers: as many as fit, with the fewest wasted."""
+    if vectors <= _MOST_VECTORS:
+        return max(vectors, 1)
+    return min(range(_MOST_VECTORS, 3, -1), key=lambda tile: -vectors % tile)
+
+
+def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:
+    """The addresses for a column of CSR. One that stands still or counts up in every row needs only its starts."""
+    assert isinstance(lookup, Lookup)
+    addresses = layout.addresses(lookup.index.values.astype(np.int64), is_item)
+    if not axes or not len(addresses):
+        return Index(addresses)[lookup.at]
+    starts = lookup.at.evaluate({row: np.arange(row.span({})[1]), axes[0]: 0}).clip(max=len(addresses))
+    within = np.ones(len(addresses) + 1, bool)
+    within[starts] = False
+    moves = np.diff(addresses)[within[1:-1]]
+    for stride in (0, 1):
+        if (moves == stride).all():
+            return Index(addresses[starts.clip(max=len(addresses) - 1)])[row] + axes[0] * stride
+    return Index(addresses)[lookup.at]
