@@ -1,0 +1,97 @@
+"""Dynamic programming on hypergraphs: state a recurrence once, and get every query exactly."""
+
+from hyperdp import display
+from hyperdp.display import draw
+from hyperdp.errors import ChartError, InputError, NoPathError
+from hyperdp.graph import (
+    Axis,
+    ChartBuilder,
+    Edge,
+    Hypergraph,
+    Index,
+    Items,
+    Labels,
+    Length,
+    Node,
+    Path,
+    Size,
+    Weights,
+    greatest,
+    least,
+    product,
+    running,
+)
+from hyperdp.models.chain import chain
+from hyperdp.models.distribution import Distribution
+from hyperdp.models.neural import viterbi_decode
+from hyperdp.models.semi_markov import semi_markov
+from hyperdp.passes import (
+    best_path,
+    edge_marginals,
+    inside,
+    inverse_transform,
+    marginals,
+    outside,
+    score,
+    transform,
+)
+from hyperdp.semirings import (
+    Boolean,
+    Counting,
+    Domain,
+    Log,
+    LogViterbi,
+    MinMax,
+    Real,
+    Semiring,
+    Tropical,
+    Viterbi,
+    check_semiring,
+)
+
+__all__ = [
+    "Axis",
+    "Boolean",
+    "ChartBuilder",
+    "ChartError",
+    "Counting",
+    "Distribution",
+    "Domain",
+    "Edge",
+    "Hypergraph",
+    "Index",
+    "InputError",
+    "Items",
+    "Labels",
+    "Length",
+    "Log",
+    "LogViterbi",
+    "MinMax",
+    "NoPathError",
+    "Node",
+    "Path",
+    "Real",
+    "Semiring",
+    "Size",
+    "Tropical",
+    "Viterbi",
+    "Weights",
+    "best_path",
+    "chain",
+    "check_semiring",
+    "display",
+    "draw",
+    "edge_marginals",
+    "greatest",
+    "inside",
+    "inverse_transform",
+    "least",
+    "marginals",
+    "outside",
+    "product",
+    "running",
+    "score",
+    "semi_markov",
+    "transform",
+    "viterbi_decode",
+]

@@ -1,0 +1,82 @@
+"""Tables for segments that run on unseen, derived from `duration` and `tail`, all as logs.
+
+    beyond[s]       1 + tail + tail² + ...: what the last duration stands for
+    survival[s, d]  the sum of the durations from d on: a segment open at one end
+    excess[s, d]    the sum of the survivals from d on: a segment open at both
+    rate[s]         1 / the mean duration
+
+They are sums even in `best()`, which is why they are tables and not items of the chart.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.graph import Size
+from hyperdp.models.distribution import Floats
+from hyperdp.models.sequence import unmasked
+from hyperdp.semirings.semiring import Arrays
+
+TABLES = ("survival", "excess", "rate", "beyond")
+
+
+def shapes(states: Size, durations: Size) -> dict[str, tuple[Size, ...]]:
+    return dict(zip(TABLES, [(states, durations), (states, durations), (states,), (states,)], strict=True))
+
+
+def check_tail(tables: Arrays) -> None:
+    if "tail" in tables and (tables["tail"] >= 0).any():
+        state = np.argmax(tables["tail"] >= 0)
+        raise InputError(
+            f"tail[{state}] is {tables['tail'][state]} as a log score; censoring sums over all longer "
+            "segments, so it must be negative (a probability below 1)"
+        )
+
+
+def derive(tables: Arrays) -> dict[str, Floats]:
+    check_tail(tables)
+    duration = unmasked(tables["duration"])
+    beyond = -np.log(-np.expm1(unmasked(tables["tail"]))) if "tail" in tables else np.zeros(len(duration))
+    survival = _sums_onward(duration, beyond)
+    excess = _sums_onward(survival, beyond)
+    return {
+        "survival": survival,
+        "excess": excess,
+        "rate": _ratio(survival[:, 0], excess[:, 0], 0.0),
+        "beyond": beyond,
+    }
+
+
+def pull_back(counts: Arrays, tables: Arrays) -> dict[str, Floats]:
+    """The gradients for `duration` and `tail`, from those for the derived tables."""
+    survival, excess, beyond = tables["survival"], tables["excess"], tables["beyond"]
+    first = np.arange(survival.shape[1]) == 0
+    to_survival = _share(counts["excess"] - first * counts["rate"][:, None], survival, beyond, excess)
+    total = to_survival + counts["survival"] + first * counts["rate"][:, None]
+    to_duration = _share(total, unmasked(tables["duration"]), beyond, survival)
+    to_beyond = counts["beyond"] + to_survival[:, -1] + to_duration[:, -1]
+    return {"duration": to_duration, "tail": to_beyond * np.expm1(beyond)}
+
+
+def _with_tail(terms: Floats, beyond: Floats) -> Floats:
+    return np.concatenate([terms[:, :-1], terms[:, -1:] + beyond[:, None]], axis=1)
+
+
+def _sums_onward(terms: Floats, beyond: Floats) -> Floats:
+    return np.ascontiguousarray(np.logaddexp.accumulate(_with_tail(terms, beyond)[:, ::-1], axis=1)[:, ::-1])
+
+
+def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
+    return np.subtract(above, below, out=np.full(above.shape, otherwise), where=below > -np.inf)
+
+
+def _share(gradient: Floats, terms: Floats, beyond: Floats, sums: Floats) -> Floats:
+    """The gradient for the terms of `_sums_onward`: each sum's is shared out in proportion to its terms."""
+
+    def share(positive: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            rates = _ratio(np.log(positive), sums, -np.inf)
+        return np.asarray(np.exp(np.logaddexp.accumulate(rates, axis=1) + _with_tail(terms, beyond)))
+
+    return share(np.maximum(gradient, 0)) - share(np.maximum(-gradient, 0))

@@ -1,0 +1,74 @@
+"""The frames of a batch in one flat order, whichever layout they came in."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.graph.points import ranks_within
+from hyperdp.graph.rows import Ids
+from hyperdp.passes.batch import Batch
+
+
+class Frames:
+    def __init__(self, batch: Batch, shape: tuple[int, ...]) -> None:
+        """`shape` is the emission's without its last axis."""
+        self._batch, self.shape, self.is_batched, self.count = batch, shape, batch.is_batched, batch.count
+
+    @functools.cached_property
+    def lengths(self) -> Ids:
+        lengths = self._batch.lengths
+        return np.full(self.count, self.shape[-1]) if lengths is None else lengths[:, 0]
+
+    @functools.cached_property
+    def sequence(self) -> Ids:
+        return np.repeat(np.arange(self.count), self.lengths)
+
+    @functools.cached_property
+    def position(self) -> Ids:
+        return ranks_within(self.sequence)
+
+    def flat(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The entries of the real frames, from an array whose leading axes are the emission's."""
+        return values if len(self.shape) == 1 else values[self.sequence, self.position]
+
+    def total(self, values: NDArray[Any], sequence: Ids) -> NDArray[np.float64]:
+        """The sum for each sequence."""
+        return np.bincount(sequence, values, self.count).astype(np.float64)
+
+    def segments(self, states: Ids, begins: NDArray[np.bool_] | None = None) -> Ids:
+        """Rows of (sequence, start, stop, state). Without `begins`, the segments are maximal runs."""
+        if begins is None:
+            begins = np.diff(states, prepend=-2) != 0
+        first = np.flatnonzero(begins | (self.position == 0))
+        starts = self.position[first]
+        return np.stack(
+            [self.sequence[first], starts, starts + np.diff(first, append=len(states)), states[first]], 1
+        )
+
+    def read_segments(self, rows: NDArray[Any], states: int) -> tuple[Ids, Ids]:
+        """The state of each frame and the rows with their sequence, if a user's segments tile the frames."""
+        with np.errstate(invalid="ignore"):
+            whole = rows.astype(np.int64)
+        segments = whole if self.is_batched else np.column_stack([np.zeros(len(rows), np.int64), whole])
+        sequence, start, stop, state = segments.T
+        first = np.cumsum(stop - start) - (stop - start)
+        wrong = (whole != rows).any(axis=1) | (state < 0) | (state >= states) | (stop <= start)
+        wrong |= (first < 0) | (first >= len(self.sequence))
+        if not wrong.any():
+            wrong = (self.sequence[first] != sequence) | (self.position[first] != start)
+            wrong |= stop > self.lengths[self.sequence[first]]
+        if wrong.any():
+            raise InputError(
+                f"segments[{wrong.argmax()}] is {rows[wrong.argmax()].tolist()}; each segment must start where "
+                f"the one before stops, stay within its sequence, and have a state from 0 to {states - 1}"
+            )
+        if (stop - start).sum() != len(self.sequence):
+            raise InputError(
+                f"segments cover {(stop - start).sum()} frames, but there are {len(self.sequence)}"
+            )
+        return np.repeat(state, stop - start), segments

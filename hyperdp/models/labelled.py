@@ -1,0 +1,34 @@
+"""Data frames and series as tables: aligned by the names of the states."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from hyperdp.errors import InputError
+
+
+def aligned(tables: dict[str, Any]) -> tuple[list[Any] | None, dict[str, Any]]:
+    """The names of the states, if any table has them, and the tables in that order.
+
+    The order is that of the first table with names, so plain arrays must follow it.
+    """
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return None, tables
+    states, source, ordered = None, "", dict(tables)
+    for name, table in tables.items():
+        if not isinstance(table, pandas.DataFrame | pandas.Series):
+            continue
+        axes = {"emission": [1], "transition": [0, 1], "duration": [0]}.get(name, [table.ndim - 1])
+        for axis in (axis for axis in axes if axis < table.ndim):
+            names = ordered[name].axes[axis]
+            if states is None:
+                states, source = names, name
+            if not names.is_unique or set(names) != set(states):
+                where = f"{name}.{'columns' if axis else 'index'}"
+                raise InputError(
+                    f"{where} is {list(names)}; it must name each state of {source} once: {list(states)}"
+                )
+            ordered[name] = ordered[name].reindex(states, axis=axis)
+    return None if states is None else list(states), ordered

@@ -1,0 +1,79 @@
+"""What the queries of a distribution return."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.graph import Path
+from hyperdp.graph.rows import Ids
+from hyperdp.models.frames import Frames
+
+
+class Marginals:
+    """One attribute for each table, of the table's shape: the expected use of each entry.
+
+    `feasible` says, for each sequence, whether it has a structure.
+    """
+
+    def __init__(self, tables: dict[str, NDArray[np.float64]], feasible: Any) -> None:
+        self._tables, self.feasible = tables, feasible
+
+    def __getattr__(self, name: str) -> NDArray[np.float64]:
+        tables: dict[str, NDArray[np.float64]] = vars(self).get("_tables", {})
+        if name not in tables:
+            raise AttributeError(f"these marginals hold {', '.join(tables)}, and no {name}")
+        return tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*self._tables, "feasible"]
+
+    def __repr__(self) -> str:
+        return f"Marginals({', '.join(f'{name}: {table.shape}' for name, table in self._tables.items())})"
+
+
+class Paths:
+    """The best path of each sequence in a batch. A `Path` is made when it is asked for."""
+
+    def __init__(self, score: NDArray[np.float64], path: Callable[[int, float], Path]) -> None:
+        self.score, self.feasible, self._path = score, score > -np.inf, path
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, sequence: int) -> Path:
+        return self._path(range(len(self))[sequence], float(self.score[sequence]))
+
+    def __iter__(self) -> Iterator[Path]:
+        return (self[sequence] for sequence in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Paths of {len(self):,} sequences>"
+
+
+class StatePath:
+    """A state for each frame, in the layout of the emission; -1 in padding and where there is no structure."""
+
+    def __init__(self, score: Any, states: Ids, frames: Frames, begins: Ids | None = None) -> None:
+        self.score, self.states, self.feasible = score, states, score > -np.inf
+        self._frames, self._begins = frames, begins
+
+    @property
+    def begins(self) -> NDArray[np.bool_] | None:
+        """For each real frame, whether a segment starts there; None if segments are maximal runs."""
+        return None if self._begins is None else self._frames.flat(self._begins) >= 0
+
+    @functools.cached_property
+    def segments(self) -> Ids:
+        """Rows of (start, exclusive stop, state); in a batch, of (sequence, start, stop, state)."""
+        rows = self._frames.segments(self._frames.flat(self.states), self.begins)
+        rows = rows[rows[:, -1] >= 0]
+        return rows if self._frames.is_batched else rows[:, 1:]
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=20, precision=6):
+            return f"StatePath(score={np.asarray(self.score)}, states={self.states})"

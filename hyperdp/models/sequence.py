@@ -1,0 +1,156 @@
+"""What chains and duration models share: frames, states, and how their tables are given."""
+
+from __future__ import annotations
+
+import bisect
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.graph import Hypergraph
+from hyperdp.graph.grids import describe
+from hyperdp.graph.rows import Ids
+from hyperdp.models.distribution import Distribution, Floats
+from hyperdp.models.frames import Frames
+from hyperdp.models.labelled import aligned
+from hyperdp.models.results import StatePath
+from hyperdp.passes.queries import check_tables
+from hyperdp.semirings import Domain, Semiring, Viterbi
+from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.semiring import Arrays, as_numbers
+
+Space = Literal["log", "probability"]
+
+_OPTIONAL = ("initial", "final", "tail")
+_RANKS = {"transition": "(from, to)", "duration": "(states, lengths)", "tail": "(states,)"}
+_PROBABILITIES = Semiring(
+    "Probabilities",
+    zero=0.0,
+    one=1.0,
+    plus=Viterbi.plus,
+    times=Viterbi.times,
+    domain=Domain(
+        0.0, Viterbi.domain.high, description="finite and not negative, since space is 'probability'"
+    ),
+)
+
+
+def unmasked(scores: ArrayLike) -> Floats:
+    values = np.asarray(scores, np.float64)
+    return np.where(values > FORBIDDEN, values, -np.inf)
+
+
+class SequenceModel(Distribution[StatePath]):
+    """A distribution over the states of frames. `state_names` come from data frames, if any were given."""
+
+    centred = ("emission",)
+
+    def __init__(
+        self, graph: Hypergraph, tables: dict[str, Any], lengths: ArrayLike | None, space: Space | None
+    ) -> None:
+        if space not in (None, "log", "probability"):
+            raise InputError(f"space is {space!r}; it must be 'log' or 'probability'")
+        self.state_names, tables = aligned(tables)
+        self._space = space
+        arrays = {
+            k: as_numbers(k, table) for k, table in tables.items() if table is not None or k not in _OPTIONAL
+        }
+        emission = arrays["emission"]
+        _check_ranks(arrays, is_batched=emission.ndim == 3 or lengths is not None)
+        for name in ("initial", "final"):
+            if name not in arrays:
+                arrays[name] = (np.ones if space == "probability" else np.zeros)(emission.shape[-1])
+        super().__init__(graph, lengths=lengths, **arrays)
+        if emission.ndim == 3 and len(emission) != self._batch.count:
+            raise InputError(
+                f"initial or final is for {self._batch.count} sequences, but emission has {len(emission)}"
+            )
+        if space is None and _looks_like_probabilities(arrays["transition"]):
+            raise InputError(
+                "transition is not negative and its rows sum to 1, so it is ambiguous: pass "
+                "space='probability' if the tables hold probabilities, or space='log' if they hold log scores"
+            )
+
+    def _log_scores(self) -> Arrays:
+        if self._space != "probability":
+            return self._given
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = {name: np.log(np.asarray(table, np.float64)) for name, table in self._given.items()}
+        for name, table in logs.items():
+            if table.size and not table.max() < np.inf:
+                check_tables(self._batch, {name: self._given[name]}, _PROBABILITIES)
+        return logs
+
+    @property
+    def _frames(self) -> Frames:
+        return Frames(self._batch, self._given["emission"].shape[:-1])
+
+    def _decode(self, score: Any, found: Any) -> StatePath:
+        return StatePath(score, found["emission"], self._frames, found.get("begin"))
+
+    def _states(self, structure: Any, frames: Frames) -> Ids:
+        """The state of each real frame; -1 throughout a sequence that a result has skipped."""
+        states = as_numbers("states", structure.states if isinstance(structure, StatePath) else structure)
+        if states.shape != frames.shape:
+            raise InputError(
+                f"states has shape {states.shape}; with one state per frame it must be {frames.shape}"
+            )
+        flat, count = frames.flat(states), self._given["emission"].shape[-1]
+        wrong = ~((flat >= (-1 if isinstance(structure, StatePath) else 0)) & (flat < count))
+        if flat.dtype.kind not in "iub":
+            wrong |= np.where(wrong, 0, flat) % 1 != 0
+        if wrong.any():
+            k = wrong.argmax()
+            where = describe("states", [k] if states.ndim == 1 else [frames.sequence[k], frames.position[k]])
+            raise InputError(f"{where} is {flat[k]}; it must be a whole number from 0 to {count - 1}")
+        return flat.astype(np.int64)
+
+    def _score_of_moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Floats:
+        """The centred score of a structure, but for its durations."""
+        emission = unmasked(frames.flat(tables["emission"]))
+        top = emission.max(axis=1, initial=FORBIDDEN)
+        seen = np.where(states < 0, -np.inf, emission[np.arange(len(states)), states] - top)
+        sequence, start, stop, state = segments.T
+
+        def at_edge(name: str) -> Floats:
+            return unmasked(np.broadcast_to(tables[name], (frames.count, emission.shape[1]))[sequence, state])
+
+        moves = np.where(
+            start == 0, at_edge("initial"), unmasked(tables["transition"][np.roll(state, 1), state])
+        )
+        moves += np.where(stop == frames.lengths[sequence], at_edge("final"), 0.0)
+        return frames.total(seen, frames.sequence) + frames.total(moves, sequence)
+
+    def _can_reach(self, frames: int) -> bool:
+        """Whether some structure covers the first frames, whatever comes after."""
+        raise NotImplementedError
+
+    def _no_path(self, sequence: int | None) -> NoPathError:
+        length = len(self._given["emission"])
+        position = bisect.bisect_left(range(length), True, key=lambda t: not self._can_reach(t + 1))
+        which = "the sequence" if sequence is None else f"sequence {sequence}"
+        place = f"position {position}" + (", its end" if position == length else "")
+        return NoPathError(f"{which} has no path: nothing reaches {place}", sequence, position)
+
+
+def _check_ranks(arrays: Arrays, is_batched: bool) -> None:
+    for name, table in arrays.items():
+        if name == "emission":
+            allowed, wanted = table.ndim in (2, 3), "(frames, states), or (sequences, frames, states)"
+        elif name in _RANKS:
+            allowed, wanted = table.ndim == 1 + (name != "tail"), _RANKS[name]
+        else:
+            allowed, wanted = (
+                table.ndim in (1, 1 + is_batched),
+                "(states,), or in a batch (sequences, states)",
+            )
+        if not allowed:
+            raise InputError(f"{name} has shape {table.shape}; it must be {wanted}")
+
+
+def _looks_like_probabilities(transition: NDArray[Any]) -> bool:
+    if transition.flat[0] < 0 or transition.min() < 0:
+        return False
+    return bool(np.abs(transition.sum(axis=-1, dtype=np.float64) - 1).max() < 5e-3)
