@@ -1,0 +1,27 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.models.contract")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which the repository does not ship."""
+    folder = os.environ.get("HYPERDP_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("HYPERDP_DATA does not name a folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def reference(data):
+    """Loads the inputs and the published results of a worked example, by name."""
+
+    def load(name):
+        example = json.loads((data / "reference" / f"{name}.json").read_text(encoding="utf-8"))
+        return example["inputs"], example["expected"]
+
+    return load
