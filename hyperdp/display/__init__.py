@@ -1,0 +1,25 @@
+"""Pictures of hypergraphs and of distributions. Graphviz is loaded only when one is rendered."""
+
+from hyperdp.display import pictures as _pictures  # noqa: F401  (registers what Distribution.draw calls)
+from hyperdp.display.drawing import Drawing
+from hyperdp.display.formatters import (
+    HypergraphFormatter,
+    HypergraphMarginalFormatter,
+    HypergraphPathFormatter,
+)
+from hyperdp.display.hypergraph import draw
+from hyperdp.display.lattice import Cell, LatticeFormatter, Move, Span
+from hyperdp.display.text import Markup
+
+__all__ = [
+    "Cell",
+    "Drawing",
+    "HypergraphFormatter",
+    "HypergraphMarginalFormatter",
+    "HypergraphPathFormatter",
+    "LatticeFormatter",
+    "Markup",
+    "Move",
+    "Span",
+    "draw",
+]

@@ -1,0 +1,142 @@
+"""A DOT graph that renders itself in-process, so that nobody has to install Graphviz."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+from hyperdp.errors import InputError
+
+_SOURCE_SUFFIXES = (".dot", ".gv")
+_PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
+_PNG_DPI = "192"
+
+FilePath = str | os.PathLike[str]
+
+
+class Drawing(graphviz.Digraph):  # type: ignore[misc]
+    """A `graphviz.Digraph` that shows itself in a notebook and needs no `dot` program.
+
+    >>> drawing = Drawing()
+    >>> drawing.edge("a", "b")
+    >>> "<svg" in drawing.svg()
+    True
+    """
+
+    def svg(self) -> str:
+        """The picture as an SVG document."""
+        return str(self.pipe(format="svg", encoding="utf-8"))
+
+    def save(
+        self,
+        filename: FilePath | None = None,
+        directory: FilePath | None = None,
+        *,
+        skip_existing: bool | None = False,
+    ) -> str:
+        """Write SVG, PNG, PDF or DOT, as the suffix of `filename` says, and return the file's path."""
+        path = Path(self.directory if directory is None else directory, filename or self.filename)
+        suffix = path.suffix.lower()
+        if suffix not in _PICTURE_SUFFIXES + _SOURCE_SUFFIXES:
+            known = ", ".join(_PICTURE_SUFFIXES + _SOURCE_SUFFIXES)
+            raise InputError(f"cannot tell the format of {path.name!r}; its suffix must be one of {known}")
+        if not (skip_existing and path.exists()):
+            is_source = suffix in _SOURCE_SUFFIXES
+            _write(path, self.source.encode(self.encoding) if is_source else self.pipe(format=suffix[1:]))
+        return str(path)
+
+    def render(
+        self,
+        filename: FilePath | None = None,
+        directory: FilePath | None = None,
+        view: bool = False,
+        cleanup: bool = False,
+        format: str | None = None,
+        *,
+        outfile: FilePath | None = None,
+        quiet_view: bool = False,
+        raise_if_result_exists: bool = False,
+        overwrite_source: bool = False,
+        **options: Any,
+    ) -> str:
+        """Write the source to `filename` and the picture beside it, as `graphviz.Digraph.render` does."""
+        folder = Path(self.directory if directory is None else directory)
+        if outfile is None:
+            source = folder / (filename or self.filename)
+            format = format or self.format
+            target = Path(f"{source}.{format}")
+        else:
+            target = folder / outfile
+            format = format or target.suffix[1:].lower()
+            source = folder / filename if filename else target.with_suffix(".gv")
+        if raise_if_result_exists and target.exists():
+            raise graphviz.FileExistsError(f"{target} exists")
+        if source == target and not overwrite_source:
+            raise InputError(f"the picture would replace its source {source}; pass overwrite_source=True")
+        if not cleanup:
+            _write(source, self.source.encode(self.encoding))
+        _write(target, self.pipe(format=format, **options))
+        if view or quiet_view:
+            graphviz.view(target, quiet=quiet_view)
+        return str(target)
+
+    def unflatten(
+        self, stagger: int | None = None, fanout: bool = False, chain: int | None = None
+    ) -> Drawing:
+        """A copy with a better aspect ratio, made by the `unflatten` that pygraphviz carries."""
+        flags = (
+            [f"-l{stagger}"] * (stagger is not None) + ["-f"] * fanout + [f"-c{chain}"] * (chain is not None)
+        )
+        source = _parse(self.source).unflatten(" ".join(flags)).string()
+        body = source[source.index("{") + 1 : source.rindex("}")]
+        return Drawing(self.name, format=self.format, engine=self.engine, body=[body])
+
+    def __repr__(self) -> str:
+        return "<Drawing: .svg() or .save(path) renders it>"
+
+    # `pipe` and the notebook display reach the `dot` program through these two alone.
+
+    @property
+    def _pipe_lines(self) -> Callable[..., bytes]:
+        return _render
+
+    @property
+    def _pipe_lines_string(self) -> Callable[..., str]:
+        return lambda *args, encoding, **options: _render(*args, **options).decode(encoding)
+
+
+def _render(
+    engine: str,
+    format: str,
+    lines: Iterable[str],
+    *,
+    renderer: str | None = None,
+    formatter: str | None = None,
+    neato_no_op: int | None = None,
+    **_: object,
+) -> bytes:
+    graph = _parse("".join(lines))
+    if format == "png" and not graph.graph_attr.get("dpi"):
+        graph.graph_attr["dpi"] = _PNG_DPI
+    if neato_no_op:
+        engine = f"nop{int(neato_no_op)}"
+    # Told that all is placed, pygraphviz does not warn that a large layout will be slow.
+    graph.has_layout = graph.graph_attr.get("layout") == "nop2"
+    plugin = ":".join(part for part in (format, renderer, formatter) if part)
+    return bytes(graph.draw(format=plugin, prog=None if graph.has_layout else engine))
+
+
+def _parse(source: str) -> Any:
+    import pygraphviz
+
+    # AGraph(string=...) would take a label that holds "charset=" for the encoding of the file.
+    return pygraphviz.AGraph().from_string(source)
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)

@@ -1,0 +1,207 @@
+"""Lays a lattice out on a grid: time from left to right, one row for each state."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hyperdp.display import style
+from hyperdp.display.drawing import Drawing
+from hyperdp.display.style import Scale
+from hyperdp.display.text import Attrs, dot_attrs
+
+# Lengths are in points.
+_CELL = 34
+_ROW_PITCH = 54
+_COLUMN_PITCH = 72
+_LETTER = 7.5
+_RING = 3.5
+_POINTS_PER_INCH = 72
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A state at a position, with its posterior."""
+
+    position: int
+    state: int
+    posterior: float
+
+
+@dataclass(frozen=True)
+class Move:
+    """The step from `source` at `position - 1` to `target` at `position`, with its posterior.
+
+    In a duration model a step either starts a segment or `continues` one. `paths` numbers those that take it.
+    """
+
+    position: int
+    source: int
+    target: int
+    posterior: float
+    continues: bool = False
+    paths: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Span:
+    """Path number `path` holds `state` from `start` until before `stop`. In a chain, that is one position."""
+
+    start: int
+    stop: int
+    state: int
+    path: int
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """All that a picture shows. `positions` and `states` map the indices that are drawn to their names."""
+
+    positions: dict[int, str]
+    states: dict[int, str]
+    cells: list[Cell]
+    moves: list[Move]
+    spans: list[Span]
+    path_names: list[str]
+    captions: list[str]
+    has_durations: bool
+    scale: Scale
+
+
+class LatticeFormatter:
+    """The style sheet of a lattice. Each hook returns Graphviz attributes; override any of them."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self.lattice = lattice
+
+    def graph_attrs(self) -> Attrs:
+        """The whole picture. A `label` becomes its caption."""
+        return {}
+
+    def cell_attrs(self, cell: Cell) -> Attrs:
+        """A state at a position."""
+        lattice = self.lattice
+        where = f"{lattice.states[cell.state]} at {lattice.positions[cell.position]}"
+        attrs: Attrs = {
+            **self._shape("filled"),
+            **lattice.scale.fill(cell.posterior),
+            "label": lattice.scale.text(cell.posterior),
+            "color": style.OUTLINE,
+            "fontsize": 9.5,
+            "tooltip": f"{where}: {cell.posterior:.4g}",
+        }
+        if cell.posterior < lattice.scale.faintest / 2:
+            attrs |= {"fontcolor": style.MUTED}
+        return attrs
+
+    def move_attrs(self, move: Move) -> Attrs:
+        """A step between two neighbouring columns."""
+        lattice = self.lattice
+        source, target = lattice.states[move.source], lattice.states[move.target]
+        what = f"{source} goes on" if move.continues else f"{source} → {target}"
+        return {
+            # Within a segment, its span marks the path.
+            **lattice.scale.line(move.posterior, () if move.continues else move.paths),
+            "tooltip": f"{what} at {lattice.positions[move.position]}: {move.posterior:.4g}",
+        }
+
+    def span_attrs(self, span: Span) -> Attrs:
+        """The outline that marks a segment of a path, or one state of a path in a chain."""
+        lattice = self.lattice
+        extent = f"{span.start} to {span.stop - 1}" if span.stop - span.start > 1 else span.start
+        return {
+            **self._shape("solid"),
+            "label": "",
+            "color": style.path_colour(span.path),
+            "penwidth": 2,
+            "tooltip": f"{lattice.path_names[span.path]}: {lattice.states[span.state]} at {extent}",
+        }
+
+    def _shape(self, pen: str) -> Attrs:
+        if self.lattice.has_durations:
+            return {"shape": "box", "style": f"rounded,{pen}"}
+        return {"shape": "circle", "style": pen}
+
+
+def draw_lattice(lattice: Lattice, formatter: LatticeFormatter) -> Drawing:
+    """Place every part of `lattice`, so that Graphviz only paints and its time is linear in the parts."""
+    grid = _Grid(lattice)
+    drawing = Drawing("lattice", node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(style.EDGE))
+
+    for position, heading in lattice.positions.items():
+        drawing.node(f"position{position}", **_heading(heading, grid.x(position), grid.reach + 16))
+    left = -grid.overhang - 10 - _width(lattice.states.values()) / 2
+    for state, name in lattice.states.items():
+        drawing.node(f"state{state}", **_heading(name, left, grid.y(state)))
+    for index, span in enumerate(lattice.spans):
+        drawing.node(f"span{index}", **dot_attrs(grid.around(span) | formatter.span_attrs(span)))
+    for cell in lattice.cells:
+        box = _box(grid.x(cell.position), grid.y(cell.state), _CELL, _CELL)
+        drawing.node(f"cell{cell.position}_{cell.state}", **dot_attrs(box | formatter.cell_attrs(cell)))
+    for move in lattice.moves:
+        ends = f"cell{move.position - 1}_{move.source}", f"cell{move.position}_{move.target}"
+        drawing.edge(
+            *ends, **dot_attrs({"dir": "none", "pos": grid.curve(move)} | formatter.move_attrs(move))
+        )
+
+    attrs = style.GRAPH | {"layout": "nop2", "outputorder": "edgesfirst"} | formatter.graph_attrs()
+    drawing.attr(**dot_attrs(style.with_legend(attrs, lattice.scale, lattice.path_names, lattice.captions)))
+    return drawing
+
+
+class _Grid:
+    """Where things lie. The first cell is at the origin, and y grows upwards."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self._has_durations = lattice.has_durations
+        self._first = min(lattice.positions, default=0)
+        self._last = max(lattice.positions, default=0)
+        self._rows = {state: row for row, state in enumerate(lattice.states)}
+        self.reach = _CELL / 2 + _RING * len(lattice.path_names)
+        rings = 2 * _RING * max(len(lattice.path_names) - 1, 0)
+        self._row_pitch = _ROW_PITCH + rings
+        self._pitch = max(_COLUMN_PITCH + rings, _width(lattice.positions.values()) + 10)
+        is_cut = any(span.start < self._first for span in lattice.spans)
+        self.overhang = self.reach + is_cut * self._pitch / 4
+
+    def x(self, position: float) -> float:
+        return (position - self._first) * self._pitch
+
+    def y(self, state: int) -> float:
+        return -self._rows[state] * self._row_pitch
+
+    def around(self, span: Span) -> Attrs:
+        """The box of a span. Later paths lie further out, and a span that the window cuts juts out of it."""
+        left = self.x(max(span.start, self._first - 0.25))
+        right = self.x(min(span.stop - 1, self._last + 0.25))
+        size = _CELL + 2 * _RING * (span.path + 1)
+        return _box((left + right) / 2, self.y(span.state), right - left + size, size)
+
+    def curve(self, move: Move) -> str:
+        """A Bézier curve that leaves and arrives level, so that steep moves pass between the cells."""
+        left, right = self.x(move.position - 1) + _CELL / 2, self.x(move.position) - _CELL / 2
+        start, end = self.y(move.source), self.y(move.target)
+        bend = (right - left) / 3
+        points = [(left, start), (left + bend, start), (right - bend, end), (right, end)]
+        if self._has_durations and move.source == move.target and not move.continues:
+            # A new segment of the same state hops over the line of the one that goes on.
+            points = [(left, start + 7), (left + 8, start + 20), (right - 8, end + 20), (right, end + 7)]
+        return " ".join(f"{x:g},{y:g}" for x, y in points)
+
+
+def _heading(text: str, x: float, y: float) -> dict[str, str]:
+    attrs = {"shape": "plain", "label": text, "tooltip": text or " ", "fontsize": 12, "pos": f"{x:g},{y:g}"}
+    return dot_attrs(attrs)
+
+
+def _box(x: float, y: float, width: float, height: float) -> Attrs:
+    inches = {"width": round(width / _POINTS_PER_INCH, 4), "height": round(height / _POINTS_PER_INCH, 4)}
+    return {"pos": f"{x:g},{y:g}", "fixedsize": "shape", **inches}
+
+
+def _width(texts: Iterable[str]) -> float:
+    """About how wide the widest of `texts` is. East Asian letters take the room of two."""
+    lines = [line for text in texts for line in text.splitlines()]
+    letters = (sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in line) for line in lines)
+    return _LETTER * max(letters, default=0)

@@ -1,0 +1,70 @@
+"""What `Distribution.draw` shows for each kind of distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hyperdp.display.drawing import Drawing
+from hyperdp.display.formatters import HypergraphMarginalFormatter, Paths
+from hyperdp.display.hypergraph import draw
+from hyperdp.display.lattice import LatticeFormatter, draw_lattice
+from hyperdp.display.sequences import read_lattice
+from hyperdp.display.style import Scale, ScaleName
+from hyperdp.errors import InputError
+from hyperdp.models.chain import Chain
+from hyperdp.models.distribution import Distribution, picture
+from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.passes import best_path
+from hyperdp.semirings import Log, LogViterbi
+
+
+@picture.register(Distribution)
+def chart_picture(
+    distribution: Distribution[Any],
+    *,
+    vertex_labels: Any = None,
+    edge_labels: Any = None,
+    paths: Paths | None = None,
+    scale: ScaleName = "linear",
+    max_edges: int | None = 100,
+    formatter: type[HypergraphMarginalFormatter] = HypergraphMarginalFormatter,
+) -> Drawing:
+    """The chart itself, coloured by posterior, with the best path marked."""
+    _check(distribution, formatter, HypergraphMarginalFormatter)
+    graph, weights = distribution.graph, distribution.weights
+    if paths is None:
+        paths = {"best path": best_path(graph, weights, weight_type=LogViterbi)}
+    sheet = formatter(graph, weights, weight_type=Log, scale=scale, show_hyperedges=False)
+    return draw(graph, edge_labels, vertex_labels, paths, sheet, max_edges=max_edges)
+
+
+@picture.register(Chain)
+@picture.register(SemiMarkov)
+def lattice_picture(
+    distribution: Chain | SemiMarkov,
+    *,
+    positions: Sequence[object] | None = None,
+    states: Sequence[object] | None = None,
+    paths: Mapping[str, Any] | None = None,
+    window: tuple[int, int] | None = None,
+    threshold: float | None = None,
+    max_states: int = 20,
+    scale: ScaleName = "linear",
+    formatter: type[LatticeFormatter] = LatticeFormatter,
+) -> Drawing:
+    """A lattice with a column for each position and a row for each state."""
+    _check(distribution, formatter, LatticeFormatter)
+    lattice = read_lattice(
+        distribution, positions, states, paths, window, threshold, max_states, Scale(scale)
+    )
+    return draw_lattice(lattice, formatter(lattice))
+
+
+def _check(distribution: Distribution[Any], formatter: object, base: type) -> None:
+    if not (isinstance(formatter, type) and issubclass(formatter, base)):
+        raise InputError(f"formatter must be a subclass of {base.__name__}: the class, not an instance")
+    if distribution.batched:
+        raise InputError(
+            "a picture shows one sequence, and this is a batch; choose one, as in model[0].draw()"
+        )

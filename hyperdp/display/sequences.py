@@ -1,0 +1,204 @@
+"""Reads the part of a chain or a duration model that fits in a picture."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hyperdp.display.lattice import Cell, Lattice, Move, Span
+from hyperdp.display.posteriors import Floats, Posteriors
+from hyperdp.display.style import Scale
+from hyperdp.display.text import as_text
+from hyperdp.errors import InputError
+from hyperdp.graph import EdgeTable, Grid, Weights, transform
+from hyperdp.models.chain import Chain
+from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.models.sequence import unmasked
+from hyperdp.semirings import Log
+
+_DEFAULT_COLUMNS = 25
+_MOST_CELLS = 10_000
+_MOST_MOVES = 10_000
+
+
+class _Step(NamedTuple):
+    """Which move: the first fields of a `Move`."""
+
+    position: int
+    source: int
+    target: int
+    continues: bool
+
+
+def read_lattice(
+    model: Chain | SemiMarkov,
+    positions: Sequence[object] | None,
+    states: Sequence[object] | None,
+    paths: Mapping[str, Any] | None,
+    window: tuple[int, int] | None,
+    threshold: float | None,
+    max_states: int,
+    scale: Scale,
+) -> Lattice:
+    """The posteriors and paths of one sequence within `window`. Only the passes touch the rest of it."""
+    has_durations = isinstance(model, SemiMarkov)
+    posterior = np.asarray(model.marginals("emission").emission)
+    T, N = posterior.shape
+    columns = _columns(window, T)
+    headings = _names("positions", positions, T, columns)
+
+    paths = {"best path": model.best()} if paths is None else paths
+    if not isinstance(paths, Mapping):
+        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
+    spans = [
+        Span(start, stop, state, path=index)
+        for index, (name, path) in enumerate(paths.items())
+        for start, stop, state in _segments(f"paths[{name!r}]", path, has_durations, T, N)
+        if start < columns.stop and stop > columns.start
+    ]
+    rows = _rows(posterior[columns], spans, max_states)
+    if len(columns) * len(rows) > _MOST_CELLS:
+        raise InputError(
+            f"{len(columns):,} positions of {len(rows)} states are too many to draw; "
+            f"narrow window or lower max_states, to at most {_MOST_CELLS:,} cells"
+        )
+
+    moves = _moves(model, posterior, columns, rows, spans, scale.faintest if threshold is None else threshold)
+    captions = []
+    if len(columns) < T:
+        captions.append(f"positions {columns[0]:,} to {columns[-1]:,} of {T:,}; window= shows others")
+    if len(rows) < N:
+        captions.append(f"the {len(rows)} likeliest of {N:,} states; max_states= shows more")
+    if len(moves) > _MOST_MOVES:
+        captions.append(f"the {_MOST_MOVES:,} likeliest of {len(moves):,} moves")
+        moves = sorted(moves, key=lambda move: (bool(move.paths), move.posterior))[-_MOST_MOVES:]
+    return Lattice(
+        positions=headings,
+        states=_names("states", model.state_names if states is None else states, N, rows),
+        cells=[Cell(t, state, float(posterior[t, state])) for t in columns for state in rows],
+        moves=moves,
+        spans=spans,
+        path_names=list(paths),
+        captions=captions,
+        has_durations=has_durations,
+        scale=scale,
+    )
+
+
+def _columns(window: tuple[int, int] | None, T: int) -> range:
+    """`window` is a slice's start and stop, so it may count from the end or reach beyond it."""
+    if window is None:
+        return range(min(T, _DEFAULT_COLUMNS))
+    try:
+        start, stop = window
+        columns = range(T)[start:stop]
+    except (TypeError, ValueError):
+        raise InputError(f"window is {window!r}; it must be two integers, (start, stop)") from None
+    if not columns:
+        raise InputError(f"window {window} holds none of the {T} positions")
+    return columns
+
+
+def _rows(posterior: Floats, spans: list[Span], max_states: int) -> list[int]:
+    """The states that the paths visit, then the likeliest others up to `max_states`, in their own order."""
+    if max_states < 1:
+        raise InputError(f"max_states is {max_states}; it must be at least 1")
+    visited = list({span.state for span in spans})
+    peak = posterior.max(axis=0, initial=0.0)
+    peak[visited] = np.inf
+    return sorted(np.argsort(-peak, kind="stable")[: max(max_states, len(visited))].tolist())
+
+
+def _names(argument: str, names: Sequence[object] | None, count: int, shown: Sequence[int]) -> dict[int, str]:
+    listed: Sequence[object] = range(count) if names is None else list(names)
+    if len(listed) != count:
+        raise InputError(
+            f"{argument} has {len(listed)} entries; the model has {count} {argument}, one for each"
+        )
+    return {index: as_text(listed[index]) for index in shown}
+
+
+def _segments(argument: str, path: Any, has_durations: bool, T: int, N: int) -> list[tuple[int, int, int]]:
+    """Rows of start, stop and state. A duration model reads bare states as maximal runs."""
+    states = np.asarray(getattr(path, "states", path))
+    if states.shape != (T,) or not np.isin(states, np.arange(N)).all():
+        raise InputError(f"{argument} must be a result of best(), or {T} states from 0 to {N - 1}")
+    if not has_durations:
+        starts = np.arange(T)
+    elif hasattr(path, "segments"):
+        starts = np.asarray(path.segments)[:, 0]
+    else:
+        starts = np.flatnonzero(np.diff(states.astype(np.int64), prepend=-1))
+    return [(start, stop, int(states[start])) for start, stop in itertools.pairwise([*starts.tolist(), T])]
+
+
+def _moves(
+    model: Chain | SemiMarkov,
+    posterior: Floats,
+    columns: range,
+    rows: list[int],
+    spans: list[Span],
+    threshold: float,
+) -> list[Move]:
+    """The moves that a path takes, and the possible ones whose posterior reaches `threshold`."""
+    if not 0 <= threshold <= 1:
+        raise InputError(f"threshold is {threshold}; it must be a probability, from 0 to 1")
+    taken = _steps_taken(spans, columns)
+    shown = dict.fromkeys(taken, 0.0)
+    for step, value in _step_posteriors(model, posterior, columns, rows):
+        if step in taken or (value >= threshold and value > 0):
+            shown[step] = max(value, 0.0)
+    return [
+        Move(step.position, step.source, step.target, value, step.continues, tuple(taken.get(step, ())))
+        for step, value in shown.items()
+    ]
+
+
+def _steps_taken(spans: list[Span], columns: range) -> dict[_Step, list[int]]:
+    """The numbers of the paths that take each step. `spans` holds path after path, each in order."""
+    taken = defaultdict(list)
+    for before, span in itertools.pairwise(spans):
+        if before.path == span.path:
+            taken[_Step(span.start, before.state, span.state, False)].append(span.path)
+    for span in spans:
+        for t in range(max(span.start, columns.start) + 1, min(span.stop, columns.stop)):
+            taken[_Step(t, span.state, span.state, True)].append(span.path)
+    return taken
+
+
+def _step_posteriors(
+    model: Chain | SemiMarkov, posterior: Floats, columns: range, rows: list[int]
+) -> Iterator[tuple[_Step, float]]:
+    """A transition is a hyperedge. A segment goes on wherever its state holds and no segment begins."""
+    if len(columns) < 2:
+        return
+    graph = model.graph
+    posteriors = Posteriors(graph, _centred_weights(model), Log)
+    has_durations = isinstance(model, SemiMarkov)
+    left, entered = (graph.items.end, graph.items.begin) if has_durations else (graph.items.state,) * 2
+
+    def cells(items: Grid, positions: range) -> dict[int, tuple[int, int]]:
+        nodes = graph.node_ids(np.asarray(items[positions.start : positions.stop])[:, rows])
+        return dict(zip(nodes.ravel().tolist(), itertools.product(positions, rows), strict=True))
+
+    sources, targets = cells(left, columns[:-1]), cells(entered, columns[1:])
+    edges = graph.edge_table(list(targets))
+    shown = np.isin(edges.tails[:, 0], list(sources))
+    edges = EdgeTable(*(column[shown] for column in edges))
+    for tail, head, value in zip(edges.tails[:, 0], edges.heads, posteriors.of_edges(edges), strict=True):
+        (_, source), (t, target) = sources[tail], targets[head]
+        yield _Step(t, source, target, False), float(value)
+    if has_durations:
+        for node, (t, state) in targets.items():
+            yield _Step(t, state, state, True), float(posterior[t, state] - posteriors.of_nodes(node))
+
+
+def _centred_weights(model: Chain | SemiMarkov) -> Weights:
+    """Less each frame's largest emission, which changes no posterior but would swallow digits."""
+    tables = model.weights.tables(Log)
+    emission = unmasked(tables["emission"])
+    return transform(model.graph, tables | {"emission": emission - emission.max(axis=1, keepdims=True)})
