@@ -99,7 +99,11 @@ class ChartBuilder:
             raise ChartError(
                 "running() spans the alternatives: pass it as labels, not as one alternative's label"
             )
-        groups = [alternatives, [label.plain for label in each], [label.running for label in each]]
+        groups: list[list[Any]] = [
+            alternatives,
+            [label.plain for label in each],
+            [label.running for label in each],
+        ]
         columns = [
             [
                 integers(what, [numbering.own(x) for x in column])
@@ -112,7 +116,9 @@ class ChartBuilder:
         if any(column.ndim > 1 for kind in columns for column in kind):
             raise ChartError("each tail and label of an alternative must be one id")
         layout = (len(columns[0]), len(columns[1]), len(columns[2]))
-        self._add_rows(integers("item", self._items.own(head)), len(alternatives), layout, sum(columns, []))
+        self._add_rows(
+            integers("item", self._items.own(head)), len(alternatives), layout, [*itertools.chain(*columns)]
+        )
 
     @contextmanager
     def repeat(self, start: Bound, stop: Bound | None = None) -> Iterator[Axis]:
@@ -232,11 +238,12 @@ class ChartBuilder:
         return self._singles < _SINGLES_AS_BLOCKS and all(isinstance(x, Grid) for x in (head, *given))
 
     def _add(self, blocks: list[Block], given: Sequence[Any] | None) -> None:
+        is_plain = given is not None and not self._is_symbolic(given)
         self._rows = None
-        self._singles = 0 if blocks[0].pattern.head_rank else self._singles + 1
+        self._singles = self._singles + 1 if is_plain and not blocks[0].pattern.head_rank else 0
         if self._step is not None:
             self._repeated.append(rule_of(blocks, self._step))
-        elif given is None or self._is_symbolic(given):
+        elif not is_plain:
             self._parts.append(once(rule_of(blocks, None)))
         else:
             self._parts += blocks
@@ -276,7 +283,7 @@ class ChartBuilder:
             return padded(ids)
 
         tails = [checked(self._items, "tail", column) for column in rows.tails]
-        labels, running = ([checked(self._labels, "label", column) for column in kind] for kind in rows[3:])  # type: ignore[arg-type]
+        labels, running = ([checked(self._labels, "label", column) for column in kind] for kind in rows[3:])
         return stage_of(Rows(heads, rows.counts, tails, labels, running))
 
     def _root(self, root: Any) -> Operand | None:

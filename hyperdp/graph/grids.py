@@ -26,7 +26,7 @@ class Table(NamedTuple):
     start: int | None
 
     def id_at(self, index: Sequence[Any]) -> Any:
-        offset = 0
+        offset: Any = 0
         for extent, coordinate in zip(self.shape, index, strict=True):
             offset = offset * extent + coordinate
         return offset + self.start

@@ -200,7 +200,7 @@ class Hypergraph:
         wrong = (ids < 0) | (ids >= count_of(self.items)) if known is None else known[ranks] != ids
         if wrong.any():
             raise InputError(f"{ids[wrong].flat[0]} is not the id of an item of this graph")
-        return self.listing.node_of_item[ranks]
+        return np.asarray(self.listing.node_of_item[ranks])
 
     def edge_table(self, nodes: ArrayLike | None = None) -> EdgeTable:
         """The edges into these node ids, or all edges, as arrays."""

@@ -59,7 +59,7 @@ def labels_of(pieces: list[Edges], space: Space) -> NDArray[Any]:
 def _labels(edges: Edges, space: Space) -> NDArray[Any]:
     plain = plain_labels(edges, space)
     if not len(plain) or (plain.shape[1] <= 1 and not edges.clause.running):
-        return plain.max(axis=1, initial=DROPPED)
+        return np.asarray(plain.max(axis=1, initial=DROPPED))
     runs: list[list[int]] = [[]] * len(plain)
     if edges.clause.running:
         found = prefixes(edges, space)

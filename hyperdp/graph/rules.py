@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from hyperdp.graph.affine import Affine, Axis
 
@@ -25,7 +24,8 @@ ABSENT = -2
 """Pads an edge that has fewer tails or labels than its neighbours."""
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Operand:
     grid: str
     index: tuple[Affine, ...]
 

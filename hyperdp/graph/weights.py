@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError
 from hyperdp.graph.grids import count_of, tables_of
 from hyperdp.graph.hypergraph import Hypergraph
-from hyperdp.graph.labeling import plain_labels, prefixes
+from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.rows import Ids
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.arrays import accumulate
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
-_WHICH = "pass weight_type=, such as hd.LogViterbi or hd.Log for log scores, hd.Viterbi or hd.Real for probabilities"
+_WHICH = "pass weight_type=: hd.LogViterbi or hd.Log for log scores, hd.Viterbi or hd.Real for probabilities"
 
 
 def required(weight_type: Semiring | None) -> Semiring:
@@ -34,7 +34,7 @@ def required(weight_type: Semiring | None) -> Semiring:
 class Weights(np.lib.mixins.NDArrayOperatorsMixin):
     """One weight for each edge, held as the tables of scores that they come from.
 
-    A pass reads the tables as they are at that moment. Indexing or arithmetic lists every edge.
+    A pass reads the tables as they are at that moment. Arithmetic lists every edge.
     """
 
     def __init__(self, graph: Hypergraph, scores: Any, weight_type: Semiring | None) -> None:
@@ -62,6 +62,8 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
             extra = [x.shape[len(grids[k].shape) :] for k, x in self._scores.items() if k in grids]
             return extra[0][:1] if extra else ()
         count = count_of(self.graph.labels)
+        if [self._scores.shape] == [grid.shape for grid in grids.values()]:
+            return ()
         return (
             self._scores.shape[-1:]
             if self._scores.ndim > 1 and math.prod(self._scores.shape[:-1]) == count
@@ -99,19 +101,18 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         return (len(self), *(self.weight_type.value_shape if self.weight_type else self._value_shape()))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        pieces, ring = self.graph.listing.edges(), self.weight_type
+        return np.asarray(self._of(self.graph.listing.edges()), dtype)
+
+    def _of(self, pieces: list[Edges]) -> NDArray[Any]:
+        ring = self.weight_type
         if ring is not None:
-            return np.asarray(
-                ring.evaluate(functools.partial(weigh, self.graph, pieces), self.tables(ring)), dtype
-            )
-        labels = self.graph.labeling
+            return ring.evaluate(functools.partial(weigh, self.graph, pieces), self.tables(ring))
+        labels = labels_of(pieces, self.graph.labels)
         if labels.dtype == object or labels.min(initial=0) < 0:
             raise InputError(
-                f"some edges have several labels or none, so their weights depend on the semiring: {_WHICH}"
+                f"an edge with several labels or none needs a semiring; in transform(), {_WHICH}"
             )
-        return np.asarray(
-            _by_id(self._tables(self._value_shape()), self.graph, self._value_shape())[labels], dtype
-        )
+        return _scores_at(labels, self._tables(self._value_shape()), self.graph, self._value_shape())
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Weights) for x in options.get("out", ())):
@@ -121,7 +122,17 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         )
 
     def __getitem__(self, key: Any) -> Any:
-        return np.asarray(self)[key]
+        ids = (
+            np.asarray(range(len(self))[key] if isinstance(key, slice) else key)
+            if type(key) is not tuple
+            else None
+        )
+        if ids is None or ids.dtype.kind not in "iu":
+            return np.asarray(self)[key]
+        if ids.size and not -len(self) <= ids.min() <= ids.max() < len(self):
+            raise IndexError(f"an edge id is out of range for {len(self):,} edges")
+        wanted, places = np.unique(ids.astype(np.int64) % len(self), return_inverse=True)
+        return self._of(self.graph.listing.edges_by_id(wanted))[places.reshape(ids.shape)]
 
     def __iter__(self) -> Any:
         return iter(np.asarray(self))
@@ -144,13 +155,17 @@ def inverse_transform(graph: Hypergraph, values: ArrayLike, weight_type: Semirin
     The result has the shape of the labels: an array, or a dict of arrays if the chart has several tables.
     """
     ring = required(weight_type or getattr(values, "weight_type", None))
-    count, wiring = count_of(graph.labels), _Wiring(graph, graph.listing.edges())
+    wiring = _Wiring(graph, graph.listing.edges())
 
     def gather(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
-        cells = wiring.cells(ring, ring.zero)
+        cells, total = (
+            np.full((n, *ring.value_shape), ring.zero, float) for n in (wiring.count, count_of(graph.labels))
+        )
         cells[wiring.edges] = arrays["values"]
         ring.check("values", cells[wiring.edges])
-        return accumulate(ring, "plus", cells, wiring.sources[::-1], wiring.targets[::-1])[:count]
+        cells = accumulate(ring, "plus", cells, wiring.sources[::-1], wiring.targets[::-1])
+        total[wiring.labels] = cells[wiring.count - len(wiring.labels) :]
+        return total
 
     total = ring.evaluate(gather, {"values": per_edge(graph, "values", values, ring)})
     tables = {name: total[np.asarray(getattr(graph.labels, name))] for name in tables_of(graph.labels)}
@@ -167,47 +182,53 @@ def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) ->
 
 def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays) -> NDArray[Any]:
     """The weights of these edges, in the order of their ids."""
-    wiring, scores = _Wiring(graph, pieces), _by_id(tables, graph, ring.value_shape).astype(float)
-    for name, table in tables.items():
-        ring.check(name, table.astype(float, copy=False))
-    cells = wiring.cells(ring, ring.one)
-    cells[: len(scores)] = scores
+    wiring = _Wiring(graph, pieces)
+    scores = _scores_at(wiring.labels, tables, graph, ring.value_shape).astype(float)
+    if not ring.domain.holds(scores).all():
+        for name, table in tables.items():
+            ring.check(name, table.astype(float))
+    cells = np.full((wiring.count, *ring.value_shape), ring.one, float)
+    cells[wiring.count - len(scores) :] = scores
     return accumulate(ring, "times", cells, wiring.targets, wiring.sources)[wiring.edges]
 
 
-def _by_id(tables: Arrays, graph: Hypergraph, value: tuple[int, ...]) -> NDArray[Any]:
-    parts = [tables[name].reshape(-1, *value) for name in tables_of(graph.labels)]
-    return np.concatenate(parts) if parts else np.zeros((0, *value))
+def _scores_at(labels: Ids, tables: Arrays, graph: Hypergraph, value: tuple[int, ...]) -> NDArray[Any]:
+    scores = np.empty((len(labels), *value), np.result_type(*tables.values()))
+    for name, (_, shape, start) in tables_of(graph.labels).items():
+        within = labels - (start or 0)
+        mine = (within >= 0) & (within < math.prod(shape))
+        scores[mine] = tables[name][np.unravel_index(within[mine], shape) if shape else ()]
+    return scores
 
 
 class _Wiring:
-    """Cells for labels, edges and running products, and which cell is a factor of which, in order.
+    """Cells for edges, running products and the labels in use, and which cell is a factor of which.
 
-    Multiplying along the wires weighs the edges; adding against them gathers values by label.
+    Multiplying along the wires, in order, weighs the edges; adding against them gathers values by label.
     """
 
     def __init__(self, graph: Hypergraph, pieces: list[Edges]) -> None:
         ids = np.sort(np.concatenate([piece.ids for piece in pieces] or [np.zeros(0, np.int64)]))
-        first = count_of(graph.labels)
-        self.edges = slice(first, first + len(ids))
-        self._count = self.edges.stop
-        wires = [np.zeros((2, 0), np.int64)]
+        self.edges, count = slice(len(ids)), len(ids)
+        from_labels, from_cells = [np.zeros((2, 0), np.int64)], []
 
-        def connect(targets: Ids, sources: Ids) -> None:
+        def wires(targets: Ids, sources: Ids) -> Ids:
             pairs = np.stack(np.broadcast_arrays(targets, sources)).reshape(2, -1)
-            wires.append(pairs[:, pairs[1] >= 0])
+            return pairs[:, pairs[1] >= 0]
 
         for piece in pieces:
-            cells = first + np.searchsorted(ids, piece.ids)
-            connect(cells[:, None], plain_labels(piece, graph.labels))
+            cells = np.searchsorted(ids, piece.ids)
+            from_labels.append(wires(cells[:, None], plain_labels(piece, graph.labels)))
             if piece.clause.running and len(cells):
                 found = prefixes(piece, graph.labels)
-                runs = self._count + np.arange(len(found.labels))
-                self._count += len(runs)
-                connect(runs[:, None], found.labels)
-                connect(runs[found.follows], runs[found.follows] - 1)
-                connect(cells, runs[found.last])
-        self.targets, self.sources = np.concatenate(wires, axis=1)
-
-    def cells(self, ring: Semiring, fill: Any) -> NDArray[np.float64]:
-        return np.full((self._count, *ring.value_shape), fill, np.float64)
+                runs = count + np.arange(len(found.labels))
+                count += len(runs)
+                from_labels.append(wires(runs[:, None], found.labels))
+                from_cells += [
+                    wires(runs[found.follows], runs[found.follows] - 1),
+                    wires(cells, runs[found.last]),
+                ]
+        targets, labels = np.concatenate(from_labels, axis=1)
+        self.labels, places = np.unique(labels, return_inverse=True)
+        self.targets, self.sources = np.concatenate([[targets, count + places], *from_cells], axis=1)
+        self.count = count + len(self.labels)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from hyperdp.jit.values import BIT, Operand, Value, builder, constant
 
@@ -17,7 +16,9 @@ class Variable:
 
     def __init__(self, values: Sequence[Operand], lanes: int = 1) -> None:
         self._lanes = lanes
-        self._cells = [cgutils.alloca_once(builder(), constant(x).spread(lanes).code.type) for x in values]
+        kinds = [constant(x).spread(lanes).code.type for x in values]
+        with builder().goto_entry_block():  # where LLVM turns memory into registers
+            self._cells = [builder().alloca(kind) for kind in kinds]
         self.set(values)
 
     def get(self) -> tuple[Value, ...]:

@@ -52,6 +52,12 @@ def log(x: Value) -> Value:
     return x.apply("log")
 
 
+def multiply_add(x: Operand, y: Operand, z: Operand) -> Value:
+    """x * y + z with one rounding, on any processor."""
+    first, *others = align(x, y, z)
+    return first.apply("fma", *others)
+
+
 def lane_numbers(lanes: int) -> Value:
     return constant(0) if lanes == 1 else Value(ir.Constant(ir.VectorType(INT, lanes), list(range(lanes))))
 

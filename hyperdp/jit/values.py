@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils
 
 FLOAT, INT, INT32, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 
@@ -32,7 +31,8 @@ def vector_of(element: Any, lanes: int) -> Any:
 
 def call_llvm(name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder().call(cgutils.get_or_insert_function(builder().module, kind, name), arguments)
+    module = builder().module
+    return builder().call(module.globals.get(name) or ir.Function(module, kind, name), arguments)
 
 
 def _arithmetic(for_floats: str, for_ints: str, swap: bool = False) -> Callable[[Value, Operand], Value]:
@@ -104,10 +104,12 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("lanes have no single truth value: use select, maximum or minimum from hyperdp.jit")
 
-    def apply(self, function: str) -> Value:
-        """One of LLVM's unary float functions."""
+    def apply(self, function: str, *others: Value) -> Value:
+        """One of LLVM's functions of floats."""
         suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
-        return Value(call_llvm(f"llvm.{function}.{suffix}", self.code.type, self.code))
+        return Value(
+            call_llvm(f"llvm.{function}.{suffix}", self.code.type, *(x.code for x in (self, *others)))
+        )
 
     def spread(self, lanes: int) -> Value:
         """A scalar copied into every lane; a vector as it is."""

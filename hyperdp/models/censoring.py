@@ -68,7 +68,9 @@ def _sums_onward(terms: Floats, beyond: Floats) -> Floats:
 
 
 def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
-    return np.subtract(above, below, out=np.full(above.shape, otherwise), where=below > -np.inf)
+    result = np.full(above.shape, otherwise)
+    np.subtract(above, below, out=result, where=below > -np.inf)
+    return result
 
 
 def _share(gradient: Floats, terms: Floats, beyond: Floats, sums: Floats) -> Floats:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size, product
-from hyperdp.models.distribution import Floats
+from hyperdp.models.distribution import Terms
 from hyperdp.models.sequence import SequenceModel, Space
 from hyperdp.semirings.semiring import Arrays
 
@@ -58,12 +59,10 @@ def _chart() -> Hypergraph:
 class Chain(SequenceModel):
     picks = ("emission",)
 
-    def _centred_score(self, structure: Any, tables: Arrays) -> Floats:
+    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
         frames = self._frames
-        states = self._states(structure, frames)
-        return self._score_of_moves(
-            states, frames.segments(states, np.ones(len(states), bool)), frames, tables
-        )
+        states, _ = self._read(structure, frames)
+        return self._moves(states, frames.segments(states, np.ones(len(states), bool)), frames, tables)
 
     def _can_reach(self, frames: int) -> bool:
         x = self._log_scores()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -23,6 +24,8 @@ from hyperdp.semirings.semiring import Arrays, as_numbers
 
 Structure = TypeVar("Structure")
 Floats = NDArray[np.float64]
+Terms = tuple[Floats, NDArray[np.int64]]
+"""Log scores, and the sequence that each belongs to."""
 OnEmpty = Literal["raise", "skip"]
 
 
@@ -84,10 +87,14 @@ class Distribution(Generic[Structure]):
     def log_prob(self, structure: Any) -> Any:
         """The log probability of a structure, or of one for each sequence; -inf if it is forbidden."""
         problem = self._problem()
-        total = queries.totals(problem, Log).centred
-        scores = self._centred_score(structure, problem.tables)
-        with np.errstate(invalid="ignore"):
-            return self._per_sequence(np.where(total > -np.inf, np.minimum(scores - total, 0.0), -np.inf))
+        totals = queries.totals(problem, Log)
+        whole, rest = -totals.whole, -np.where(totals.rest > -np.inf, totals.rest, np.inf)
+        for scores, sequences in self._scores_of(structure, problem.tables):
+            parts = np.modf(scores)  # whole numbers add up exactly, however large the scores are
+            rest, whole = (
+                x + np.bincount(sequences, part, len(x)) for x, part in zip((rest, whole), parts, strict=True)
+            )
+        return self._per_sequence(np.minimum(whole + rest, 0.0))
 
     def draw(self, **options: Any) -> Any:
         """A picture of the chart, coloured by its marginals, with the best path marked."""
@@ -116,7 +123,7 @@ class Distribution(Generic[Structure]):
     @property
     def weights(self) -> Weights:
         """Log scores for `graph`, to use with any pass."""
-        return Weights(self.graph, self._problem().tables, None)
+        return Weights(self.graph, self._problem().tables, Log)
 
     def __getitem__(self, sequence: int) -> Self:
         """The distribution of one sequence of a batch."""
@@ -150,16 +157,15 @@ class Distribution(Generic[Structure]):
         return counts
 
     def _decode(self, score: Any, found: Any) -> Structure:
-        return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value,no-any-return]
+        return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value]
 
-    def _centred_score(self, structure: Any, tables: Arrays) -> Floats:
-        """For each sequence, with the largest entry of each row of a centred table counted as 0."""
+    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+        """The terms of a structure's score. The largest entry of each row of a centred table counts as 0."""
         paths = (
             list(structure) if self.batched and isinstance(structure, Paths | list | tuple) else [structure]
         )
         if len(paths) != self._batch.count or not all(isinstance(path, Path) for path in paths):
             raise InputError(f"log_prob takes one Path for each of the {self._batch.count} sequences")
-        scores = np.zeros(len(paths))
         for sequence, path in enumerate(paths):
             sizes = self._batch.sizes_of(sequence)
             if path.graph.program is not self._batch.graph.program or (
@@ -167,9 +173,14 @@ class Distribution(Generic[Structure]):
             ):
                 raise InputError(f"the path for sequence {sequence} belongs to another graph")
             if all(sizes.values()):
-                weights = Weights(path.graph, self._batch.select(tables, sequence), None)
-                scores[sequence] = score(path, weights, LogViterbi) if len(path.node_ids) else -np.inf
-        return scores
+                parts = {
+                    name: np.modf(x.astype(float)) for name, x in self._batch.select(tables, sequence).items()
+                }
+                halves = [
+                    Weights(path.graph, {name: x[k] for name, x in parts.items()}, None) for k in range(2)
+                ]
+                scores = [score(path, half, LogViterbi) if len(path.node_ids) else -np.inf for half in halves]
+                yield np.array(scores), np.full(2, sequence)
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         """Called on the distribution of one sequence."""
@@ -189,9 +200,8 @@ class Distribution(Generic[Structure]):
         return values if self.batched else values.item()
 
     def _finite(self, totals: Totals) -> Any:
-        scores = (
-            totals.centred + totals.shift if self.batched else totals.centred.item() + totals.shift.item()
-        )
+        shift, _, whole, rest = totals.rows.T if self.batched else totals.rows[0].tolist()
+        scores = (shift + whole) + rest
         if not (np.all(scores < math.inf) if self.batched else scores < math.inf):
             raise InputError("the scores are too large: their sum along a path overflows float64")
         return scores
@@ -199,7 +209,7 @@ class Distribution(Generic[Structure]):
     def _feasible(self, totals: Totals, on_empty: OnEmpty) -> Any:
         if on_empty not in ("raise", "skip"):
             raise InputError(f"on_empty is {on_empty!r}; it must be 'raise' or 'skip'")
-        feasible = self._per_sequence(totals.centred) != -math.inf
+        feasible = self._per_sequence(totals.rest) != -math.inf
         if on_empty == "raise" and not (feasible.all() if self.batched else feasible):
             sequence = int(np.argmin(feasible))
             raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)

@@ -36,10 +36,6 @@ class Frames:
         """The entries of the real frames, from an array whose leading axes are the emission's."""
         return values if len(self.shape) == 1 else values[self.sequence, self.position]
 
-    def total(self, values: NDArray[Any], sequence: Ids) -> NDArray[np.float64]:
-        """The sum for each sequence."""
-        return np.bincount(sequence, values, self.count).astype(np.float64)
-
     def segments(self, states: Ids, begins: NDArray[np.bool_] | None = None) -> Ids:
         """Rows of (sequence, start, stop, state). Without `begins`, the segments are maximal runs."""
         if begins is None:
@@ -64,7 +60,7 @@ class Frames:
             wrong |= stop > self.lengths[self.sequence[first]]
         if wrong.any():
             raise InputError(
-                f"segments[{wrong.argmax()}] is {rows[wrong.argmax()].tolist()}; each segment must start where "
+                f"segments[{wrong.argmax()}] is {rows[wrong.argmax()].tolist()}; each must start where "
                 f"the one before stops, stay within its sequence, and have a state from 0 to {states - 1}"
             )
         if (stop - start).sum() != len(self.sequence):

@@ -37,7 +37,7 @@ def viterbi_decode(model: Any, x: Any) -> list[int]:
         )
     if duration.ndim != 2 or not 1 <= model.max_dur <= duration.shape[1]:
         raise InputError(
-            f"dur_logits has shape {duration.shape}; it needs a column for each of max_dur = {model.max_dur} lengths"
+            f"dur_logits has shape {duration.shape}; it must be (n_states, max_dur = {model.max_dur})"
         )
     states: list[int] = (
         semi_markov(emission, transition, duration[:, : model.max_dur], initial, space="log")

@@ -56,7 +56,7 @@ class Paths:
 
 
 class StatePath:
-    """A state for each frame, in the layout of the emission; -1 in padding and where there is no structure."""
+    """A state for each frame, laid out as the emission is; -1 in padding and in skipped sequences."""
 
     def __init__(self, score: Any, states: Ids, frames: Frames, begins: Ids | None = None) -> None:
         self.score, self.states, self.feasible = score, states, score > -np.inf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -22,13 +23,10 @@ from hyperdp.graph import (
     product,
     running,
 )
-from hyperdp.graph.rows import Ids
 from hyperdp.models import censoring
-from hyperdp.models.distribution import Floats
-from hyperdp.models.frames import Frames
-from hyperdp.models.results import StatePath
+from hyperdp.models.distribution import Floats, Terms
 from hyperdp.models.sequence import SequenceModel, Space, unmasked
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays
 
 Censor = Literal["left", "right", "both"]
 
@@ -156,7 +154,7 @@ class SemiMarkov(SequenceModel):
                     counts[name] += gradient
         return counts
 
-    def _centred_score(self, structure: Any, tables: Arrays) -> Floats:
+    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
         frames = self._frames
         states, segments = self._read(structure, frames)
         sequence, start, stop, state = segments.T
@@ -168,23 +166,14 @@ class SemiMarkov(SequenceModel):
             scores = (
                 np.where(left & right, tables["excess"][state, column], scores) + left * tables["rate"][state]
             )
+        yield scores, sequence
         extra = stop - start - 1 - column
-        scores += (
-            np.where(extra > 0, unmasked(tables["tail"][state]) if "tail" in tables else -np.inf, 0.0) * extra
+        long = np.flatnonzero(extra)
+        yield (
+            extra[long] * (unmasked(tables["tail"][state[long]]) if "tail" in tables else -np.inf),
+            sequence[long],
         )
-        return self._score_of_moves(states, segments, frames, tables) + frames.total(scores, sequence)
-
-    def _read(self, structure: Any, frames: Frames) -> tuple[Ids, Ids]:
-        """States and segments, from a result or from either array. One that could be both is read as states."""
-        if isinstance(structure, StatePath):
-            states = self._states(structure, frames)
-            return states, frames.segments(states, structure.begins)
-        array, count = as_numbers("the structure", structure), self._given["emission"].shape[-1]
-        has_columns = array.ndim == 2 and array.shape[1] == 3 + frames.is_batched
-        if not has_columns or (array.shape == frames.shape and frames.flat(array).max(initial=0) < count):
-            states = self._states(array, frames)
-            return states, frames.segments(states)
-        return frames.read_segments(array, count)
+        yield from self._moves(states, segments, frames, tables)
 
     def _can_reach(self, frames: int) -> bool:
         x = self.tables

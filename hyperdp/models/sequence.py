@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution, Floats
+from hyperdp.models.distribution import Distribution, Floats, Terms
 from hyperdp.models.frames import Frames
 from hyperdp.models.labelled import aligned
 from hyperdp.models.results import StatePath
@@ -107,21 +108,29 @@ class SequenceModel(Distribution[StatePath]):
             raise InputError(f"{where} is {flat[k]}; it must be a whole number from 0 to {count - 1}")
         return flat.astype(np.int64)
 
-    def _score_of_moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Floats:
-        """The centred score of a structure, but for its durations."""
+    def _read(self, structure: Any, frames: Frames) -> tuple[Ids, Ids]:
+        """States and segments, from a result or either array. One that could be both is read as states."""
+        if isinstance(structure, StatePath):
+            states = self._states(structure, frames)
+            return states, frames.segments(states, structure.begins)
+        array, count = as_numbers("the structure", structure), self._given["emission"].shape[-1]
+        has_columns = array.ndim == 2 and array.shape[1] == 3 + frames.is_batched
+        if not has_columns or (array.shape == frames.shape and frames.flat(array).max(initial=0) < count):
+            states = self._states(array, frames)
+            return states, frames.segments(states)
+        return frames.read_segments(array, count)
+
+    def _moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
+        """The terms of a structure's score, but for its durations."""
         emission = unmasked(frames.flat(tables["emission"]))
-        top = emission.max(axis=1, initial=FORBIDDEN)
-        seen = np.where(states < 0, -np.inf, emission[np.arange(len(states)), states] - top)
+        seen = emission[np.arange(len(states)), states] - emission.max(axis=1, initial=FORBIDDEN)
+        yield np.where(states < 0, -np.inf, seen), frames.sequence
         sequence, start, stop, state = segments.T
-
-        def at_edge(name: str) -> Floats:
-            return unmasked(np.broadcast_to(tables[name], (frames.count, emission.shape[1]))[sequence, state])
-
-        moves = np.where(
-            start == 0, at_edge("initial"), unmasked(tables["transition"][np.roll(state, 1), state])
-        )
-        moves += np.where(stop == frames.lengths[sequence], at_edge("final"), 0.0)
-        return frames.total(seen, frames.sequence) + frames.total(moves, sequence)
+        for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):
+            scores = np.broadcast_to(tables[name], (frames.count, emission.shape[1]))
+            yield unmasked(scores[sequence[chosen], state[chosen]]), sequence[chosen]
+        later = np.flatnonzero(start > 0)
+        yield unmasked(tables["transition"][state[later - 1], state[later]]), sequence[later]
 
     def _can_reach(self, frames: int) -> bool:
         """Whether some structure covers the first frames, whatever comes after."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,8 +24,9 @@ class Mode(enum.Enum):
     PACKED = enum.auto()  # the sequences one after another along the first axis
 
 
-class Batch(NamedTuple):
-    """`sizes` follow the program's, with each length at its longest. `lengths` has a column for each length."""
+@dataclass(slots=True)
+class Batch:
+    """`sizes` follow the program's, each length at its longest. `lengths` has a column for each length."""
 
     graph: Hypergraph
     sizes: tuple[int, ...]
@@ -73,7 +75,8 @@ class Batch(NamedTuple):
                 table = table[sequence if mode is Mode.PADDED else 0, ...]
             elif mode is Mode.PACKED:
                 table = table[self.starts[sequence] :]
-            chosen[name] = table[(*map(slice, shape), ...)]
+            corner: Any = (*map(slice, shape), ...)
+            chosen[name] = table[corner]
         return chosen
 
     def used(self, name: str, table: NDArray[Any]) -> NDArray[np.bool_]:
@@ -84,14 +87,11 @@ class Batch(NamedTuple):
         if self.lengths is None or mode is Mode.PACKED:
             return used
         lengths = self.lengths if mode is Mode.PADDED else self.lengths.max(axis=0, keepdims=True, initial=0)
-        sizes = dict(zip(program.sizes, self.sizes, strict=True)) | dict(
-            zip(program.lengths, lengths.T, strict=True)
-        )
-        spread = (slice(None), *[None] * len(extents))
-        used = (
-            used.reshape(len(lengths), *table.shape[table.ndim - len(extents) :])
-            & lengths.all(axis=1)[spread]
-        )
+        sizes: dict[Affine, Any] = dict(zip(program.sizes, self.sizes, strict=True))
+        sizes.update(zip(program.lengths, lengths.T, strict=True))
+        spread = (slice(None), *[np.newaxis] * len(extents))
+        used = used.reshape(len(lengths), *table.shape[table.ndim - len(extents) :])
+        used &= (lengths.min(axis=1) > 0)[spread]
         for extent, positions in zip(extents, np.indices(used.shape[1:], sparse=True), strict=True):
             used &= positions < np.broadcast_to(affine(extent).evaluate(sizes), len(lengths))[spread]
         return used.reshape(table.shape)
@@ -102,17 +102,12 @@ def batch_of(graph: Hypergraph, tables: Mapping[str, NDArray[Any]], lengths: Arr
 
     Tables for the last grids may be left out. They are shared, and a model derives them from the others.
     """
-    if lengths is None:
-        key = (
-            "batch",
-            tuple(graph.sizes.values()) if graph.is_bound else None,
-            *[x.shape for x in tables.values()],
-        )
-        last = graph.program.memo.get("batch")
-        if last is None or last[0] != key:
-            last = graph.program.memo["batch"] = key, _resolve(graph, tables, None)[1:]
-        return Batch(graph, *last[1])
-    return _resolve(graph, tables, _checked_lengths(graph, lengths))
+    if lengths is not None:
+        return _resolve(graph, tables, _checked_lengths(graph, lengths))
+    shapes, last = [x.shape for x in tables.values()], graph.program.memo.get("batch")
+    if last is None or last[0] != shapes or last[1].graph is not graph:
+        last = graph.program.memo["batch"] = shapes, _resolve(graph, tables, None)
+    return last[1]
 
 
 def _checked_lengths(graph: Hypergraph, lengths: ArrayLike) -> Ids:

@@ -1,4 +1,4 @@
-"""Inside, outside and marginal weights. Each takes time linear in the edges and memory linear in the items."""
+"""Inside, outside and marginal weights. Time is linear in the edges, and memory in the items."""
 
 from __future__ import annotations
 

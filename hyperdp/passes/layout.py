@@ -125,7 +125,8 @@ def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
                 operands += [(True, x) for x in clause.tails] + [
                     (False, x) for x in clause.labels + clause.running
                 ]
-            for is_item, (grid, index) in operands:
+            for is_item, operand in operands:
+                grid, index = operand.grid, operand.index
                 moving = [k for k, x in enumerate(index) if lane is not None and x.uses(lane)]
                 if grid != BY_ID and len(moving) == 1 and index[moving[0]].terms.get(lane) == 1:  # type: ignore[arg-type]
                     yield from [(is_item, grid, moving[0])] * (8 if is_repeated(stage) else 1)

@@ -169,7 +169,7 @@ def _tile(vectors: int) -> int:
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:
-    """The addresses for a column of CSR. One that stands still or counts up in every row needs only its starts."""
+    """The addresses for a column of CSR. One that stands still or counts up needs only the rows' starts."""
     assert isinstance(lookup, Lookup)
     addresses = layout.addresses(lookup.index.values.astype(np.int64), is_item)
     if not axes or not len(addresses):

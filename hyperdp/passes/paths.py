@@ -34,7 +34,7 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
     totals, path = best_paths(Problem(batch, tables), ring)
     if not totals.recorded[0]:
         raise no_path(graph, run_chart(solved, Boolean, _allowed(tables, ring), "inside", {}) > 0)
-    found = path(0, _plain(ring.evaluate(lambda *_: totals.centred, {})[0]))
+    found = path(0, _plain(ring.evaluate(lambda *_: totals.rest, {})[0]))
     return Path(graph, found.score, lambda: _renumbered(graph, found)) if by_edge else found
 
 

@@ -138,7 +138,7 @@ class Plan:
 def plan_for(
     graph: Hypergraph, sizes: tuple[int, ...], picks: tuple[str, ...] = (), centred: tuple[str, ...] = ()
 ) -> Plan:
-    """The plan for these values of the program's sizes. Lengths are rounded up, so that few plans serve all."""
+    """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
     program = graph.program
     rounded = tuple(
         [_capacity(n) if size in program.lengths else n for size, n in zip(program.sizes, sizes, strict=True)]

@@ -43,15 +43,23 @@ class Problem(NamedTuple):
 
 
 class Totals:
-    """For each sequence: the weight of the root without the `shift` that centring took out."""
+    """For each sequence: the weight of the root, in three parts that add up.
+
+    `shift` is what centring took out. A log sum keeps a `whole` number apart from the `rest`, so that
+    subtracting it from a path's score loses no digits.
+    """
 
     def __init__(self, count: int, ring: Semiring) -> None:
         self.rows = np.zeros((count, Total.ROOT + math.prod(ring.value_shape)))
         self._is_tuple = bool(ring.value_shape)
 
     @property
-    def centred(self) -> NDArray[np.float64]:
+    def rest(self) -> NDArray[np.float64]:
         return self.rows[:, Total.ROOT :] if self._is_tuple else self.rows[:, Total.ROOT]
+
+    @property
+    def whole(self) -> NDArray[np.float64]:
+        return self.rows[:, Total.WHOLE]
 
     @property
     def shift(self) -> NDArray[np.float64]:

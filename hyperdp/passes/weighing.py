@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ PER_EDGE = "weights"
 
 
 class Weighed(NamedTuple):
-    """With `by_edge`, the one table holds a weight for each edge; otherwise there is one for each grid of labels."""
+    """One table for each grid of labels; with `by_edge`, one table with a weight for each edge."""
 
     ring: Semiring
     tables: Arrays
@@ -70,7 +71,7 @@ def subgraph(graph: Hypergraph, nodes: Ids, pieces: list[Edges]) -> Hypergraph:
     counts[listing.is_leaf[nodes]] = LEAF
     cuts = [0, *np.flatnonzero(np.diff(wide)) + 1, len(nodes)]
     stages = []
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in itertools.pairwise(cuts):
         edges = np.arange(first[start], first[stop])
         columns = [column for column in tails[edges].T if (column >= 0).any()]
         stages.append(stage_of(Rows(np.arange(start, stop), counts[start:stop], columns, [edges], [])))

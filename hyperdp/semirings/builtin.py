@@ -7,6 +7,7 @@ import operator
 import sys
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp import jit
@@ -57,6 +58,10 @@ class _LogSum(LogScores, Scaled):
 
     def lower(self, weight: Weight) -> Weight:
         return (scaled.log(weight),)
+
+    def lower_apart(self, weight: Weight) -> tuple[jit.Operand, Weight]:
+        whole, rest = scaled.log_apart(weight)
+        return whole, (rest,)
 
     def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
         return jit.scale(bound[0], bound[1] - jit.maximum(total[1], scaled.LOWEST) + 56.0) <= total[0]

@@ -61,6 +61,12 @@ def log(x: Weight) -> jit.Value:
     return jit.log(x[0]) + x[1] * math.log(2)
 
 
+def log_apart(x: Weight) -> tuple[jit.Value, jit.Value]:
+    """The logarithm as a whole number and a small rest."""
+    whole = jit.select(x[0] > 0.0, jit.nearest(x[1] * math.log(2)), 0.0)
+    return whole, jit.multiply_add(x[1], _LN2_HIGH, -whole) + x[1] * _LN2_LOW + jit.log(x[0])
+
+
 class Scaled(Semiring):
     """A semiring of plain numbers that kernels hold as pairs, so no product underflows."""
 

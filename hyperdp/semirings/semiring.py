@@ -128,15 +128,19 @@ class Semiring:
     def lower(self, weight: Weight) -> Weight:
         return weight
 
+    def lower_apart(self, weight: Weight) -> tuple[jit.Operand, Weight]:
+        """A whole number and a value that add up to the lowered weight, where one float would lose digits."""
+        return 0.0, self.lower(weight)
+
     def settle(self, weight: Weight) -> Weight:
         """The one stored form of a weight. Long products must be settled now and then."""
         return weight
 
     def add(self, x: Weight, y: Weight) -> Weight:
-        return self._apply(self.plus, x, y)
+        return self._apply("plus", x, y)
 
     def multiply(self, x: Weight, y: Weight) -> Weight:
-        return self._apply(self.times, x, y)
+        return self._apply("times", x, y)
 
     def sum(self, terms: Sequence[Weight]) -> Weight:
         """Added as a balanced tree, so that the additions overlap."""
@@ -157,13 +161,13 @@ class Semiring:
         return functools.reduce(operator.and_, (a.equals(b) for a, b in zip(x, y, strict=True)))
 
     def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
-        """Whether adding at most `bound` leaves `total` as it is. Both hold products of up to `terms` factors."""
+        """Whether adding up to `bound` leaves `total` as it is. `run` is a product of `terms` factors."""
         raise NotImplementedError
 
-    def _apply(self, operation: Callable[..., Any], x: Weight, y: Weight) -> Weight:
-        packed = self.planes > 1 or bool(self.value_shape)
+    def _apply(self, name: str, x: Weight, y: Weight) -> Weight:
+        operation, packed = getattr(self, name), self.planes > 1 or bool(self.value_shape)
         if not self.lanes:
-            return jit.call_python(operation, x, y, packed=packed)
+            return jit.call_python(f"{self}'s {name}", operation, x, y, packed)
         result = operation(x, y) if packed else (operation(x[0], y[0]),)
         return tuple(jit.constant(part if isinstance(part, jit.Value) else float(part)) for part in result)
 
@@ -174,7 +178,7 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         raise InputError(f"{name} has masked entries; fill them first, with -inf to forbid a log score")
     try:
         array = np.asarray(values)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if array.dtype.kind in "fiub":
         return array.view()  # our own shape and strides, whatever the caller does to theirs
@@ -182,7 +186,12 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         isinstance(x, int | float | np.integer | np.floating) for x in array.flat
     ):
         return array
-    raise InputError(f"{name} has dtype {array.dtype}; it must hold real numbers")
+    found = (
+        f"is a {type(values).__name__}"
+        if array.dtype == object and not array.ndim
+        else f"has dtype {array.dtype}"
+    )
+    raise InputError(f"{name} {found}; it must be a dense array of real numbers")
 
 
 def as_floats(values: NDArray[Any]) -> NDArray[Any]:

@@ -23,6 +23,7 @@ class Total(enum.IntEnum):
 
     SHIFT = 0
     RECORDED = enum.auto()
+    WHOLE = enum.auto()  # a whole number to add to the root
     ROOT = enum.auto()  # one column for each part of a value
 
 
@@ -101,5 +102,6 @@ def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: For
         frame.viewed_as("f64")[Field.SHIFT],
         frame[Field.RECORDED].to_float(),
     )
-    for part, value in enumerate(at.machine.ring.lower(at.read(root))):
+    row[Total.WHOLE], rest = at.machine.ring.lower_apart(at.read(root))
+    for part, value in enumerate(rest):
         row[Total.ROOT + part] = value

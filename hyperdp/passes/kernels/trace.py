@@ -19,7 +19,7 @@ from hyperdp.semirings import Semiring
 def trace(
     numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, record: bool
 ) -> None:
-    """With `record`, each head on the path appends its address and its alternative's ordinal to the choices."""
+    """With `record`, each head on the path appends its address and its alternative's ordinal."""
     machine = Machine(numbers, frame, family)
     for step in machine.steps(shape, backward=True):
         for block in reversed(shape.blocks):
