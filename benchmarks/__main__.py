@@ -1,0 +1,41 @@
+"""Prints each ratio beside its target, as Markdown. Answers are checked before anything is timed."""
+
+import argparse
+import importlib
+
+import hyperdp as hd
+from benchmarks.timing import HEADER
+
+GROUPS = {
+    "chains": ("Chains", "chains.table"),
+    "durations": ("Duration models", "durations.table"),
+    "mhsmm": ("Duration models beside mhsmm", "mhsmm.table"),
+    "cap": ("The cost of a longer cap", "durations.cost_of_the_cap"),
+    "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
+    "batches": ("Batches, small calls and real data", "batches.table"),
+    "charts": ("Your own charts", "charts.table"),
+    "startup": ("Start-up and growth", "startup.table"),
+    "random-chains": ("Chains of random sizes", "chains.random_sizes"),
+    "random-durations": ("Duration models of random sizes", "durations.random_sizes"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="group", help=f"{', '.join(GROUPS)}; by default all")
+    parser.add_argument("--count", type=int, default=12, help="problems in each random group")
+    parser.add_argument("--seed", type=int, default=0, help="for the random groups")
+    args = parser.parse_args()
+    if unknown := set(args.groups) - set(GROUPS):
+        parser.error(f"no group is named {', '.join(unknown)}")
+    print(f"All threads: {hd.get_num_threads()}.")
+    for group in args.groups or GROUPS:
+        title, function = GROUPS[group]
+        module, name = function.split(".")
+        rows = getattr(importlib.import_module(f"benchmarks.{module}"), name)
+        print(f"\n### {title}\n\n{HEADER}")
+        for row in rows(args.count, args.seed) if group.startswith("random") else rows():
+            print(row, flush=True)
+
+
+main()
