@@ -35,6 +35,7 @@ from hyperdp.passes import (
     score,
     transform,
 )
+from hyperdp.passes.threads import get_num_threads, set_num_threads
 from hyperdp.semirings import (
     Boolean,
     Counting,
@@ -82,6 +83,7 @@ __all__ = [
     "display",
     "draw",
     "edge_marginals",
+    "get_num_threads",
     "greatest",
     "inside",
     "inverse_transform",
@@ -92,6 +94,7 @@ __all__ = [
     "running",
     "score",
     "semi_markov",
+    "set_num_threads",
     "transform",
     "viterbi_decode",
 ]

@@ -38,6 +38,18 @@ class Affine:
         factor = affine(factor).constant
         return Affine(self.constant * factor, {atom: c * factor for atom, c in self.terms.items()})
 
+    def __floordiv__(self, divisor: object) -> NoReturn:
+        raise ChartError(
+            f"cannot divide {self}: look the quotient up, as in hd.Index(np.arange(n) // 2)[axis]"
+        )
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise ChartError(
+            f"{self} can index a grid or an hd.Index, but not an array: use hd.Index(vector)[axis]"
+        )
+
+    __mod__ = __truediv__ = __floordiv__
+
     def __neg__(self) -> Affine:
         return self * -1
 

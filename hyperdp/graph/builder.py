@@ -80,7 +80,7 @@ class ChartBuilder:
 
         With axes, `item` stands for many items and each alternative for many hyperedges.
         """
-        if not all(isinstance(tail, Sequence) or getattr(tail, "ndim", 0) == 1 for tail in tails):
+        if not _is_list(tails) or not all(_is_list(tail) for tail in tails):
             raise ChartError("tails must hold one list of items for each alternative, such as [[a, b], [c]]")
         alternatives = [list(tail) for tail in tails]
         each = _label_of_each(labels, len(alternatives))
@@ -157,7 +157,8 @@ class ChartBuilder:
 
     def _append(self, rows: RowBuffer, item: Any, layout: Layout, columns: tuple[Any, ...]) -> bool:
         """The short way for one item whose columns are int64 vectors of one length, or all integers."""
-        if not isinstance(item, int | np.signedinteger) or not columns or not rows.fits(layout):
+        is_id = type(item) is np.int64 or (type(item) is int and item.bit_length() < 64)
+        if not is_id or not columns or not rows.fits(layout):
             return False
         first = columns[0]
         if type(first) is np.ndarray and first.ndim == 1:
@@ -175,7 +176,7 @@ class ChartBuilder:
             count = 1
         for stored, column in zip(rows.columns(layout), columns):  # noqa: B905
             stored += column.tobytes()
-        rows.heads.append(item)  # type: ignore[arg-type]
+        rows.heads.append(item)
         rows.counts.append(count)
         return True
 
@@ -306,11 +307,15 @@ _IRREGULAR = (
 )
 
 
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
 def _label_of_each(labels: Any, count: int) -> list[Factors]:
     """One `Factors` for each alternative of `set`."""
 
     def spread(column: Any) -> list[Any]:
-        if not isinstance(column, list | tuple | range) and not getattr(column, "ndim", 0):
+        if not _is_list(column):
             return [column] * count
         if len(column) != count:
             raise ChartError(f"labels has {len(column)} entries for {count} alternatives")

@@ -19,7 +19,10 @@ def integers(what: str, values: Any) -> Ids:
             raise
         raise ChartError(f"{what} is not an array of ids; for tails of several lengths, use set()") from error
     if array.dtype == object and all(isinstance(x, Grid | int | np.integer) for x in array.flat):
-        return np.array([x.__index__() for x in array.flat], np.int64).reshape(array.shape)
+        numbers = [x.__index__() for x in array.flat]
+        if (largest := max(numbers, key=abs, default=0)).bit_length() > 63:
+            raise ChartError(f"{what} holds {largest}, which is out of range")
+        return np.array(numbers, np.int64).reshape(array.shape)
     if array.size and array.dtype.kind not in "iu":
         raise ChartError(f"{what} has dtype {array.dtype}; ids are integers")
     if array.dtype == np.uint64 and array.max(initial=0) >> np.uint64(63):
@@ -37,15 +40,22 @@ class Numbering:
     def __init__(self, kind: type[Items | Labels], ids: Any) -> None:
         self.noun = "item" if kind is Items else "label"
         self.public: Ids | None = None
-        self.is_open = ids is None
+        self.is_open = ids is None and kind is Labels
         if isinstance(ids, Space):
             if not isinstance(ids, kind):
                 raise ChartError(f"the {self.noun}s of a chart must be {kind.__name__}, not {ids!r}")
             self.space: Space = ids
             return
-        array = integers(f"the array of {self.noun}s", [] if ids is None else ids)
+        array = integers(f"the array of {self.noun}s", [] if self.is_open else ids)
+        if not array.ndim and array:
+            raise ChartError(
+                f"the {self.noun}s must be an array of ids, such as np.arange({array}), not one number"
+            )
         if array.min(initial=0) < 0:
             raise ChartError(f"the {self.noun} id {array.min()} is negative")
+        if self.is_open:
+            self.space = Labels()
+            return
         shape: tuple[int, ...] = array.shape
         if not np.array_equal(array.ravel(), np.arange(array.size)):
             self.public = np.unique(array) if kind is Items else None

@@ -26,6 +26,10 @@ class Program:
     plans: dict[Any, Any] = field(default_factory=dict)
     """How the passes run it, by sizes."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plans hold addresses within this process, so they stay behind."""
+        return Program, (self.items, self.labels, self.stages, self.root, self.public)
+
     @functools.cached_property
     def sizes(self) -> tuple[Size, ...]:
         return tuple(dict.fromkeys(sizes_of(self.labels) + sizes_of(self.items)))

@@ -83,7 +83,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
             return {name: scores[name] for name in grids}
         count, shapes = count_of(self.graph.labels), [grid.shape for grid in grids.values()]
         leading = scores.shape[: scores.ndim - len(value)]
-        flat = len(leading) == 1 or (len(shapes) == 1 and len(shapes[0]) == 1)
+        flat = len(leading) == 1 or [len(shape) for shape in shapes] in ([], [1])
         enough = math.prod(leading) >= count if self.graph.open_labels else math.prod(leading) == count
         if scores.shape[len(leading) :] != value or not ([leading] == shapes or (flat and enough)):
             wanted = (
@@ -193,7 +193,7 @@ def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays
 
 
 def _scores_at(labels: Ids, tables: Arrays, graph: Hypergraph, value: tuple[int, ...]) -> NDArray[Any]:
-    scores = np.empty((len(labels), *value), np.result_type(*tables.values()))
+    scores = np.empty((len(labels), *value), np.result_type(bool, *tables.values()))
     for name, (_, shape, start) in tables_of(graph.labels).items():
         within = labels - (start or 0)
         mine = (within >= 0) & (within < math.prod(shape))

@@ -22,6 +22,7 @@ from hyperdp.jit.functions import (
     split,
 )
 from hyperdp.jit.memory import Pointer
+from hyperdp.jit.processor import atomic_add, atomic_read, denormals_as_zero, vector_registers
 from hyperdp.jit.values import Operand, Value, constant
 
 LANES = 8
@@ -35,12 +36,15 @@ __all__ = [
     "Value",
     "Variable",
     "any_lane",
+    "atomic_add",
+    "atomic_read",
     "block",
     "call_kernel",
     "call_python",
     "compile_kernel",
     "constant",
     "countdown",
+    "denormals_as_zero",
     "floor",
     "forever",
     "lane_numbers",
@@ -56,5 +60,6 @@ __all__ = [
     "scale",
     "select",
     "split",
+    "vector_registers",
     "when",
 ]

@@ -14,6 +14,7 @@ from numba import types
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from hyperdp.errors import InputError
@@ -42,6 +43,13 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
         finally:
             del _emitters[name]
     return function
+
+
+@functools.cache
+def processor() -> tuple[str, list[str]]:
+    """The triple and the features that numba compiles for."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple, features.split(",")
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]

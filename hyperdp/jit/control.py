@@ -79,10 +79,10 @@ def forever(unroll: bool = False) -> Iterator[Callable[[Operand], None]]:
 
 
 @contextmanager
-def loop(start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
-    """`for i in range(start, stop, step)`, with a positive step."""
+def loop(start: Operand, stop: Operand, step: int = 1, unroll: bool = True) -> Iterator[Value]:
+    """`for i in range(start, stop, step)`, with a positive step. Known bounds let LLVM `unroll` it."""
     counter = Variable([start])
-    with forever(unroll=isinstance(start, int) and isinstance(stop, int)) as leave:
+    with forever(unroll and isinstance(start, int) and isinstance(stop, int)) as leave:
         i = counter.value
         leave(i >= stop)
         yield i

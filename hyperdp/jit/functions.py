@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
+from hyperdp.jit.processor import has_avx512
 from hyperdp.jit.values import (
     BIT,
     FLOAT,
@@ -18,7 +19,6 @@ from hyperdp.jit.values import (
     builder,
     call_llvm,
     constant,
-    target,
 )
 
 _BIAS = 1023
@@ -32,12 +32,14 @@ def select(condition: Value, chosen: Operand, other: Operand) -> Value:
 
 def maximum(x: Operand, y: Operand) -> Value:
     """The larger; `y` if either is NaN."""
-    return select(constant(x) > y, x, y) if isinstance(x, Value) else select(constant(y) < x, x, y)
+    x, y = align(x, y)
+    return select(x > y, x, y)
 
 
 def minimum(x: Operand, y: Operand) -> Value:
     """The smaller; `y` if either is NaN."""
-    return select(constant(x) < y, x, y) if isinstance(x, Value) else select(constant(y) > x, x, y)
+    x, y = align(x, y)
+    return select(x < y, x, y)
 
 
 def floor(x: Value) -> Value:
@@ -106,8 +108,7 @@ def split(x: Value) -> tuple[Value, Value]:
 
 
 def _has_avx512(x: Value) -> bool:
-    features = target.get().context.codegen().magic_tuple()[2]
-    return x.lanes > 1 and "+avx512vl" in features.split(",")
+    return x.lanes > 1 and has_avx512()
 
 
 def _avx512(name: str, x: Value, *arguments: object) -> Value:

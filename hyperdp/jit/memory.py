@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from llvmlite import ir
@@ -45,6 +46,14 @@ class Pointer:
         if mask is None or lanes == 1:
             return self._widen(builder().load(self._at(index, lanes), align=4))
         return self._masked_read("load", "p0", self._at(index, lanes), mask)
+
+    def vectors(self, count: int, lanes: int, first: int = 0) -> tuple[Value, ...]:
+        """Vectors that lie one after another."""
+        return tuple(self.load((first + k) * lanes, lanes) for k in range(count))
+
+    def store_vectors(self, values: Sequence[Value], lanes: int, first: int = 0) -> None:
+        for k, value in enumerate(values):
+            self.store((first + k) * lanes, value.spread(lanes))
 
     def gather(self, indices: Value, mask: Value) -> Value:
         return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices), mask)

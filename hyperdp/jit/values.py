@@ -79,8 +79,9 @@ class Value:
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swap=True)
     __mul__, __rmul__ = _arithmetic("fmul", "mul"), _arithmetic("fmul", "mul", swap=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swap=True)
-    __floordiv__, __mod__ = _arithmetic("", "sdiv"), _arithmetic("", "srem")
+    __floordiv__, __mod__ = _arithmetic("", "sdiv"), _arithmetic("", "srem")  # towards zero
     __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
+    __rand__, __ror__ = __and__, __or__
     __lshift__, __rlshift__ = _arithmetic("", "shl"), _arithmetic("", "shl", swap=True)
     __rshift__ = _arithmetic("", "lshr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")

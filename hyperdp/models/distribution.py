@@ -52,6 +52,8 @@ class Distribution(Generic[Structure]):
                 f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
             )
         names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
+        if reserved := {"lengths", "feasible"}.intersection(names):
+            raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
             raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")
         self._given = {name: as_numbers(name, tables[name]) for name in names}
@@ -76,7 +78,7 @@ class Distribution(Generic[Structure]):
     def marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """The gradient of `log_partition` for these tables, or all: the expected use of each entry."""
         for name in names:
-            if name not in self._given:
+            if not isinstance(name, str) or name not in self._given:
                 raise InputError(f"no table is named {name!r}; there are: {', '.join(self._given)}")
         problem, names = self._problem(), names or tuple(self._given)
         totals, counts = queries.posteriors(problem, self._needed_for(names))
@@ -129,6 +131,10 @@ class Distribution(Generic[Structure]):
         """The distribution of one sequence of a batch."""
         if not self.batched:
             raise InputError("this distribution holds one sequence, and cannot be indexed")
+        if not isinstance(sequence, int | np.integer):
+            raise InputError(
+                f"a batch is indexed by one integer, not by {sequence!r}; slice its tables instead"
+            )
         if not -self._batch.count <= sequence < self._batch.count:
             raise IndexError(f"sequence {sequence} is out of range for a batch of {self._batch.count}")
         single = copy.copy(self)
@@ -200,7 +206,7 @@ class Distribution(Generic[Structure]):
         return values if self.batched else values.item()
 
     def _finite(self, totals: Totals) -> Any:
-        shift, _, whole, rest = totals.rows.T if self.batched else totals.rows[0].tolist()
+        shift, *_, whole, rest = totals.rows.T if self.batched else totals.rows[0].tolist()
         scores = (shift + whole) + rest
         if not (np.all(scores < math.inf) if self.batched else scores < math.inf):
             raise InputError("the scores are too large: their sum along a path overflows float64")

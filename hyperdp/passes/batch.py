@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +25,7 @@ class Mode(enum.Enum):
     PACKED = enum.auto()  # the sequences one after another along the first axis
 
 
-@dataclass(slots=True)
+@dataclass(eq=False)
 class Batch:
     """`sizes` follow the program's, each length at its longest. `lengths` has a column for each length."""
 
@@ -39,12 +40,13 @@ class Batch:
     def is_packed(self) -> bool:
         return Mode.PACKED in self.modes
 
-    @property
+    @functools.cached_property
     def starts(self) -> Ids:
         """The number of frames before each sequence, and then in all."""
         assert self.lengths is not None
         return np.concatenate([[0], np.cumsum(self.lengths[:, 0])])
 
+    @functools.cached_property
     def longest(self) -> list[int]:
         return [
             n

@@ -14,8 +14,6 @@ from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import Space, count_of, tables_of
 from hyperdp.graph.weights import weigh
 from hyperdp.passes.kernels.frame import Field
-from hyperdp.passes.kernels.inside import inside as inside_kernel
-from hyperdp.passes.kernels.outside import outside as outside_kernel
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Plan, plan_for, planning
 from hyperdp.passes.routine import Bound, Routine
@@ -142,11 +140,13 @@ def _routine(
 ) -> Routine:
     calls = [plan.load("scores", grid, grid.name in singles) for grid in plan.labels]
     calls += (
-        [plan.load(_INSIDE, grid) for grid in plan.items] if _INSIDE in given else plan.forward(inside_kernel)
+        [plan.load(_INSIDE, grid) for grid in plan.items]
+        if _INSIDE in given
+        else plan.prepare(False, set(), False) + plan.inside()
     )
     if result != "inside" and (of_labels or _OUTSIDE not in given):
         calls += plan.clear(plan.items + (plan.labels if of_labels else []), "outside")
-        calls += plan.backward("outside", outside_kernel, of_labels)
+        calls += plan.outside(of_labels)
     elif _OUTSIDE in given:
         calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
     calls += [plan.unload(grid, result) for grid in (plan.labels if of_labels else plan.items)]

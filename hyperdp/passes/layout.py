@@ -34,6 +34,28 @@ class Place(NamedTuple):
         return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
 
 
+class Region:
+    """Hands out offsets. The slack before and after each part takes the lanes that overrun it."""
+
+    def __init__(self) -> None:
+        self.size = _LINE
+
+    def reserve(self, count: int) -> int:
+        offset = self.size
+        self.size += (count // _LINE + 2) * _LINE
+        return offset
+
+
+def tile_for(vectors: int) -> int:
+    """How many vectors of heads to keep in registers: as many as fit, with the fewest wasted."""
+    most = min(jit.vector_registers() // 2, 8)
+    return (
+        max(vectors, 1)
+        if vectors <= most
+        else min(range(most, most // 2, -1), key=lambda tile: -vectors % tile)
+    )
+
+
 def lanes_for(extent: int | None) -> int:
     """The narrowest vector that holds this many, up to a full one."""
     return jit.LANES if extent is None else min(jit.LANES, 1 << max(extent - 1, 1).bit_length())
@@ -54,16 +76,10 @@ class Layout:
     """Storage for a program whose sizes are at most `sizes`. `pinned` tables keep their order of axes."""
 
     def __init__(self, program: Program, sizes: Bindings, pinned: tuple[str, ...]) -> None:
-        self.size = _LINE
+        self.cells, self.scratch, self.own = Region(), Region(), Region()
         votes = collections.Counter(_votes(program))
         self.items = self._place_all(program.items, sizes, votes, True, ())
         self.labels = self._place_all(program.labels, sizes, votes, False, pinned)
-
-    def reserve(self, count: int) -> int:
-        """The offset of `count` new cells. The slack after them takes the lanes that overrun."""
-        offset = self.size
-        self.size += (count // _LINE + 2) * _LINE
-        return offset
 
     def addresses(self, ids: Ids, is_item: bool) -> Ids:
         """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
@@ -111,7 +127,7 @@ class Layout:
                 count *= shape[axis] + (
                     -shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0
                 )
-            places[name] = Place(self.reserve(count), shape, tuple(strides), order, padded)
+            places[name] = Place(self.cells.reserve(count), shape, tuple(strides), order, padded)
         return places
 
 

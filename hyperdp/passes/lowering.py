@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,19 +14,20 @@ from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.shapes import (
     STEP,
     Block,
+    Dense,
     Factor,
     Fetch,
     Form,
     Loop,
     Number,
     Pick,
+    Sliding,
     Slot,
     StageShape,
     Sum,
 )
-from hyperdp.passes.layout import Layout, is_repeated, lane_axis, lanes_for
-
-_MOST_VECTORS = 8
+from hyperdp.passes.layout import Layout, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.shortcuts import Finder
 
 
 class Context(NamedTuple):
@@ -36,6 +38,7 @@ class Context(NamedTuple):
     lengths: dict[Affine, int]
     picks: tuple[str, ...]
     port: Callable[[str, str], int]
+    shortcuts: bool
 
 
 class Numbers:
@@ -72,7 +75,10 @@ class Numbers:
 class Lowering(Numbers):
     def __init__(self, context: Context, stage: Stage) -> None:
         super().__init__(context)
-        self._stage, self._repeated = stage, is_repeated(stage)
+        self.stage, self._repeated = stage, is_repeated(stage)
+        self.operands: dict[Factor, Operand] = {}
+        self.prepared: set[str] | None = None
+        """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
         step = self._loop(stage.step, STEP, 1)
         self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
 
@@ -88,12 +94,19 @@ class Lowering(Numbers):
         count = self.count(lane)
         width, tile = lanes_for(count), 1
         if self._repeated and not any(clause.running for clause in rule.clauses):
-            tile = 2 if count is None else _tile(-(-count // width))
+            tile = 2 if count is None else tile_for(-(-count // width))
         place, index = self.context.layout.items[rule.head.grid], rule.head.index
         row = index[place.order[-1]]
         whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}
         whole = whole and head.at.stride(loops[-1].name) == 1 and -(-(count or 0) // width) % tile == 0
-        return Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
+        block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
+        if not (self._repeated and self.context.shortcuts):
+            return block
+        finder = Finder(self, rule, lane, block)
+        shortcut = finder.shortcut()
+        if isinstance(shortcut, Dense | Sliding):
+            self.prepared = (self.prepared or set()) | finder.tables
+        return block._replace(shortcut=shortcut)
 
     def _sum(self, clause: Clause) -> Sum:
         loops = tuple(self._loop(axis, f"a{k}") for k, axis in enumerate(clause.axes))
@@ -120,17 +133,30 @@ class Lowering(Numbers):
         layout = self.context.layout
         if operand.grid == BY_ID:
             return Factor(
-                self.form(_compact(layout, operand.index[0], is_item, self._stage.step, axes), 0), is_item
+                self.form(_compact(layout, operand.index[0], is_item, self.stage.step, axes), 0), is_item
             )
         address = (layout.items if is_item else layout.labels)[operand.grid].address(operand.index)
         pick = None
         if operand.grid in self.context.picks:
             *row, column = (self.form(x, 0) for x in operand.index)
             pick = Pick(self.slot(self.context.port("pick", operand.grid)), tuple(row), column)
-        return Factor(self.form(address), is_item, pick)
+        factor = Factor(self.form(address), is_item, pick)
+        self.operands[factor] = operand
+        return factor
+
+    def nanoseconds(self) -> float:
+        """Roughly what an inside pass takes at the most."""
+
+        def points(axes: Iterable[Axis]) -> int:
+            return math.prod(max(high - low + 1, 0) for low, high in map(self.range_of, axes))
+
+        edges = sum(
+            points(rule.axes) * points(clause.axes) for rule in self.stage.rules for clause in rule.clauses
+        )
+        return points([self.stage.step]) * (10 * len(self.stage.rules) + edges / 16)
 
     def reserve(self, count: int) -> Slot:
-        return self.slot(self.context.layout.reserve(count))
+        return self.slot(self.context.layout.scratch.reserve(count))
 
     def count(self, axis: Axis) -> int | None:
         """The number of values that an axis takes, if that never changes."""
@@ -141,17 +167,18 @@ class Lowering(Numbers):
 
     def largest(self, stops: Iterable[Affine]) -> int:
         """An upper bound on the least of `stops`, and at least 0."""
-        return max(0, min(self._range(stop)[1] for stop in stops))
+        return max(0, min(self.range_of(stop)[1] for stop in stops))
 
-    def _range(self, x: Affine) -> tuple[int, int]:
+    def range_of(self, x: Affine) -> tuple[int, int]:
+        """Bounds on the least and the greatest value."""
         low = high = x.constant
         for atom, coefficient in x.terms.items():
             if isinstance(atom, Lookup):
                 ends = atom.index.low, atom.index.high
             elif isinstance(atom, Axis):
                 ends = (
-                    max(self._range(y)[0] for y in atom.starts),
-                    min(self._range(y)[1] for y in atom.stops) - 1,
+                    max(self.range_of(y)[0] for y in atom.starts),
+                    min(self.range_of(y)[1] for y in atom.stops) - 1,
                 )
             else:
                 fixed = self.context.fixed.get(atom)
@@ -159,13 +186,6 @@ class Lowering(Numbers):
             low += min(coefficient * end for end in ends)
             high += max(coefficient * end for end in ends)
         return low, high
-
-
-def _tile(vectors: int) -> int:
-    """How many vectors to keep in registers: as many as fit, with the fewest wasted."""
-    if vectors <= _MOST_VECTORS:
-        return max(vectors, 1)
-    return min(range(_MOST_VECTORS, 3, -1), key=lambda tile: -vectors % tile)
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:

@@ -32,7 +32,7 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
     solved = listed(graph) if by_edge else graph
     batch = Batch(solved, tuple(solved.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None)
     totals, path = best_paths(Problem(batch, tables), ring)
-    if not totals.recorded[0]:
+    if not totals.choices(0).stop:
         raise no_path(graph, run_chart(solved, Boolean, _allowed(tables, ring), "inside", {}) > 0)
     found = path(0, _plain(ring.evaluate(lambda *_: totals.rest, {})[0]))
     return Path(graph, found.score, lambda: _renumbered(graph, found)) if by_edge else found
@@ -60,6 +60,8 @@ def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None 
 
 def score(path: Path, weights: ArrayLike, weight_type: Semiring | None = None) -> Any:
     """The product of the weights of a path's edges, each as often as the derivation uses it."""
+    if not isinstance(path, Path):
+        raise InputError(f"path must be a Path, as best_path() returns, not {type(path).__name__}")
     graph = path.graph
     ring, tables, by_edge = weighed(graph, weights, weight_type)
     part = subgraph(graph, path.node_ids, path.pieces)

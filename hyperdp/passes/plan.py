@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
 from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import tables_of
-from hyperdp.passes.kernels import driver, transfer
+from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.frame import Field, Port
+from hyperdp.passes.kernels.outside import outside
 from hyperdp.passes.kernels.shapes import Transfer
 from hyperdp.passes.kernels.trace import trace
 from hyperdp.passes.layout import Layout, Place, lanes_for
@@ -20,6 +23,17 @@ from hyperdp.semirings import Semiring
 
 _MOST_PLANS = 64
 planning = threading.RLock()
+_shortcuts = ContextVar("shortcuts", default=True)
+
+
+@contextlib.contextmanager
+def without_shortcuts() -> Iterator[None]:
+    """Runs every block by the plain method, which is what the faster ones are tested against."""
+    token = _shortcuts.set(False)
+    try:
+        yield
+    finally:
+        _shortcuts.reset(token)
 
 
 class Grid(NamedTuple):
@@ -33,6 +47,7 @@ class Call(NamedTuple):
     emit: Callable[..., None]
     shape: tuple[object, ...]
     numbers: Numbers
+    is_shared: bool = False
 
     def compiled(self, ring: Semiring) -> jit.Kernel:
         return jit.compile_kernel(self.emit, ring.family, *self.shape)
@@ -56,9 +71,11 @@ class Plan:
         self.frame_size = Field.LENGTHS + len(lengths)
         self.ports: dict[tuple[str, str], int] = {}
         self.routines: dict[object, object] = {}
-        self._context = Context(self.layout, fixed, lengths, picks, self.port)
-        self._stages = [Lowering(self._context, stage) for stage in self.program.stages]
+        self._context = Context(self.layout, fixed, lengths, picks, self.port, _shortcuts.get())
+        self._stages = [Lowering(self._context, x) for x in self.program.stages]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
+        self.nanoseconds = sum(x.nanoseconds() for x in self._stages)
+        self.capacity = max(lengths.values(), default=1)
         self.items = [Grid(name, True) for name in self.layout.items]
         self.labels = [Grid(name, False) for name in self.layout.labels]
 
@@ -74,18 +91,35 @@ class Plan:
             self.frame_size += Port.STRIDES + max(ranks, default=0) + 2
         return self.ports[role, name]
 
-    def forward(self, emit: Callable[..., None], *options: object) -> list[Call]:
-        return [Call(emit, (stage.shape, *options), stage) for stage in self._stages]
+    def prepare(self, backward: bool, changing: set[str], again: bool) -> list[Call]:
+        """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
+        return self._each(stage.prepare, self._preparing(changing, again), backward)
 
-    def backward(self, what: driver.Backward, emit: Callable[..., None], *options: object) -> list[Call]:
-        numbers = Numbers(self._context)
-        return [
-            Call(driver.seed, (numbers.form(self._root), what), numbers),
-            *self.forward(emit, *options)[::-1],
-        ]
+    def finish(self, changing: set[str], again: bool) -> list[Call]:
+        return self._each(stage.finish, self._preparing(changing, again))
+
+    def inside(self) -> list[Call]:
+        return self._each(stage.inside, self._stages)
+
+    def posterior(self) -> list[Call]:
+        return [self._seed("mass"), *self._each(stage.posterior, self._stages[::-1])]
+
+    def outside(self, of_labels: bool) -> list[Call]:
+        return [self._seed("outside"), *(Call(outside, (x.shape, of_labels), x) for x in self._stages[::-1])]
 
     def trace(self, record: bool) -> list[Call]:
-        return [*self.clear(self.items, "marks"), *self.backward("marks", trace, record)]
+        calls = [Call(trace, (x.shape, record), x) for x in self._stages[::-1]]
+        return [*self.clear(self.items, "marks"), self._seed("marks"), *calls]
+
+    def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
+        return [x for x in self._stages if x.prepared is not None and bool(x.prepared & changing) == again]
+
+    def _each(self, emit: Callable[..., None], stages: list[Lowering], *options: object) -> list[Call]:
+        return [Call(emit, (x.shape, *options), x, x.shape.is_shared) for x in stages]
+
+    def _seed(self, what: driver.Backward) -> Call:
+        numbers = Numbers(self._context)
+        return Call(driver.seed, (numbers.form(self._root), what), numbers)
 
     def constants(self) -> Call:
         return Call(driver.constants, (), Numbers(self._context))
@@ -143,7 +177,7 @@ def plan_for(
     rounded = tuple(
         [_capacity(n) if size in program.lengths else n for size, n in zip(program.sizes, sizes, strict=True)]
     )
-    key = (rounded, picks, centred)
+    key = (rounded, picks, centred, _shortcuts.get())
     plan: Plan | None = program.plans.get(key)
     if plan is None:
         values: dict[Affine, int] = dict(zip(program.sizes, rounded, strict=True))

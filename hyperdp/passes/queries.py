@@ -18,8 +18,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field, Status
-from hyperdp.passes.kernels.inside import inside
-from hyperdp.passes.kernels.posterior import posterior
+from hyperdp.passes.parts import run_batch
 from hyperdp.passes.plan import Call, Plan, plan_for, planning
 from hyperdp.passes.routine import Bound, Routine
 from hyperdp.semirings import Log, Semiring
@@ -65,10 +64,9 @@ class Totals:
     def shift(self) -> NDArray[np.float64]:
         return self.rows[:, Total.SHIFT]
 
-    @property
-    def recorded(self) -> NDArray[np.float64]:
-        """How many choices had been written when the sequence was done."""
-        return self.rows[:, Total.RECORDED]
+    def choices(self, sequence: int) -> slice:
+        """Where the best path of a sequence was recorded."""
+        return slice(*self.rows[sequence, [Total.FIRST_CHOICE, Total.RECORDED]].astype(int))
 
 
 def totals(problem: Problem, ring: Semiring) -> Totals:
@@ -98,13 +96,12 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Totals, Callable[[int,
         math.prod([np.maximum(affine(x).evaluate(sizes), 0) for x in grid.shape])
         for grid in tables_of(batch.graph.program.items).values()
     )
-    choices = np.empty((int(np.broadcast_to(cells, batch.count).sum()), 2), np.int64)
-    found, plan = _run(problem, ring, "choices", (), [], choices)
-    ends = np.maximum.accumulate(found.recorded).astype(np.int64)
-    choices = choices[: ends[-1] if len(ends) else 0].copy()
+    room = np.broadcast_to(cells, batch.count)
+    choices = np.empty((int(room.sum()), 2), np.int64)
+    found, plan = _run(problem, ring, "choices", (), [], (choices, np.cumsum(room) - room))
 
     def path(sequence: int, score: Any) -> Path:
-        graph, mine = batch.bound(sequence), choices[ends[sequence - 1] if sequence else 0 : ends[sequence]]
+        graph, mine = batch.bound(sequence), choices[found.choices(sequence)].copy()
         return Path(graph, score, functools.partial(_steps, plan, graph, mine))
 
     return found, path
@@ -147,7 +144,7 @@ def _run(
     query: Query,
     names: tuple[str, ...],
     ports: list[tuple[str, str, Bound]],
-    choices: Ids | None = None,
+    choices: tuple[Ids, Ids] | None = None,
 ) -> tuple[Totals, Plan]:
     batch = problem.batch
     graph, grids = batch.graph, tables_of(batch.graph.program.labels)
@@ -167,13 +164,20 @@ def _run(
             routine = plan.routines[key] = _routine(plan, *key)
     found, frame = Totals(batch.count, ring), routine.frame(ports)
     frame[Field.STOP], frame[Field.TOTALS] = batch.count, found.rows.ctypes.data
-    longest = batch.longest()
+    longest = batch.longest
     frame[Field.LENGTHS : Field.LENGTHS + len(longest)] = longest
     if batch.lengths is not None:
         frame[Field.ALL_LENGTHS] = batch.lengths.ctypes.data
     if choices is not None:
-        frame[Field.CHOICES] = choices.ctypes.data
-    status = routine.run(frame)
+        frame[Field.CHOICES] = choices[0].ctypes.data
+    if query == "posteriors":
+        frame[Field.KEEP] = -1
+    sums = (
+        (routine.ports[role, name], x.array)
+        for role, name, x in ports
+        if role == "result" and not (x.per_sequence or x.per_frame)
+    )
+    status = run_batch(routine, frame, batch, sums, choices and choices[1])
     if status & Status.BAD_VALUE:
         check_tables(batch, problem.tables, ring)
     if status & Status.OVERFLOW:
@@ -208,24 +212,26 @@ def _routine(
     modes: tuple[Mode, ...],
     singles: tuple[bool, ...],
 ) -> Routine:
+    own = [grid for grid, mode in zip(plan.labels, modes, strict=True) if mode is not Mode.SHARED]
+    changing, backward = {grid.name for grid in own} | set(plan.centred), query == "posteriors"
     before: list[Call] = []
     each: list[Call] = []
     after: list[Call] = []
-    own = [grid for grid, mode in zip(plan.labels, modes, strict=True) if mode is not Mode.SHARED]
     for grid, single in zip(plan.labels, singles, strict=True):
-        (each if grid in own or grid.name in plan.centred else before).append(
-            plan.load("scores", grid, single)
-        )
-    each += plan.forward(inside)
-    if query == "posteriors":
+        (each if grid.name in changing else before).append(plan.load("scores", grid, single))
+    before += plan.prepare(backward, changing, again=False)
+    each += plan.prepare(backward, changing, again=True) + plan.inside()
+    if backward:
         before += plan.clear([grid for grid in plan.labels if grid not in own], "mass")
-        each += plan.clear(plan.items + own, "mass") + plan.backward("mass", posterior)
+        each += plan.clear(plan.items + own, "mass") + plan.posterior() + plan.finish(changing, again=True)
+        after += plan.finish(changing, again=False)
         for grid in plan.labels:
             if grid.name in names:
-                once = grid.name in plan.centred and (
-                    grid in own or all(mode is Mode.SHARED for mode in modes)
-                )
+                once = grid.name in plan.centred and (grid in own or not own)
                 (each if grid in own else after).append(plan.unload(grid, "probability" if once else "count"))
     elif query != "total":
         each += plan.trace(record=query == "choices")
-    return Routine(plan, ring, ring.planes + (query != "total"), before, [*each, plan.report()], after)
+    shared = [grid.name for grid in plan.labels if grid.name not in changing]
+    return Routine(
+        plan, ring, ring.planes + (query != "total"), before, [*each, plan.report()], after, shared
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import itertools
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp import jit
+from hyperdp.passes import threads
 from hyperdp.passes.kernels.driver import drive
-from hyperdp.passes.kernels.frame import Field, Status
+from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.plan import Call, Plan
 from hyperdp.semirings import Semiring
 
@@ -21,6 +23,7 @@ _MOST_KEPT = 2**25
 """Floats of storage that a thread keeps between calls. Fresh pages can cost more than the pass."""
 
 _kept = threading.local()
+_MEMORY, _SCRATCH, _OWN, _STATUS = map(int, (Field.MEMORY, Field.SCRATCH, Field.OWN, Field.STATUS))
 
 
 class Bound(NamedTuple):
@@ -34,7 +37,10 @@ class Bound(NamedTuple):
 
 
 class Routine:
-    """Runs `before` once, `each` for every sequence and `after` once, in `planes` planes of storage."""
+    """Runs `before` once, `each` for every sequence and `after` once, in `planes` planes of storage.
+
+    `shared` names the tables that `before` loads.
+    """
 
     def __init__(
         self,
@@ -44,6 +50,7 @@ class Routine:
         before: Sequence[Call],
         each: Sequence[Call],
         after: Sequence[Call],
+        shared: Iterable[str] = (),
     ) -> None:
         phases = [[plan.constants(), *before], each, after]
         self._calls = calls = [call for phase in phases for call in phase]
@@ -51,20 +58,22 @@ class Routine:
         starts = itertools.accumulate(
             (8 * len(call.numbers.values) for call in calls), initial=self._numbers.ctypes.data
         )
-        pairs = [
-            x
-            for call, start in zip(calls, starts, strict=False)
-            for x in (call.compiled(ring).address, start)
+        rows = [
+            (x.compiled(ring).address, start, x.is_shared) for x, start in zip(calls, starts, strict=False)
         ]
-        ends = itertools.accumulate((2 * len(phase) for phase in phases), initial=len(phases) + 1)
-        self._code = array.array("q", [*ends, *pairs])
-        self._drive = jit.compile_kernel(drive, len(plan.program.lengths)).run
-        self.ports = plan.ports
+        ends = itertools.accumulate((3 * len(phase) for phase in phases), initial=len(phases) + 1)
+        self._code = array.array("q", [*ends, *itertools.chain(*rows)])
+        self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
+        self.ports, self.is_shared = plan.ports, any(call.is_shared for call in calls)
+        layout = plan.layout
+        self.nanoseconds_a_frame = plan.nanoseconds / plan.capacity * planes
+        self.nanoseconds_to_start = sum(math.prod(layout.labels[name].shape) for name in shared) * planes
         # Planes a multiple of 4 KB apart would compete for the same lines of cache.
-        plane = plan.layout.size + -plan.layout.size % 512 + 168
-        self._floats = plane * planes
+        plane = layout.cells.size + -layout.cells.size % 512 + 168
+        self._scratch, self._own = plane * planes, plane * planes + layout.scratch.size
+        self._own_size = layout.own.size
         self._blank = [0] * plan.frame_size
-        self._blank[Field.PLANE], self._blank[Field.STOP] = plane, 1
+        self._blank[Field.PLANE], self._blank[Field.STOP], self._blank[Field.TEAM] = plane, 1, 1
 
     def frame(self, arrays: Iterable[tuple[str, str, Bound]]) -> list[int]:
         """A frame for one sequence, with a port for each (role, grid, array)."""
@@ -76,13 +85,37 @@ class Routine:
                 frame[port : port + 3 + len(strides)] = values.ctypes.data, per_sequence, per_frame, *strides
         return frame
 
-    def run(self, frame: list[int]) -> Status:
-        storage, address = _storage(self._floats)
+    def run(self, frame: list[int], team: int = 1) -> int:
+        """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
+        storage, address = _storage(self._own + team * self._own_size)
         record = array.array("q", frame)
-        record[Field.MEMORY] = address
-        self._drive(self._code.buffer_info()[0], record.buffer_info()[0])
+        record[_MEMORY], record[_SCRATCH], record[_OWN] = (
+            address,
+            address + 8 * self._scratch,
+            address + 8 * self._own,
+        )
+        if team == 1:
+            self._drive(self._code.buffer_info()[0], record.buffer_info()[0])
+        else:
+            self._run_together(record, team)
         del storage
-        return record[Field.STATUS]  # type: ignore[return-value]
+        return record[_STATUS]
+
+    def _run_together(self, record: array.array[int], team: int) -> None:
+        counter = np.zeros(32, np.int64)  # the middle entry has a line of cache to itself
+        record[Field.TEAM], record[Field.COUNTER], record[Field.YIELD] = (
+            team,
+            counter[16:].ctypes.data,
+            threads.yield_address(),
+        )
+        records = [record, *(record[:] for _ in range(1, team))]
+
+        def work(rank: int) -> None:
+            records[rank][Field.RANK] = rank
+            records[rank][Field.OWN] += 8 * rank * self._own_size
+            self._drive(self._code.buffer_info()[0], records[rank].buffer_info()[0])
+
+        threads.together(team, work, release=lambda: counter.fill(2**62))
 
 
 def _storage(floats: int) -> tuple[NDArray[np.float64], int]:

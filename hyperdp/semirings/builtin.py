@@ -53,6 +53,8 @@ class _MaxPlus(LogScores):
 
 
 class _LogSum(LogScores, Scaled):
+    is_positive_sum = True
+
     def from_log(self, score: jit.Value) -> Weight:
         return scaled.exp(score)
 

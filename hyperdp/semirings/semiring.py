@@ -65,9 +65,14 @@ class Semiring:
     has_cutoff: ClassVar[bool] = False
     """Whether `negligible` is defined, so that a running product may stop early."""
 
+    is_positive_sum: ClassVar[bool] = False
+    """Whether weights are (mantissa, exponent) pairs, never negative, under the usual plus and times."""
+
     def __post_init__(self) -> None:
         if np.shape(self.zero) != np.shape(self.one) or np.ndim(self.zero) > 1:
             raise InputError(f"{self}: zero and one must both be numbers, or tuples of one length")
+        if not (callable(self.plus) and callable(self.times)):
+            raise InputError(f"{self}: plus and times must be functions of two values")
 
     def __repr__(self) -> str:
         return self.name
@@ -180,6 +185,12 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         array = np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if (
+        array.dtype.kind == "f"
+        and isinstance(values, list | tuple)
+        and np.abs(array[np.isfinite(array)]).max(initial=0) >= 2**53
+    ):
+        return np.array(values, object)  # NumPy has rounded any integers among these, and counts are exact
     if array.dtype.kind in "fiub":
         return array.view()  # our own shape and strides, whatever the caller does to theirs
     if array.dtype.kind == "O" and all(

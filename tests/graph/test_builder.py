@@ -37,6 +37,11 @@ def finished(state):
         (lambda c: c.set_t(2, [0.0, 1.0]), "ids are integers"),
         (lambda c: c.set(2, [0, 1]), "one list of items for each alternative"),
         (lambda c: c.set(2, [[0], [1]], labels=[0]), "1 entries for 2 alternatives"),
+        (lambda c: c.set(2, 0), "one list of items for each alternative"),
+        (lambda c: [c.set_t(2, 0), c.set_t(2**70, np.int64(0))], "out of range"),
+        (lambda c: np.arange(3)[hd.Axis(3)], "use hd.Index"),
+        (lambda c: hd.Axis(3) // 2, "cannot divide"),
+        (lambda c: hd.ChartBuilder(5), r"np.arange\(5\)"),
         (lambda c: c.finish(root=5), "the root, item 5, is never set"),
     ],
 )

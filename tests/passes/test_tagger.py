@@ -134,3 +134,13 @@ def test_no_path_names_the_first_item_that_nothing_reaches(tagger):
     scores[3] = 0
     with pytest.raises(hd.NoPathError, match="nothing reaches item 16"):
         hd.best_path(graph, hd.transform(graph, scores), weight_type=hd.Viterbi)
+
+
+@pytest.mark.parametrize("weights", [[2**63 + 1, 1], [2**53 + 1, 1.0], [3**90, 2]])
+def test_counts_in_a_list_stay_exact(weights):
+    c = hd.ChartBuilder(np.arange(2), np.arange(2))
+    c.init(0)
+    c.set_t(1, [0, 0], labels=[0, 1])
+    graph = c.finish()
+    for given in (weights, hd.transform(graph, weights)):
+        assert hd.inside(graph, given, weight_type=hd.Counting)[1] == weights[0] + int(weights[1])

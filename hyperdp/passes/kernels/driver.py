@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import math
 from typing import Literal
@@ -10,6 +11,7 @@ from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form
+from hyperdp.passes.kernels.team import Team
 from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.builtin import Mass
@@ -22,36 +24,43 @@ class Total(enum.IntEnum):
     """The columns of a sequence's row of results."""
 
     SHIFT = 0
+    FIRST_CHOICE = enum.auto()
     RECORDED = enum.auto()
     WHOLE = enum.auto()  # a whole number to add to the root
     ROOT = enum.auto()  # one column for each part of a value
 
 
-def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int) -> None:
-    """`routine` holds where each of three phases starts and ends, then (kernel, numbers) address pairs."""
+def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -> None:
+    """`routine` holds the bounds of three phases, then (kernel, numbers, is shared) for each call."""
+    team = Team(frame, True)
 
     def run(phase: int) -> None:
-        with jit.loop(routine[phase], routine[phase + 1], 2) as k:
-            jit.call_kernel(routine[k], routine[k + 1], frame.address)
+        with jit.loop(routine[phase], routine[phase + 1], 3) as k:
+            is_shared = routine[k + 2] != 0
+            with jit.when(is_shared):
+                team.meet()
+            with jit.when(is_shared | frame[Field.RANK].equals(0)):
+                jit.call_kernel(routine[k], routine[k + 1], frame.address)
 
     longest = [frame[Field.LENGTHS + k] for k in range(lengths)]
-    run(0)
-    with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
-        frame[Field.SEQUENCE], frame[Field.SHIFT] = sequence, 0
-        with jit.when(frame[Field.ALL_LENGTHS] != 0):
-            for k in range(lengths):
-                frame[Field.LENGTHS + k] = jit.Pointer(frame[Field.ALL_LENGTHS], "i64")[
-                    sequence * lengths + k
-                ]
-        with jit.block() as skip:
-            for k in range(lengths):
-                skip(frame[Field.LENGTHS + k] < 1)
-            run(1)
-        if lengths:
-            frame[Field.START] += frame[Field.LENGTHS]
-    for k, length in enumerate(longest):
-        frame[Field.LENGTHS + k] = length
-    run(2)
+    with jit.denormals_as_zero() if flush else contextlib.nullcontext():
+        run(0)
+        with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
+            frame[Field.SEQUENCE], frame[Field.SHIFT] = sequence, 0
+            frame[Field.FIRST_CHOICE] = frame[Field.RECORDED]
+            with jit.when(frame[Field.ALL_LENGTHS] != 0):
+                row = jit.Pointer(frame[Field.ALL_LENGTHS], "i64") + sequence * lengths
+                for k in range(lengths):
+                    frame[Field.LENGTHS + k] = row[k]
+            with jit.block() as skip:
+                for k in range(lengths):
+                    skip(frame[Field.LENGTHS + k] < 1)
+                run(1)
+            if lengths:
+                frame[Field.START] += frame[Field.LENGTHS]
+        for k, length in enumerate(longest):
+            frame[Field.LENGTHS + k] = length
+        run(2)
 
 
 def constants(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> None:
@@ -102,6 +111,7 @@ def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: For
         frame.viewed_as("f64")[Field.SHIFT],
         frame[Field.RECORDED].to_float(),
     )
+    row[Total.FIRST_CHOICE] = frame[Field.FIRST_CHOICE].to_float()
     row[Total.WHOLE], rest = at.machine.ring.lower_apart(at.read(root))
     for part, value in enumerate(rest):
         row[Total.ROOT + part] = value

@@ -9,14 +9,17 @@ from dataclasses import dataclass, field, replace
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, Field, Port
 from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Fetch, Form, Loop, Number, Slot, StageShape
+from hyperdp.passes.kernels.team import Team
 from hyperdp.semirings import Semiring, Weight
 
 
 class Machine:
     """Storage is planes of floats: a weight's parts first, then those of what flows backward."""
 
-    def __init__(self, numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> None:
-        self.numbers, self.frame = numbers, frame
+    def __init__(
+        self, numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shared: bool = False
+    ) -> None:
+        self.numbers, self.frame, self.team = numbers, frame, Team(frame, shared)
         self.ring = family.within_kernel(frame[Field.PARAMETER])
         self.backward = self.ring.planes
         memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
@@ -24,6 +27,12 @@ class Machine:
 
     def number(self, number: Number) -> jit.Operand:
         return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
+
+    def scratch(self, offset: Slot) -> jit.Pointer:
+        return jit.Pointer(self.frame.fixed(Field.SCRATCH)) + self.number(offset)
+
+    def own(self, offset: Slot) -> jit.Pointer:
+        return jit.Pointer(self.frame.fixed(Field.OWN)) + self.number(offset)
 
     def port(self, slot: Slot) -> tuple[jit.Value, jit.Pointer]:
         """The address of this sequence's part of a caller's array, and the array's strides."""
@@ -54,6 +63,7 @@ class Cursor:
     axis: str | None = None
     width: int = 1
     count: jit.Operand = 1
+    limits: dict[str, tuple[jit.Operand, jit.Operand]] = field(default_factory=dict)
 
     def at(self, name: str, value: jit.Operand) -> Cursor:
         return replace(self, position=self.position | {name: value})
@@ -63,6 +73,10 @@ class Cursor:
             self.at(name, first), axis=name if width > 1 else None, width=width, count=stop - first
         )
 
+    def limited(self, loop: Loop, start: jit.Operand, stop: jit.Operand) -> Cursor:
+        """The same point, from which `loop` covers only part of its range."""
+        return replace(self, limits=self.limits | {loop.name: (start, stop)})
+
     @property
     def mask(self) -> jit.Value:
         return jit.lane_numbers(self.width) < self.count
@@ -70,6 +84,8 @@ class Cursor:
     # Loops.
 
     def span(self, loop: Loop) -> tuple[jit.Operand, jit.Operand]:
+        if loop.name in self.limits:
+            return self.limits[loop.name]
         starts, stops = ([self.number(bound) for bound in bounds] for bounds in (loop.starts, loop.stops))
         return functools.reduce(jit.maximum, starts), functools.reduce(jit.minimum, stops)
 

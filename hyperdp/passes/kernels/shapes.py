@@ -80,6 +80,55 @@ class Sum(NamedTuple):
     """With `running`: room for one vector per alternative."""
 
 
+class Dense(NamedTuple):
+    """The one sum is a vector times a reused table. `vector` is its place among the varying factors.
+
+    Tiles count vectors: of sources in the backward product, and of heads in the table's counts.
+    """
+
+    vector: int
+    is_shared: bool
+    source_tile: int
+    count_tile: int
+    stride: Slot
+    # Scratch, and last each thread's own.
+    target_bands: Slot
+    source_bands: Slot
+    tops: Slot
+    forward: Slot
+    backward: Slot
+    counts: Slot
+    own: Slot
+
+
+class Sliding(NamedTuple):
+    """Sum number `clause` runs over segments of up to `longest` positions, taken `chunk` at a time.
+
+    `ring` is a power of two with room for the positions within reach.
+    """
+
+    clause: int
+    chunk: int
+    longest: Slot
+    ring: Slot
+    rows: Slot
+    chunk_count: Slot
+    # Scratch: four tables of `rows` vectors for each vector of heads, and the chunks.
+    later: Slot
+    recent: Slot
+    floats: Slot
+    counts: Slot
+    chunks: Slot
+
+
+class Window(NamedTuple):
+    """The one alternative is a running product of `length` positions, from the step `first_full` on."""
+
+    length: Slot
+    first_full: Slot
+    products: Slot
+
+
 class Block(NamedTuple):
     """A rule. Its heads are `loops` and then `lane`, which runs `width` at a time, `tile` vectors together.
 
@@ -94,11 +143,17 @@ class Block(NamedTuple):
     tile: int
     whole: bool
     sums: tuple[Sum, ...]
+    shortcut: Dense | Sliding | Window | None = None
 
 
 class StageShape(NamedTuple):
     step: Loop
     blocks: tuple[Block, ...]
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a team of threads may run it together."""
+        return any(isinstance(block.shortcut, Dense) and block.shortcut.is_shared for block in self.blocks)
 
 
 class Transfer(NamedTuple):

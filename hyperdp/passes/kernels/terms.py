@@ -42,6 +42,9 @@ class Run:
     def get(self) -> Weight:
         return self._product.get()
 
+    def set(self, product: Weight) -> None:
+        self._product.set(product)
+
     def extend(self, at: Cursor) -> Weight:
         self._product.set(self._ring.product([self.get(), *at.read_all(self._clause.running)]))
         return self.get()

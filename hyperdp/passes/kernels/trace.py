@@ -11,8 +11,11 @@ from collections.abc import Iterator
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.plain import Plain
 from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum
+from hyperdp.passes.kernels.stage import method_for
 from hyperdp.passes.kernels.terms import Run, finished
+from hyperdp.passes.kernels.window import MovingWindow
 from hyperdp.semirings import Semiring
 
 
@@ -24,7 +27,7 @@ def trace(
     for step in machine.steps(shape, backward=True):
         for block in reversed(shape.blocks):
             for head in _marked_heads(block, step):
-                ordinal = _choose(block, head)
+                ordinal = _choose(method_for(machine, shape.step, block), head)
                 _pick(block.head, head)
                 if record:
                     choices, count = jit.Pointer(frame[Field.CHOICES], "i64"), frame[Field.RECORDED]
@@ -61,9 +64,14 @@ def _marked_heads(block: Block, step: Cursor) -> Iterator[Cursor]:
                 left.value &= left.value - 1
 
 
-def _choose(block: Block, head: Cursor) -> jit.Value:
-    ring, ordinal = head.machine.ring, jit.Variable([0])
-    best = head.read(block.head.at)
+def _choose(method: Plain, head: Cursor) -> jit.Value:
+    """Takes the head's alternative, and returns its ordinal."""
+    ring, block, best = method.ring, method.block, head.read(method.block.head.at)
+    if isinstance(method, MovingWindow):  # there is but one, and it was multiplied in another order
+        _take(block.sums[0], head.at(method.loop.name, method.length - 1))
+        return jit.constant(0)
+    head = method.band_of(head)
+    ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
     with jit.block() as chosen:
         for clause in block.sums:
             run = Run(clause, head)

@@ -1,0 +1,57 @@
+"""What differs between processors, and what threads need from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from hyperdp.jit.values import INT, INT32, Operand, Value, builder, call_llvm, constant
+
+_FLUSH_TO_ZERO = 0x8040
+
+
+def _target() -> tuple[str, list[str]]:
+    from hyperdp.jit import bridge
+
+    return bridge.processor()
+
+
+def has_avx512() -> bool:
+    return "+avx512vl" in _target()[1]
+
+
+def vector_registers() -> int:
+    """How many full vectors fit into the registers."""
+    return 32 if has_avx512() else 8
+
+
+@contextmanager
+def denormals_as_zero() -> Iterator[None]:
+    """Intel's processors take a hundred times as long over a denormal; Arm's do not."""
+    if not _target()[0].startswith("x86_64"):
+        yield
+        return
+    cell = builder().alloca(INT32)
+    call_llvm("llvm.x86.sse.stmxcsr", ir.VoidType(), cell)
+    before = builder().load(cell)
+
+    def set_mode(mode: object) -> None:
+        builder().store(mode, cell)
+        call_llvm("llvm.x86.sse.ldmxcsr", ir.VoidType(), cell)
+
+    set_mode(builder().or_(before, INT32(_FLUSH_TO_ZERO)))
+    yield
+    set_mode(before)
+
+
+def atomic_add(address: Value, amount: Operand) -> None:
+    """Publishes every earlier store of this thread with it."""
+    builder().atomic_rmw(
+        "add", builder().inttoptr(address.code, INT.as_pointer()), constant(amount).code, "acq_rel"
+    )
+
+
+def atomic_read(address: Value) -> Value:
+    return Value(builder().load_atomic(builder().inttoptr(address.code, INT.as_pointer()), "acquire", 8))

@@ -1,0 +1,149 @@
+"""The inside and posterior passes over one block, as they are defined. Each shortcut overrides a part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hyperdp import jit
+from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.shapes import Block, Factor, Loop, Sum
+from hyperdp.passes.kernels.terms import Run, alternatives, finished, term_lanes, unless_empty
+from hyperdp.semirings import Weight, scaled
+from hyperdp.semirings.builtin import Mass
+
+
+class Plain:
+    """The methods run in the order of their definition; `inside` and `posterior` once for each step."""
+
+    least_mass = 0.0
+    """Heads whose posterior is no more than this hand nothing down."""
+
+    is_shared = False
+    """Whether every member of a team runs this block, and not the leader alone."""
+
+    def __init__(self, machine: Machine, step: Loop, block: Block) -> None:
+        self.machine, self.ring, self.block = machine, machine.ring, block
+        self.first_step, self.end_step = Cursor(machine).span(step)
+        self.tile = block.tile if self.ring.planes == 1 else 1
+
+    def prepare(self, backward: bool) -> None:
+        """Once for each new set of the tables that all steps reuse."""
+
+    def before_inside(self) -> None: ...
+
+    def inside(self, step: Cursor) -> None:
+        for tile in self.heads(step, self.tile):
+            self.set_heads(tile, [self.clause(clause, tile) for clause in self.block.sums])
+
+    def before_posterior(self) -> None: ...
+
+    def posterior(self, step: Cursor) -> None:
+        """Each head hands its probability down to its alternatives, in plain floats."""
+        for (head,) in self.heads(step, 1):
+            mass = self.mass(head)
+            with jit.when(jit.any_lane(mass > self.least_mass)):
+                for clause in self.block.sums:
+                    with unless_empty(clause, head):
+                        total = self.hand_down(clause, head, mass)
+                        credit(head, clause.common, total if len(self.block.sums) > 1 else mass)
+
+    def after_posterior(self) -> None: ...
+
+    def finish(self) -> None:
+        """Adds what has been gathered apart to the counts of the reused tables."""
+
+    # The parts.
+
+    def heads(self, step: Cursor, tile: int) -> Iterator[list[Cursor]]:
+        return step.heads(self.block, tile)
+
+    def band_of(self, head: Cursor) -> Cursor:
+        """The cursor, without alternatives that are known to weigh zero."""
+        return head
+
+    def set_heads(self, tile: list[Cursor], clauses: list[list[Weight]]) -> None:
+        for at, *totals in zip(tile, *clauses, strict=True):
+            at.write(self.block.head.at, self.ring.settle(self.ring.sum(totals)), whole=self.block.whole)
+
+    def clause(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
+        results = [jit.Variable(self.ring.zeros(), at.width) for at in tile]
+        with unless_empty(clause, tile[0]):
+            for result, at, total in zip(results, tile, self.sums(clause, tile), strict=True):
+                result.set(finished(clause, at, total))
+        return [result.get() for result in results]
+
+    def sums(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
+        """The sum of the alternatives for each vector of heads, without the common factors."""
+        first, ring = tile[0], self.ring
+        lanes = term_lanes(self.block, clause, first)
+        totals = [jit.Variable(ring.zeros(), max(lanes, at.width)) for at in tile]
+        runs = [Run(clause, at) for at in tile]
+        together = 1 if first.width == 1 else 4 if len(tile) <= 2 else 2 if len(tile) <= 4 else 1
+        for group in alternatives(clause, first, lanes, together):
+            for total, run, at in zip(totals, runs, tile, strict=True):
+                if lanes > 1:
+                    terms = [x.only_real(ring, run.term(x)) for x in group]
+                else:
+                    terms = [run.term(replace(at, position=x.position | at.position)) for x in group]
+                self.accumulate(total, terms)
+                run.settle()
+        if lanes == 1:
+            return [total.get() for total in totals]
+        return [tuple(part.lane(0) for part in jit.mix_lanes(totals[0].get(), ring.add))]
+
+    def accumulate(self, total: jit.Variable, terms: list[Weight]) -> None:
+        """The running total comes in last, so that one turn of the loop waits little for the one before."""
+        ring = self.ring
+        total.set(
+            ring.add(total.get(), ring.sum(terms)) if ring.selective else ring.sum([total.get(), *terms])
+        )
+
+    def mass(self, head: Cursor) -> jit.Value:
+        return head.only_real(Mass, head.read(self.block.head.at, self.machine.backward, 1))[0]
+
+    def rate(self, clause: Sum, head: Cursor, mass: jit.Value) -> Weight:
+        """What turns a term's weight into its posterior. Lanes without mass hold rubbish."""
+        mantissa, exponent = head.read(self.block.head.at)
+        return self.ring.product([(mass / mantissa, -exponent), *head.read_all(clause.common)])
+
+    def hand_down(self, clause: Sum, head: Cursor, mass: jit.Value) -> jit.Value:
+        """Credits the varying and the running factors, and returns the posterior of the whole sum."""
+        total = self.hand_to_terms(clause, head, mass, Run(clause, head))
+        if clause.running:
+            self.hand_to_run(clause, head, jit.constant(0.0))
+        return total
+
+    def hand_to_terms(self, clause: Sum, head: Cursor, mass: jit.Value, run: Run) -> jit.Value:
+        lanes, rate = term_lanes(self.block, clause, head), self.rate(clause, head, mass)
+        total = jit.Variable([0.0], max(lanes, head.width))
+        for group in alternatives(clause, head, lanes):
+            for at in group:
+                live = at.mask if lanes > 1 else mass > 0.0
+                probability = jit.select(live, scaled.to_float(self.ring.multiply(run.term(at), rate)), 0.0)
+                credit(at, clause.varying, probability)
+                total.value += probability
+                if clause.running:
+                    self._terms(clause).store(at.position[clause.loops[0].name] * head.width, probability)
+            run.settle()
+        return jit.mix_lanes(total.get(), Mass.add)[0].lane(0) if lanes > 1 else total.value
+
+    def hand_to_run(self, clause: Sum, head: Cursor, beyond: jit.Value) -> None:
+        """Position j of a running product is part of alternative j, of later ones, and of those `beyond`."""
+        (loop,) = clause.loops
+        start, stop = head.span(loop)
+        later = jit.Variable([beyond], head.width)
+        with jit.countdown(start, stop) as position:
+            later.value += self._terms(clause).load(position * head.width, head.width)
+            credit(head.at(loop.name, position), clause.running, later.value)
+        with jit.when(jit.any_lane(later.value > 0.0)), jit.loop(0, start) as position:
+            credit(head.at(loop.name, position), clause.running, later.value)
+
+    def _terms(self, clause: Sum) -> jit.Pointer:
+        assert clause.scratch is not None
+        return self.machine.scratch(clause.scratch)
+
+
+def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> None:
+    for factor in factors:
+        at.credit(Mass, factor.at, (probability,))

@@ -1,0 +1,86 @@
+"""The inside and posterior kernels of a stage: each block by the method that its shape allows."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from hyperdp import jit
+from hyperdp.passes.kernels.chunked import Chunked
+from hyperdp.passes.kernels.cutoff import CutOff
+from hyperdp.passes.kernels.dense import Banded, SharedExponent
+from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.plain import Plain
+from hyperdp.passes.kernels.shapes import Block, Dense, Loop, Sliding, StageShape, Window
+from hyperdp.passes.kernels.window import MovingWindow
+from hyperdp.semirings import Semiring
+
+
+def method_for(machine: Machine, step: Loop, block: Block) -> Plain:
+    ring, shortcut = machine.ring, block.shortcut
+    if ring.lanes and isinstance(shortcut, Dense):
+        return (SharedExponent if ring.is_positive_sum else Banded)(machine, step, block, shortcut)
+    if ring.lanes and ring.planes <= 2 and isinstance(shortcut, Window):
+        return MovingWindow(machine, step, block, shortcut)
+    if ring.has_cutoff and isinstance(shortcut, Sliding):
+        return (Chunked if ring.is_positive_sum else CutOff)(machine, step, block, shortcut)
+    return Plain(machine, step, block)
+
+
+def prepare(
+    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, backward: bool
+) -> None:
+    machine = Machine(numbers, frame, family, shape.is_shared)
+    for block in shape.blocks:
+        with _turn(method_for(machine, shape.step, block)) as method:
+            method.prepare(backward)
+
+
+def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, frame, family, shape.is_shared)
+    methods = [method_for(machine, shape.step, block) for block in shape.blocks]
+    with _unless_empty(machine, shape):
+        for method in methods:
+            with _turn(method):
+                method.before_inside()
+        for step in machine.steps(shape):
+            for method in methods:
+                with _turn(method):
+                    method.inside(step)
+
+
+def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, frame, family, shape.is_shared)
+    methods = [method_for(machine, shape.step, block) for block in reversed(shape.blocks)]
+    with _unless_empty(machine, shape):
+        for method in methods:
+            with _turn(method):
+                method.before_posterior()
+        for step in machine.steps(shape, backward=True):
+            for method in methods:
+                with _turn(method):
+                    method.posterior(step)
+        for method in methods:
+            with _turn(method):
+                method.after_posterior()
+
+
+def finish(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, frame, family, shape.is_shared)
+    for block in shape.blocks:
+        with _turn(method_for(machine, shape.step, block)) as method:
+            method.finish()
+
+
+def _unless_empty(machine: Machine, shape: StageShape) -> Any:
+    start, stop = Cursor(machine).span(shape.step)
+    return jit.when(jit.constant(start) < stop)
+
+
+@contextlib.contextmanager
+def _turn(method: Plain) -> Iterator[Plain]:
+    team = method.machine.team
+    with contextlib.nullcontext() if method.is_shared else team.leader():
+        yield method
+    team.meet()

@@ -1,0 +1,101 @@
+"""How many threads a pass may use, and the pool that they come from.
+
+Kernels release the GIL and run on ordinary threads. numba's own `parallel=True` would kill forked
+children, such as data loaders, and abort when two threads call it at once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import operator
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from hyperdp.errors import InputError
+
+_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+class _State:
+    chosen: int | None = None
+
+    def __init__(self) -> None:
+        self.in_use = threading.Lock()
+        self.pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="hyperdp")
+
+
+_state = _State()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_state.__init__)  # type: ignore[misc]
+
+
+def set_num_threads(count: int | None) -> None:
+    """Let each call use at most this many threads; None restores the default. Results do not depend on it."""
+    if count is not None and (not hasattr(count, "__index__") or operator.index(count) < 1):
+        raise InputError(f"the number of threads is {count!r}; it must be an integer of at least 1, or None")
+    _state.chosen = count and operator.index(count)
+
+
+def get_num_threads() -> int:
+    """By default the cores that this process may use, or the least of the usual `*_NUM_THREADS` variables."""
+    if _state.chosen:
+        return _state.chosen
+    limits = [os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(
+        cores, _quota() or cores, *(int(limit) for limit in limits if limit.isdecimal() and int(limit))
+    )
+
+
+@functools.cache
+def _quota() -> int | None:
+    """A container's share of the cores."""
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(int(quota) // int(period), 1)
+    return None
+
+
+@contextlib.contextmanager
+def reserved(wanted: int) -> Iterator[int]:
+    """How many threads this call may use: only its own, while another call has the pool."""
+    count, lock = min(wanted, get_num_threads()), _state.in_use
+    if count <= 1 or not lock.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        yield count
+    finally:
+        lock.release()
+
+
+def together(count: int, work: Callable[[int], None], release: Callable[[], object]) -> None:
+    """Runs `work(0)` here and the other ranks in the pool. If it fails, `release` must let them end."""
+    others = []
+    try:
+        for rank in range(1, count):
+            others.append(_state.pool.submit(work, rank))
+        work(0)
+    except BaseException:
+        release()
+        raise
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@functools.cache
+def yield_address() -> int:
+    """The system call that gives up the core."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
