@@ -8,6 +8,8 @@ from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kerne
 from hyperdp.jit.control import Variable, block, countdown, forever, loop, otherwise, when
 from hyperdp.jit.functions import (
     any_lane,
+    bits_of,
+    byte_of,
     floor,
     lane_numbers,
     log,
@@ -38,7 +40,9 @@ __all__ = [
     "any_lane",
     "atomic_add",
     "atomic_read",
+    "bits_of",
     "block",
+    "byte_of",
     "call_kernel",
     "call_python",
     "compile_kernel",

@@ -65,14 +65,23 @@ def lane_numbers(lanes: int) -> Value:
 
 
 def any_lane(mask: Value) -> Value:
-    if mask.lanes == 1:
-        return mask
-    return Value(builder().bitcast(mask.code, ir.IntType(mask.lanes))) != 0
+    return mask if mask.lanes == 1 else bits_of(mask) != 0
+
+
+def bits_of(mask: Value) -> Value:
+    """An integer with one bit for each lane."""
+    return Value(builder().bitcast(mask.code, ir.IntType(mask.lanes))).to_int()
+
+
+def byte_of(numbers: Value, lane: Operand) -> Value:
+    """One lane of small integers. They move to a plain register before `lane` is needed."""
+    packed = builder().bitcast(numbers.cast("trunc", ir.IntType(8)).code, ir.IntType(8 * numbers.lanes))
+    return Value(packed).to_int() >> lane * 8 & 0xFF
 
 
 def lowest_bit(word: Value) -> Value:
-    """Position of the lowest set bit of a non-zero integer."""
-    return Value(call_llvm("llvm.cttz.i64", INT, word.code, BIT(1)))
+    """Position of the lowest set bit of an integer, or 64."""
+    return Value(call_llvm("llvm.cttz.i64", INT, word.code, BIT(0)))
 
 
 def mix_lanes(

@@ -135,6 +135,8 @@ class Value:
         return self.cast("sitofp", FLOAT)
 
     def to_int(self) -> Value:
+        if self.element == INT:
+            return self
         return self.cast("fptosi" if self.is_float else "zext", INT)
 
 

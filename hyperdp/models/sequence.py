@@ -19,7 +19,7 @@ from hyperdp.models.labelled import aligned
 from hyperdp.models.results import StatePath
 from hyperdp.passes.queries import check_tables
 from hyperdp.semirings import Domain, Semiring, Viterbi
-from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.builtin import FORBIDDEN, LARGE
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
 Space = Literal["log", "probability"]
@@ -123,7 +123,8 @@ class SequenceModel(Distribution[StatePath]):
     def _moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
         """The terms of a structure's score, but for its durations."""
         emission = unmasked(frames.flat(tables["emission"]))
-        seen = emission[np.arange(len(states)), states] - emission.max(axis=1, initial=FORBIDDEN)
+        top = emission.max(axis=1, initial=FORBIDDEN)
+        seen = emission[np.arange(len(states)), states] - np.where(abs(top) > LARGE, top, 0.0)
         yield np.where(states < 0, -np.inf, seen), frames.sequence
         sequence, start, stop, state = segments.T
         for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):

@@ -162,7 +162,9 @@ class Plan:
         order, extents = place.order or (0,), extents or [affine(1)]
         row = extents[order[-1]]
         width = lanes_for(None if row.terms else row.constant) if axes else 1
-        forms = [numbers.form(extent) for extent in extents]
+        forms = [
+            numbers.form(x, jit.LANES if x is row and any(y.terms for y in extents) else -1) for x in extents
+        ]
         port = numbers.slot(self.port(role, grid.name))
         return Transfer(
             port, tuple(forms), order, numbers.form(place.address(axes)), width, place.padded

@@ -8,14 +8,14 @@ from hyperdp import jit
 from hyperdp.graph.affine import Affine, Axis, Lookup
 from hyperdp.graph.rules import Clause, Operand, Rule
 from hyperdp.passes.kernels.chunked import Row
-from hyperdp.passes.kernels.dense import STEPS_A_PRODUCT
-from hyperdp.passes.kernels.shapes import Block, Dense, Sliding, Window
-from hyperdp.passes.layout import tile_for
+from hyperdp.passes.kernels.shapes import Block, Dense, Factor, Sliding, Window
+from hyperdp.passes.kernels.shared_exponent import STEPS_A_PRODUCT
+from hyperdp.passes.layout import lanes_for, tile_for
 
 if TYPE_CHECKING:
     from hyperdp.passes.lowering import Lowering
 
-_FEWEST_SOURCES, _SHORTEST_SLIDE = 9, 16
+_SHORTEST_SLIDE = 16
 _ENTRIES_TO_SHARE = 40_000
 """From here on, a step of a dense block takes long enough for threads to meet after each."""
 
@@ -41,7 +41,7 @@ class Finder:
         """head[s] = sum over p of vector[p] * table[p, s], with one table for all steps."""
         (terms,), reserve = self._block.sums, self._lowering.reserve
         sources = self._count_from_zero(clause.axes[0]) if len(clause.axes) == 1 else 0
-        if clause.running or sources < _FEWEST_SOURCES or len(terms.varying) != 2:
+        if clause.running or sources < 2 or len(terms.varying) != 2:
             return None
         assert self._block.lane is not None
         vector = int(terms.varying[0].at.uses(self._block.lane.name))
@@ -55,14 +55,23 @@ class Finder:
         room = _room(max(self._heads, sources))
         vectors = -(-self._heads // self._block.width)
         count_tile = max(k for k in range(1, jit.vector_registers() // 8 + 1) if self._block.tile % k == 0)
+        source_tile = tile_for(-(-sources // jit.LANES))
+        is_small = vectors == self._block.tile and sources <= source_tile * jit.LANES
+        is_narrow = max(self._heads, sources) <= jit.LANES
         return Dense(
             vector=vector,
+            is_small=is_small,
+            is_recurrent=is_small
+            and sources == self._heads
+            and self._is_own_row(terms.varying[vector], clause),
             is_shared=self._heads * sources >= _ENTRIES_TO_SHARE,
-            source_tile=tile_for(-(-sources // jit.LANES)),
+            source_width=lanes_for(sources),
+            source_tile=source_tile,
             count_tile=vectors if vectors <= jit.vector_registers() // 5 else count_tile,
-            stride=self._lowering.slot(room),
-            target_bands=reserve(room),
-            source_bands=reserve(room),
+            stride=self._lowering.slot(max(vectors, source_tile) * jit.LANES if is_small else room),
+            target_bands=None if is_narrow else reserve(room),
+            source_bands=None if is_narrow else reserve(room),
+            plain=reserve(_room(self._heads) * sources * is_small),
             tops=reserve(room),
             forward=reserve(_room(self._heads) * sources),
             backward=reserve(_room(sources) * self._heads),
@@ -71,6 +80,15 @@ class Finder:
                 self._lowering.context.layout.own.reserve(jit.LANES + room * (2 * STEPS_A_PRODUCT + 1))
             ),
         )
+
+    def _is_own_row(self, vector: Factor, clause: Clause) -> bool:
+        """Whether source p at step t is head p at step t - 1."""
+        head, source = self._rule.head, self._lowering.operands[vector]
+        if self._block.loops or not vector.is_item or source.grid != head.grid:
+            return False
+        earlier = (x.substitute({self._step: self._step - 1, self._lane: clause.axes[0]}) for x in head.index)
+        gaps = [(x - y).substitute(self._fixed) for x, y in zip(earlier, source.index, strict=True)]
+        return not any(gap.terms or gap.constant for gap in gaps)
 
     def _sliding(self, number: int) -> Sliding | None:
         """The sum over d of start[t - d] * frames[t - d .. t] * duration[d]."""

@@ -18,6 +18,9 @@ from hyperdp.semirings.semiring import Arrays, Computation, Domain, Semiring, We
 FORBIDDEN = -1e15
 """A log score at or below this counts as -inf, since people mask with -1e30."""
 
+LARGE = 64.0
+"""A frame whose best score is further than this from 0 is centred, so that it swallows no digits."""
+
 _LARGEST = sys.float_info.max
 _LOG_SCORES = Domain(high=_LARGEST, description="a finite log score, or -inf to forbid")
 

@@ -73,11 +73,13 @@ def assert_as_plain(model, names, shortcuts):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("T", "N"), [(150, 2), (150, 3), (150, 7), (150, 9), (70, 24), (140, 67), (70, 203)])
+@pytest.mark.parametrize(
+    ("T", "N"), [(150, 2), (150, 3), (150, 7), (900, 4), (150, 9), (70, 24), (70, 64), (140, 67), (70, 203)]
+)
 def test_chains_are_as_plain(kind, T, N):
     for seed in range(3):
         given = tables(kind, seed, T, N)
-        assert_as_plain(hd.chain(**given, space="log"), given, {"Dense"} if N > 8 else set())
+        assert_as_plain(hd.chain(**given, space="log"), given, {"Dense"})
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -21,6 +21,7 @@ from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.machine import Cursor
 from hyperdp.passes.kernels.plain import credit
 from hyperdp.passes.kernels.shapes import STEP, Sum
+from hyperdp.passes.kernels.sides import total_of
 from hyperdp.passes.kernels.terms import Run
 from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
@@ -81,7 +82,7 @@ class Chunked(Segments):
                 return ~ring.negligible(bound, total.get(), run.get(), jit.constant(self.longest)) & head.mask
 
             for chunk, d in self._chunks(head, run, may_matter):
-                dot = _total(self._products(head, chunk, d))
+                dot = total_of(self._products(head, chunk, d))
                 with jit.otherwise(jit.any_lane(is_doubtful(dot) & head.mask), likely=False) as (
                     exactly,
                     quickly,
@@ -110,7 +111,7 @@ class Chunked(Segments):
             )
             floats, frames = [boosted(start, top) for start in starts], ring.settle(run.get())
             older = ring.multiply(self._chunk(head, number - 1).vectors(2, width, Row.OPEN), frames)
-            begun = ring.settle(ring.add(older, unboosted(_total(floats), top + BOOST)))
+            begun = ring.settle(ring.add(older, unboosted(total_of(floats), top + BOOST)))
             self._chunk(head, number).store_vectors((top, *frames, *begun, *floats), width)
 
     # Backward. A chunk's posteriors are gathered apart, and handed on when the pass is back at its end.
@@ -172,7 +173,7 @@ class Chunked(Segments):
                     products = self._products(head, chunk, d)
                     for k, product in enumerate(products):
                         gather(k, product * scale)
-                    subtotal.value = _total(products) * scale
+                    subtotal.value = total_of(products) * scale
             gathered.store_vectors(subtotal.get(), width, size + 1)
             visited.value += 1
         older = jit.Variable([0.0], width)
@@ -282,9 +283,3 @@ class Chunked(Segments):
         slot = (machine.number(shape.ring) // shape.chunk - 1 | machine.frame.fixed(Field.KEEP)) & number + 1
         first = head.position[self.lane.name] * machine.number(shape.chunk_count)
         return machine.scratch(shape.chunks) + (first + slot * head.width) * (Row.STARTS + shape.chunk)
-
-
-def _total(values: list[jit.Value]) -> jit.Value:
-    """In four chains, which multiply-adds can fill."""
-    chains = [sum(values[k + 4 :: 4], values[k]) for k in range(4)]
-    return (chains[0] + chains[1]) + (chains[2] + chains[3])

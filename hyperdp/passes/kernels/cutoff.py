@@ -28,7 +28,7 @@ class Segments(Plain):
         self.starts = [x for x in self.sum.varying if x.at.uses(STEP)]
         self.durations = [x for x in self.sum.varying if not x.at.uses(STEP)]
         self.longest = machine.number(shape.longest)
-        self.oldest = self.first_step + 1 - Cursor(machine).at(STEP, self.first_step).span(self.loop)[1]
+        self.oldest = self.first_step + 1 - self.at_first_step().span(self.loop)[1]
         """The earliest position at which a segment of this stage can start."""
 
     def vectors(self, at: Cursor | None = None) -> Iterator[Cursor]:

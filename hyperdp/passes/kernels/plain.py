@@ -1,16 +1,20 @@
-"""The inside and posterior passes over one block, as they are defined. Each shortcut overrides a part."""
+"""The passes over one block, as they are defined. Each shortcut overrides a part."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from hyperdp import jit
+from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.shapes import Block, Factor, Loop, Sum
+from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Loop, Sum
 from hyperdp.passes.kernels.terms import Run, alternatives, finished, term_lanes, unless_empty
 from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
+
+Take = Callable[[Sum, Cursor], None]
+"""Puts the alternative at a cursor on the best path."""
 
 
 class Plain:
@@ -53,7 +57,26 @@ class Plain:
     def finish(self) -> None:
         """Adds what has been gathered apart to the counts of the reused tables."""
 
+    def choose(self, head: Cursor, take: Take) -> jit.Value:
+        """Takes the first alternative that gives the head its weight, and returns its ordinal."""
+        ring, best, head = self.ring, head.read(self.block.head.at), self.band_of(head)
+        ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
+        with jit.block() as chosen:
+            for clause in self.block.sums:
+                run = Run(clause, head)
+                for at in head.within(clause.loops):
+                    with jit.when(ring.same(ring.settle(finished(clause, at, run.term(at))), best)):
+                        take(clause, at)
+                        chosen(True)
+                    run.settle()
+                    ordinal.value += 1
+            self.machine.flag(Status.OVERFLOW)
+        return ordinal.value
+
     # The parts.
+
+    def at_first_step(self) -> Cursor:
+        return Cursor(self.machine).at(STEP, self.first_step)
 
     def heads(self, step: Cursor, tile: int) -> Iterator[list[Cursor]]:
         return step.heads(self.block, tile)
@@ -105,7 +128,8 @@ class Plain:
     def rate(self, clause: Sum, head: Cursor, mass: jit.Value) -> Weight:
         """What turns a term's weight into its posterior. Lanes without mass hold rubbish."""
         mantissa, exponent = head.read(self.block.head.at)
-        return self.ring.product([(mass / mantissa, -exponent), *head.read_all(clause.common)])
+        per_mass = self.ring.product([(1.0 / mantissa, -exponent), *head.read_all(clause.common)])
+        return mass * per_mass[0], per_mass[1]  # the mass comes last: it is what a step waits for
 
     def hand_down(self, clause: Sum, head: Cursor, mass: jit.Value) -> jit.Value:
         """Credits the varying and the running factors, and returns the posterior of the whole sum."""

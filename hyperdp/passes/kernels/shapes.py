@@ -83,19 +83,24 @@ class Sum(NamedTuple):
 class Dense(NamedTuple):
     """The one sum is a vector times a reused table. `vector` is its place among the varying factors.
 
-    Tiles count vectors: of sources in the backward product, and of heads in the table's counts.
+    A small table is one tile each way. A recurrent one is small, and its vector is the block's own heads
+    of the step before. Tiles count vectors: of sources, and of heads in the table's counts.
     """
 
     vector: int
+    is_small: bool
+    is_recurrent: bool
     is_shared: bool
+    source_width: int
     source_tile: int
     count_tile: int
     stride: Slot
     # Scratch, and last each thread's own.
-    target_bands: Slot
-    source_bands: Slot
+    target_bands: Slot | None
+    source_bands: Slot | None
     tops: Slot
     forward: Slot
+    plain: Slot
     backward: Slot
     counts: Slot
     own: Slot

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperdp import jit
+from hyperdp.passes.kernels.banded import Banded, Small
 from hyperdp.passes.kernels.chunked import Chunked
 from hyperdp.passes.kernels.cutoff import CutOff
-from hyperdp.passes.kernels.dense import Banded, SharedExponent
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.plain import Plain
+from hyperdp.passes.kernels.recurrent import Recurrent
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop, Sliding, StageShape, Window
+from hyperdp.passes.kernels.shared_exponent import SharedExponent
 from hyperdp.passes.kernels.window import MovingWindow
 from hyperdp.semirings import Semiring
 
@@ -20,7 +22,9 @@ from hyperdp.semirings import Semiring
 def method_for(machine: Machine, step: Loop, block: Block) -> Plain:
     ring, shortcut = machine.ring, block.shortcut
     if ring.lanes and isinstance(shortcut, Dense):
-        return (SharedExponent if ring.is_positive_sum else Banded)(machine, step, block, shortcut)
+        if ring.is_positive_sum:
+            return (Recurrent if shortcut.is_recurrent else SharedExponent)(machine, step, block, shortcut)
+        return (Small if shortcut.is_small and ring.planes == 1 else Banded)(machine, step, block, shortcut)
     if ring.lanes and ring.planes <= 2 and isinstance(shortcut, Window):
         return MovingWindow(machine, step, block, shortcut)
     if ring.has_cutoff and isinstance(shortcut, Sliding):
@@ -40,7 +44,7 @@ def prepare(
 def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
     machine = Machine(numbers, frame, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in shape.blocks]
-    with _unless_empty(machine, shape):
+    with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):
                 method.before_inside()
@@ -53,7 +57,7 @@ def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: St
 def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
     machine = Machine(numbers, frame, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in reversed(shape.blocks)]
-    with _unless_empty(machine, shape):
+    with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):
                 method.before_posterior()
@@ -73,7 +77,7 @@ def finish(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: St
             method.finish()
 
 
-def _unless_empty(machine: Machine, shape: StageShape) -> Any:
+def unless_no_steps(machine: Machine, shape: StageShape) -> Any:
     start, stop = Cursor(machine).span(shape.step)
     return jit.when(jit.constant(start) < stop)
 

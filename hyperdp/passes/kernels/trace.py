@@ -1,7 +1,6 @@
 """Follows a best path back from the root, by finding again the alternative that each head took.
 
-One bit for each item marks those on the path. The first alternative that gives the head's weight
-wins, which is how ties are broken.
+One bit for each item marks those on the path.
 """
 
 from __future__ import annotations
@@ -9,13 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field, Status
+from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.plain import Plain
-from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum
-from hyperdp.passes.kernels.stage import method_for
-from hyperdp.passes.kernels.terms import Run, finished
-from hyperdp.passes.kernels.window import MovingWindow
+from hyperdp.passes.kernels.shapes import Dense, Factor, StageShape, Sum
+from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.semirings import Semiring
 
 
@@ -24,15 +21,20 @@ def trace(
 ) -> None:
     """With `record`, each head on the path appends its address and its alternative's ordinal."""
     machine = Machine(numbers, frame, family)
-    for step in machine.steps(shape, backward=True):
-        for block in reversed(shape.blocks):
-            for head in _marked_heads(block, step):
-                ordinal = _choose(method_for(machine, shape.step, block), head)
-                _pick(block.head, head)
-                if record:
-                    choices, count = jit.Pointer(frame[Field.CHOICES], "i64"), frame[Field.RECORDED]
-                    choices[2 * count], choices[2 * count + 1] = head.number(block.head.at), ordinal
-                    frame[Field.RECORDED] = count + 1
+    tracers = [_Tracer(method_for(machine, shape.step, block)) for block in reversed(shape.blocks)]
+    count, choices = jit.Variable([frame[Field.RECORDED]]), jit.Pointer(frame[Field.CHOICES], "i64")
+    with unless_no_steps(machine, shape):
+        for step in machine.steps(shape, backward=True):
+            for tracer in tracers:
+                for head in tracer.marked_heads(step):
+                    ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head
+                    _pick(item, head)
+                    if record:
+                        choices[2 * count.value], choices[2 * count.value + 1] = head.number(item.at), ordinal
+                        count.value += 1
+        for tracer in tracers:
+            tracer.hand_over()
+    frame[Field.RECORDED] = count.value
 
 
 def marks(machine: Machine) -> jit.Pointer:
@@ -44,58 +46,65 @@ def mark(machine: Machine, address: jit.Operand) -> None:
     words[cell >> 6] = words[cell >> 6] | 1 << (cell & 63)
 
 
-def _marked_heads(block: Block, step: Cursor) -> Iterator[Cursor]:
-    words, lane = marks(step.machine), block.lane
-    if lane is None or block.head.at.stride(lane.name) != 1:
-        for head in step.within((*block.loops, *([lane] if lane else []))):
-            cell = jit.constant(head.number(block.head.at))
-            with jit.when((words[cell >> 6] >> (cell & 63) & 1) != 0):
-                yield head
-        return
-    for outer in step.within(block.loops):
-        start, stop = outer.span(lane)
-        with jit.loop(start, stop, 64) as first:
-            cell = jit.constant(outer.at(lane.name, first).number(block.head.at))
-            ahead = words[cell >> 6] >> (cell & 63) | words[(cell >> 6) + 1] << 1 << (~cell & 63)
-            left = jit.Variable([ahead & jit.constant(-1) >> (64 - jit.minimum(stop - first, 64))])
-            with jit.forever() as leave:
-                leave(left.value.equals(0))
-                yield outer.at(lane.name, first + jit.lowest_bit(left.value))
-                left.value &= left.value - 1
+class _Tracer:
+    """In a recurrent block, the marks for the next step stay in a register."""
+
+    def __init__(self, method: Plain) -> None:
+        self.method, shortcut = method, method.block.shortcut
+        is_recurrent = isinstance(shortcut, Dense) and shortcut.is_recurrent
+        self._source = (
+            method.block.sums[0].varying[shortcut.vector]
+            if isinstance(shortcut, Dense) and is_recurrent
+            else None
+        )
+        self._carried = jit.Variable([0])
+
+    def marked_heads(self, step: Cursor) -> Iterator[Cursor]:
+        block, words = self.method.block, marks(step.machine)
+        lane = block.lane
+        if lane is None or block.head.at.stride(lane.name) != 1:
+            for head in step.within((*block.loops, *([lane] if lane else []))):
+                cell = jit.constant(head.number(block.head.at))
+                with jit.when((words[cell >> 6] >> (cell & 63) & 1) != 0):
+                    yield head
+            return
+        for outer in step.within(block.loops):
+            start, stop = outer.span(lane)
+            with jit.loop(start, 1 if self._source else stop, 64) as first:
+                cell = jit.constant(outer.at(lane.name, first).number(block.head.at))
+                ahead = words[cell >> 6] >> (cell & 63) | words[(cell >> 6) + 1] << 1 << (~cell & 63)
+                bits = ahead & jit.constant(-1) >> (64 - jit.minimum(stop - first, 64)) | self._carried.value
+                self._carried.value = 0
+                for lane_number in _set_bits(bits):
+                    yield outer.at(lane.name, first + lane_number)
+
+    def take(self, clause: Sum, at: Cursor) -> None:
+        for factor in clause.common + clause.varying:
+            if factor is self._source:
+                self._carried.value |= 1 << jit.constant(at.position[clause.loops[0].name])
+            elif factor.is_item:
+                mark(at.machine, at.number(factor.at))
+            else:
+                _pick(factor, at)
+        for factor in clause.running:
+            if factor.pick:
+                (loop,) = clause.loops
+                with jit.loop(0, at.position[loop.name] + 1) as position:
+                    _pick(factor, at.at(loop.name, position))
+
+    def hand_over(self) -> None:
+        """Leaves what is still carried for the stages before."""
+        for source in _set_bits(self._carried.value) if self._source else ():
+            at = self.method.at_first_step().at(self.method.block.sums[0].loops[0].name, source)
+            mark(at.machine, at.number(self._source.at))  # type: ignore[union-attr]
 
 
-def _choose(method: Plain, head: Cursor) -> jit.Value:
-    """Takes the head's alternative, and returns its ordinal."""
-    ring, block, best = method.ring, method.block, head.read(method.block.head.at)
-    if isinstance(method, MovingWindow):  # there is but one, and it was multiplied in another order
-        _take(block.sums[0], head.at(method.loop.name, method.length - 1))
-        return jit.constant(0)
-    head = method.band_of(head)
-    ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
-    with jit.block() as chosen:
-        for clause in block.sums:
-            run = Run(clause, head)
-            for at in head.within(clause.loops):
-                with jit.when(ring.same(ring.settle(finished(clause, at, run.term(at))), best)):
-                    _take(clause, at)
-                    chosen(True)
-                run.settle()
-                ordinal.value += 1
-        head.machine.flag(Status.OVERFLOW)
-    return ordinal.value
-
-
-def _take(clause: Sum, at: Cursor) -> None:
-    for factor in clause.common + clause.varying:
-        if factor.is_item:
-            mark(at.machine, at.number(factor.at))
-        else:
-            _pick(factor, at)
-    for factor in clause.running:
-        if factor.pick:
-            (loop,) = clause.loops
-            with jit.loop(0, at.position[loop.name] + 1) as position:
-                _pick(factor, at.at(loop.name, position))
+def _set_bits(word: jit.Value) -> Iterator[jit.Value]:
+    left = jit.Variable([word])
+    with jit.forever() as leave:
+        leave(left.value.equals(0))
+        yield jit.lowest_bit(left.value)
+        left.value &= left.value - 1
 
 
 def _pick(factor: Factor, at: Cursor) -> None:

@@ -13,7 +13,9 @@ from hyperdp.passes.kernels.frame import Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Transfer
 from hyperdp.semirings import Semiring, Weight
-from hyperdp.semirings.builtin import LogScores, unmasked
+from hyperdp.semirings.builtin import LARGE, LogScores, unmasked
+
+_CONVERTED_TOGETHER = 512
 
 Result = Literal["inside", "outside", "marginal", "count", "probability"]
 
@@ -66,30 +68,74 @@ def load(
     plane: int,
     centred: bool,
 ) -> None:
-    """With `centred`, each row's largest score is taken out of the row and added to the frame's shift."""
+    """With `centred`, a row's largest score, if it is `LARGE`, moves from the row to the frame's shift."""
     machine = Machine(numbers, frame, family)
-    ring, parts = machine.ring, math.prod(family.value_shape)
+    ring, shift = machine.ring, _CompensatedSum()
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
-    shift = _CompensatedSum()
-    for row in _rows(machine, shape, kind):
-        top = _largest(row) if centred else None
+    converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
+
+    def copy(row: _Row, top: jit.Operand) -> None:
         for at in row.vectors():
-            value = tuple(row.load(at, part) for part in range(parts))
+            value = tuple(row.load(at, part) for part in range(math.prod(ring.value_shape)))
             for part in value:
                 wrong.value |= ~ring.domain.holds(part, jit.floor) & at.mask
-            weight = (
-                ring.from_log(unmasked(value[0]) - top)
-                if top is not None and isinstance(ring, LogScores)
-                else ring.lift(value)
-            )
-            at.write(shape.at, at.only_real(ring, weight), plane, shape.whole)
-        if top is not None:
-            shift.add(top.lane(0))
+            if converter:
+                converter.write(at, unmasked(value[0]) - top)
+            else:
+                at.write(shape.at, at.only_real(ring, ring.lift(value)), plane, shape.whole)
+
+    for row in _rows(machine, shape, kind):
+        if centred and converter:
+            with jit.when(_copy_unless_large(row, converter), likely=False):
+                top = _largest(row)
+                copy(row, top)
+                shift.add(top.lane(0))
+        else:
+            copy(row, 0.0)
+        if converter:
+            converter.catch_up(_CONVERTED_TOGETHER)
+    if converter:
+        converter.catch_up(0)
     if centred:
-        floats = frame.viewed_as("f64")
-        floats[Field.SHIFT] += shift.total()
+        frame.viewed_as("f64")[Field.SHIFT] += shift.total()
     with jit.when(jit.any_lane(wrong.value)):
         machine.flag(Status.BAD_VALUE)
+
+
+class _Converter:
+    """Log scores are copied row by row, and converted soon after in full vectors, however short the rows."""
+
+    def __init__(self, machine: Machine, shape: Transfer, plane: int) -> None:
+        self._machine, self._shape, self._plane = machine, shape, plane
+        start = machine.number(shape.at.constant)
+        self._converted, self._written = jit.Variable([start]), jit.Variable([start])
+
+    def write(self, at: Cursor, scores: jit.Value) -> None:
+        at.write(self._shape.at, (jit.select(at.mask, scores, -math.inf),), self._plane, self._shape.whole)
+        self._written.value = at.number(self._shape.at) + jit.minimum(at.count, at.width)
+
+    def catch_up(self, backlog: int) -> None:
+        ring, lanes = self._machine.ring, 4 * jit.LANES
+        if ring.planes == 1 or not isinstance(ring, LogScores):
+            return
+        with jit.when(self._written.value - self._converted.value > backlog):
+            stop = self._written.value - (lanes - 1 if backlog else 0)
+            with jit.loop(self._converted.value, stop, lanes) as cell:
+                planes = self._machine.planes[self._plane :]
+                for plane, part in zip(planes, ring.from_log(planes[0].load(cell, lanes)), strict=False):
+                    plane.store(cell, part)
+                self._converted.value = cell + lanes
+
+
+def _copy_unless_large(row: _Row, converter: _Converter) -> jit.Value:
+    """Copies the row as it is, and returns whether it needs a second look: it may be invalid or `LARGE`."""
+    seen = jit.Variable([jit.constant(0) > 0] * 2, row.width)
+    for at in row.vectors():
+        scores, (high, near) = row.load(at), seen.get()
+        seen.set([high | ~(scores <= LARGE), near | (scores >= -LARGE) & at.mask])
+        converter.write(at, unmasked(scores))
+    high, near = map(jit.any_lane, seen.get())
+    return high | ~near
 
 
 def _largest(row: _Row) -> jit.Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hyperdp import jit
 from hyperdp.passes.kernels.chunked import NEGLIGIBLE
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import Plain, credit
+from hyperdp.passes.kernels.plain import Plain, Take, credit
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum, Window
 from hyperdp.passes.kernels.terms import Run
 from hyperdp.semirings import Weight
@@ -54,6 +54,10 @@ class MovingWindow(Plain):
         with jit.loop(0, self.length) as d:
             credit(head.at(self.loop.name, d), clause.running, mass)
         return mass
+
+    def choose(self, head: Cursor, take: Take) -> jit.Value:
+        take(self.block.sums[0], head.at(self.loop.name, self.length - 1))
+        return jit.constant(0)
 
     def _cell(self, head: Cursor, row: jit.Operand) -> jit.Pointer:
         assert self.block.lane is not None
