@@ -105,7 +105,9 @@ class Hypergraph:
         self, program: Program, sizes: dict[Affine, int] | None = None, *, open_labels: bool = False
     ) -> None:
         self.program, self.open_labels = program, open_labels
-        self._sizes = None if program.sizes and sizes is None else sizes or {}
+        self._sizes = None if program.sizes and not sizes else sizes or {}
+        self.batches: dict[object, Any] = {}
+        """How tables of each shape match the grids, as the passes have found."""
         if "proven" not in program.memo:
             program.memo["proven"] = is_provably_valid(program)
         self.is_proven: bool = program.memo["proven"]
@@ -116,6 +118,9 @@ class Hypergraph:
                 self.bind(**{variable.name: size for variable in program.sizes})
         elif not self.is_proven:
             self._check()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Hypergraph, open_labels=self.open_labels), (self.program, self._sizes)
 
     def bind(self, **sizes: int) -> Hypergraph:
         """The graph with a value for each size, by name."""

@@ -16,9 +16,10 @@ from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.results import Marginals, Paths
 from hyperdp.passes import inside, queries, score
-from hyperdp.passes.batch import batch_of
+from hyperdp.passes.kernels.driver import Total
+from hyperdp.passes.matching import batch_of
 from hyperdp.passes.paths import no_path
-from hyperdp.passes.queries import Problem, Totals
+from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
@@ -56,8 +57,10 @@ class Distribution(Generic[Structure]):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
             raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")
-        self._given = {name: as_numbers(name, tables[name]) for name in names}
-        self._batch = batch_of(graph, self._given, lengths)
+        self._hold(graph, {name: as_numbers(name, tables[name]) for name in names}, lengths)
+
+    def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
+        self._given, self._batch = tables, batch_of(graph, tables, lengths)
         self._check(self._log_scores())
 
     # Queries.
@@ -68,12 +71,13 @@ class Distribution(Generic[Structure]):
         totals, found = (
             queries.best_picks(problem, LogViterbi) if self.picks else queries.best_paths(problem, LogViterbi)
         )
-        self._feasible(totals, on_empty)
-        return self._decode(self._finite(totals), found)
+        scores = self._scores(totals)
+        self._feasible(scores, on_empty)
+        return self._decode(scores, found)
 
     def log_partition(self) -> Any:
         """The log of the sum over all structures: a float, or one for each sequence."""
-        return self._finite(queries.totals(self._problem(), Log))
+        return self._scores(queries.totals(self._problem(), Log))
 
     def marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """The gradient of `log_partition` for these tables, or all: the expected use of each entry."""
@@ -82,7 +86,7 @@ class Distribution(Generic[Structure]):
                 raise InputError(f"no table is named {name!r}; there are: {', '.join(self._given)}")
         problem, names = self._problem(), names or tuple(self._given)
         totals, counts = queries.posteriors(problem, self._needed_for(names))
-        feasible = self._feasible(totals, on_empty)
+        feasible = self._feasible(self._scores(totals), on_empty)
         counts = self._pull_back(counts, problem.tables)
         return Marginals({name: counts[name] for name in names}, feasible)
 
@@ -90,13 +94,17 @@ class Distribution(Generic[Structure]):
         """The log probability of a structure, or of one for each sequence; -inf if it is forbidden."""
         problem = self._problem()
         totals = queries.totals(problem, Log)
-        whole, rest = -totals.whole, -np.where(totals.rest > -np.inf, totals.rest, np.inf)
+        whole, rest = (
+            -totals[:, Total.WHOLE],
+            np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf),
+        )
         for scores, sequences in self._scores_of(structure, problem.tables):
             parts = np.modf(scores)  # whole numbers add up exactly, however large the scores are
             rest, whole = (
                 x + np.bincount(sequences, part, len(x)) for x, part in zip((rest, whole), parts, strict=True)
             )
-        return self._per_sequence(np.minimum(whole + rest, 0.0))
+        scores = np.minimum(whole + rest, 0.0)
+        return scores if self.batched else scores.item()
 
     def draw(self, **options: Any) -> Any:
         """A picture of the chart, coloured by its marginals, with the best path marked."""
@@ -199,27 +207,32 @@ class Distribution(Generic[Structure]):
 
     def _check(self, tables: Arrays) -> None:
         for name, table in tables.items():
-            if table.dtype == object or (table.size and not table.max() < math.inf):
+            if not is_below_infinity(table):
                 queries.check_tables(self._batch, {name: table}, Log)
 
-    def _per_sequence(self, values: NDArray[Any]) -> Any:
-        return values if self.batched else values.item()
-
-    def _finite(self, totals: Totals) -> Any:
-        shift, *_, whole, rest = totals.rows.T if self.batched else totals.rows[0].tolist()
+    def _scores(self, totals: Floats) -> Any:
+        is_batched = self._batch.is_batched
+        shift, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
         scores = (shift + whole) + rest
-        if not (np.all(scores < math.inf) if self.batched else scores < math.inf):
+        if not (is_below_infinity(scores) if is_batched else scores < math.inf):
             raise InputError("the scores are too large: their sum along a path overflows float64")
         return scores
 
-    def _feasible(self, totals: Totals, on_empty: OnEmpty) -> Any:
+    def _feasible(self, scores: Any, on_empty: OnEmpty) -> Any:
+        feasible = scores > -math.inf
         if on_empty not in ("raise", "skip"):
             raise InputError(f"on_empty is {on_empty!r}; it must be 'raise' or 'skip'")
-        feasible = self._per_sequence(totals.rest) != -math.inf
-        if on_empty == "raise" and not (feasible.all() if self.batched else feasible):
+        if feasible is not True and on_empty == "raise" and not np.all(feasible):
             sequence = int(np.argmin(feasible))
             raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)
         return feasible
+
+
+def is_below_infinity(table: NDArray[Any]) -> bool:
+    """False for NaN too. `argmax` starts up faster than `max`, but copies a strided array."""
+    if table.size > 4096:
+        return bool(table.max() < math.inf) and table.dtype != object
+    return not table.size or (table.item(table.argmax()) < math.inf and not table.dtype.hasobject)
 
 
 @functools.singledispatch

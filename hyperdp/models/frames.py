@@ -17,7 +17,8 @@ from hyperdp.passes.batch import Batch
 class Frames:
     def __init__(self, batch: Batch, shape: tuple[int, ...]) -> None:
         """`shape` is the emission's without its last axis."""
-        self._batch, self.shape, self.is_batched, self.count = batch, shape, batch.is_batched, batch.count
+        self._batch, self.shape = batch, shape
+        self.is_batched, self.count = batch.is_batched, batch.count
 
     @functools.cached_property
     def lengths(self) -> Ids:

@@ -5,7 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import numpy as np
+
 from hyperdp.errors import InputError
+
+_PLAIN = {np.ndarray, list, type(None)}
 
 
 def aligned(tables: dict[str, Any]) -> tuple[list[Any] | None, dict[str, Any]]:
@@ -14,7 +18,7 @@ def aligned(tables: dict[str, Any]) -> tuple[list[Any] | None, dict[str, Any]]:
     The order is that of the first table with names, so plain arrays must follow it.
     """
     pandas = sys.modules.get("pandas")
-    if pandas is None:
+    if pandas is None or {*map(type, tables.values())} <= _PLAIN:
         return None, tables
     states, source, ordered = None, "", dict(tables)
     for name, table in tables.items():

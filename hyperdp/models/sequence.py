@@ -13,7 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution, Floats, Terms
+from hyperdp.models.distribution import Distribution, Floats, Terms, is_below_infinity
 from hyperdp.models.frames import Frames
 from hyperdp.models.labelled import aligned
 from hyperdp.models.results import StatePath
@@ -25,7 +25,14 @@ from hyperdp.semirings.semiring import Arrays, as_numbers
 Space = Literal["log", "probability"]
 
 _OPTIONAL = ("initial", "final", "tail")
-_RANKS = {"transition": "(from, to)", "duration": "(states, lengths)", "tail": "(states,)"}
+_RANKS = {
+    "emission": (2, "(frames, states), or (sequences, frames, states)"),
+    "transition": (2, "(from, to)"),
+    "duration": (2, "(states, lengths)"),
+    "initial": (1, "(states,), or in a batch (sequences, states)"),
+    "final": (1, "(states,), or in a batch (sequences, states)"),
+    "tail": (1, "(states,)"),
+}
 _PROBABILITIES = Semiring(
     "Probabilities",
     zero=0.0,
@@ -53,17 +60,17 @@ class SequenceModel(Distribution[StatePath]):
     ) -> None:
         if space not in (None, "log", "probability"):
             raise InputError(f"space is {space!r}; it must be 'log' or 'probability'")
+        self._space, arrays = space, dict[str, NDArray[Any]]()
         self.state_names, tables = aligned(tables)
-        self._space = space
-        arrays = {
-            k: as_numbers(k, table) for k, table in tables.items() if table is not None or k not in _OPTIONAL
-        }
+        for name, table in tables.items():
+            if table is not None or name not in _OPTIONAL:
+                arrays[name] = array = as_numbers(name, table)
+                if array.ndim != _RANKS[name][0]:
+                    _check_rank(name, array, is_batched=arrays["emission"].ndim == 3 or lengths is not None)
+            elif name != "tail":
+                arrays[name] = (np.ones if space == "probability" else np.zeros)(arrays["emission"].shape[-1])
         emission = arrays["emission"]
-        _check_ranks(arrays, is_batched=emission.ndim == 3 or lengths is not None)
-        for name in ("initial", "final"):
-            if name not in arrays:
-                arrays[name] = (np.ones if space == "probability" else np.zeros)(emission.shape[-1])
-        super().__init__(graph, lengths=lengths, **arrays)
+        self._hold(graph, arrays, lengths)
         if emission.ndim == 3 and len(emission) != self._batch.count:
             raise InputError(
                 f"initial or final is for {self._batch.count} sequences, but emission has {len(emission)}"
@@ -80,7 +87,7 @@ class SequenceModel(Distribution[StatePath]):
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = {name: np.log(np.asarray(table, np.float64)) for name, table in self._given.items()}
         for name, table in logs.items():
-            if table.size and not table.max() < np.inf:
+            if not is_below_infinity(table):
                 check_tables(self._batch, {name: self._given[name]}, _PROBABILITIES)
         return logs
 
@@ -145,22 +152,13 @@ class SequenceModel(Distribution[StatePath]):
         return NoPathError(f"{which} has no path: nothing reaches {place}", sequence, position)
 
 
-def _check_ranks(arrays: Arrays, is_batched: bool) -> None:
-    for name, table in arrays.items():
-        if name == "emission":
-            allowed, wanted = table.ndim in (2, 3), "(frames, states), or (sequences, frames, states)"
-        elif name in _RANKS:
-            allowed, wanted = table.ndim == 1 + (name != "tail"), _RANKS[name]
-        else:
-            allowed, wanted = (
-                table.ndim in (1, 1 + is_batched),
-                "(states,), or in a batch (sequences, states)",
-            )
-        if not allowed:
-            raise InputError(f"{name} has shape {table.shape}; it must be {wanted}")
+def _check_rank(name: str, table: NDArray[Any], is_batched: bool) -> None:
+    rank, wanted = _RANKS[name]
+    if not (table.ndim == rank + 1 and is_batched and name in ("emission", "initial", "final")):
+        raise InputError(f"{name} has shape {table.shape}; it must be {wanted}")
 
 
 def _looks_like_probabilities(transition: NDArray[Any]) -> bool:
-    if transition.flat[0] < 0 or transition.min() < 0:
+    if transition.item(0) < 0 or transition.item(transition.argmin()) < 0:
         return False
     return bool(np.abs(transition.sum(axis=-1, dtype=np.float64) - 1).max() < 5e-3)

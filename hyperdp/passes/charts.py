@@ -13,10 +13,11 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import Space, count_of, tables_of
 from hyperdp.graph.weights import weigh
+from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Plan, plan_for, planning
-from hyperdp.passes.routine import Bound, Routine
+from hyperdp.passes.routine import Routine
 from hyperdp.passes.weighing import PER_EDGE, listed, weighed
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
@@ -99,35 +100,29 @@ def run_chart(
     tables = {name: as_floats(table) for name, table in tables.items()}
     plan = plan_for(graph, tuple(graph.sizes.values()))
     singles = tuple(name for name, table in tables.items() if table.dtype == np.float32)
-    key = (ring.family, result, singles, tuple(charts), of_labels)
-    with planning:
-        if key not in plan.routines:
-            plan.routines[key] = _routine(plan, *key)
-    routine: Routine = plan.routines[key]  # type: ignore[assignment]
     nodes, space = graph.listing.item_of_node, graph.labels if of_labels else graph.items
     output = np.empty((count_of(space), *ring.value_shape))
-    arrays = [("scores", name, Bound(table)) for name, table in tables.items()] + list(
-        _ports("result", space, output)
-    )
+    arrays = [*tables.values(), *_by_grid(space, output)]
     for name, chart in charts.items():
         ring.check(name, chart.astype(float))
         by_item = np.full((count_of(graph.items), *ring.value_shape), ring.zero, np.float64)
         by_item[nodes] = chart
-        arrays += _ports(name, graph.items, by_item)
-    frame = routine.frame(arrays)
+        arrays += _by_grid(graph.items, by_item)
+    key = (ring.family, result, singles, tuple(charts), of_labels)
+    with planning:
+        if key not in plan.routines:
+            plan.routines[key] = _routine(plan, *key)
+    frame = plan.routines[key].frame(arrays, [graph.sizes[length] for length in graph.program.lengths])
     frame[Field.PARAMETER] = ring.parameter
-    frame[Field.LENGTHS : Field.LENGTHS + len(graph.program.lengths)] = [
-        graph.sizes[x] for x in graph.program.lengths
-    ]
-    if routine.run(frame):
+    if plan.routines[key].run(frame):
         for name, table in tables.items():
             ring.check(name, table)
     return output if of_labels else output[nodes]
 
 
-def _ports(role: str, space: Space, by_id: NDArray[Any]) -> Iterator[tuple[str, str, Bound]]:
-    for name, (_, shape, start) in tables_of(space).items():
-        yield role, name, Bound(by_id[start:][: math.prod(shape)].reshape(shape + by_id.shape[1:]))
+def _by_grid(space: Space, by_id: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    for _, shape, start in tables_of(space).values():
+        yield by_id[start:][: math.prod(shape)].reshape(shape + by_id.shape[1:])
 
 
 def _routine(
@@ -150,4 +145,10 @@ def _routine(
     elif _OUTSIDE in given:
         calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
     calls += [plan.unload(grid, result) for grid in (plan.labels if of_labels else plan.items)]
-    return Routine(plan, ring, 2 * ring.planes, [], calls, [])
+    roles = [
+        ("scores", plan.labels),
+        ("result", plan.labels if of_labels else plan.items),
+        *((x, plan.items) for x in given),
+    ]
+    ports = [(role, grid.name, Mode.SHARED) for role, grids in roles for grid in grids]
+    return Routine(plan, ring, 2 * ring.planes, ports, [], calls, [])

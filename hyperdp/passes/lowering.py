@@ -79,6 +79,7 @@ class Lowering(Numbers):
         self.operands: dict[Factor, Operand] = {}
         self.prepared: set[str] | None = None
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
+        self.choices = self.slot(context.port("choices", ""))
         step = self._loop(stage.step, STEP, 1)
         self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
 

@@ -11,8 +11,9 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
-from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.charts import run_chart
+from hyperdp.passes.kernels.driver import Total
+from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem, best_paths
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
@@ -30,11 +31,13 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
             f"{ring} adds paths up and selects none; use hd.LogViterbi, hd.Viterbi or hd.Tropical"
         )
     solved = listed(graph) if by_edge else graph
-    batch = Batch(solved, tuple(solved.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None)
+    batch = batch_of(solved, {k: x[..., 0] for k, x in tables.items()} if ring.value_shape else tables, None)
     totals, path = best_paths(Problem(batch, tables), ring)
-    if not totals.choices(0).stop:
+    if not totals[0, Total.RECORDED]:
         raise no_path(graph, run_chart(solved, Boolean, _allowed(tables, ring), "inside", {}) > 0)
-    found = path(0, _plain(ring.evaluate(lambda *_: totals.rest, {})[0]))
+    found = path(
+        0, _plain(ring.evaluate(lambda *_: totals[:, Total.ROOT :].reshape(1, *ring.value_shape), {})[0])
+    )
     return Path(graph, found.score, lambda: _renumbered(graph, found)) if by_edge else found
 
 

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
@@ -23,17 +23,17 @@ from hyperdp.semirings import Semiring
 
 _MOST_PLANS = 64
 planning = threading.RLock()
-_shortcuts = ContextVar("shortcuts", default=True)
+shortcuts = ContextVar("shortcuts", default=True)
 
 
 @contextlib.contextmanager
 def without_shortcuts() -> Iterator[None]:
     """Runs every block by the plain method, which is what the faster ones are tested against."""
-    token = _shortcuts.set(False)
+    token = shortcuts.set(False)
     try:
         yield
     finally:
-        _shortcuts.reset(token)
+        shortcuts.reset(token)
 
 
 class Grid(NamedTuple):
@@ -55,7 +55,7 @@ class Call(NamedTuple):
 
 class Plan:
     """`picks` name grids whose entries on the best path are reported by row, and `centred` tables of scores
-    whose rows are shifted to a maximum of 0.
+    whose rows may be shifted.
     """
 
     def __init__(
@@ -66,12 +66,12 @@ class Plan:
         picks: tuple[str, ...],
         centred: tuple[str, ...],
     ) -> None:
-        self.program, self.centred = graph.program, centred
+        self.program, self.picks, self.centred = graph.program, picks, centred
         self.layout = Layout(self.program, fixed | lengths, centred)
         self.frame_size = Field.LENGTHS + len(lengths)
         self.ports: dict[tuple[str, str], int] = {}
-        self.routines: dict[object, object] = {}
-        self._context = Context(self.layout, fixed, lengths, picks, self.port, _shortcuts.get())
+        self.routines: dict[object, Any] = {}
+        self._context = Context(self.layout, fixed, lengths, picks, self.port, shortcuts.get())
         self._stages = [Lowering(self._context, x) for x in self.program.stages]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
         self.nanoseconds = sum(x.nanoseconds() for x in self._stages)
@@ -83,12 +83,7 @@ class Plan:
         """Where in the frame the caller's array for this role and grid is described."""
         if (role, name) not in self.ports:
             self.ports[role, name] = self.frame_size
-            ranks = [
-                len(places[name].shape)
-                for places in (self.layout.items, self.layout.labels)
-                if name in places
-            ]
-            self.frame_size += Port.STRIDES + max(ranks, default=0) + 2
+            self.frame_size += len(Port)
         return self.ports[role, name]
 
     def prepare(self, backward: bool, changing: set[str], again: bool) -> list[Call]:
@@ -108,7 +103,7 @@ class Plan:
         return [self._seed("outside"), *(Call(outside, (x.shape, of_labels), x) for x in self._stages[::-1])]
 
     def trace(self, record: bool) -> list[Call]:
-        calls = [Call(trace, (x.shape, record), x) for x in self._stages[::-1]]
+        calls = [Call(trace, (x.shape, x.choices if record else None), x) for x in self._stages[::-1]]
         return [*self.clear(self.items, "marks"), self._seed("marks"), *calls]
 
     def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
@@ -126,7 +121,7 @@ class Plan:
 
     def report(self) -> Call:
         numbers = Numbers(self._context)
-        return Call(driver.report, (numbers.form(self._root),), numbers)
+        return Call(driver.report, (numbers.form(self._root), numbers.slot(self.port("totals", ""))), numbers)
 
     def clear(self, grids: Iterable[Grid], what: driver.Backward) -> list[Call]:
         calls = []
@@ -179,7 +174,7 @@ def plan_for(
     rounded = tuple(
         [_capacity(n) if size in program.lengths else n for size, n in zip(program.sizes, sizes, strict=True)]
     )
-    key = (rounded, picks, centred, _shortcuts.get())
+    key = (rounded, picks, centred, shortcuts.get())
     plan: Plan | None = program.plans.get(key)
     if plan is None:
         values: dict[Affine, int] = dict(zip(program.sizes, rounded, strict=True))

@@ -29,7 +29,7 @@ def accumulate(
 
 
 def _accumulate(sizes: jit.Pointer, addresses: jit.Pointer, family: Semiring, operation: Operation) -> None:
-    ring, parts = family.within_kernel(sizes[2]), np.size(family.zero)
+    ring, parts = family.within_kernel(sizes[2]), family.parts
     values, lifted, pairs = (
         jit.Pointer(addresses[0]),
         jit.Pointer(addresses[1]),

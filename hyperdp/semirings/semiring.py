@@ -22,6 +22,10 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Computation: TypeAlias = Callable[["Semiring", Arrays], NDArray[Any]]
 
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_AS_KERNELS_READ = 0x101  # NumPy's flags for contiguous and aligned
+
+
 class Domain(NamedTuple):
     """The valid values of a semiring: `low` to `high`, whole numbers only if `whole`, and never NaN."""
 
@@ -84,6 +88,11 @@ class Semiring:
         """The trailing axes that hold one value: () for floats, (k,) for tuples."""
         return np.shape(self.zero)
 
+    @functools.cached_property
+    def parts(self) -> int:
+        """The floats in one value."""
+        return math.prod(self.value_shape)
+
     def check(self, name: str, values: NDArray[Any], used: ArrayLike = True) -> None:
         """Raise for the first entry that is used and lies outside the domain."""
         with np.errstate(invalid="ignore"):
@@ -105,7 +114,7 @@ class Semiring:
 
     @property
     def planes(self) -> int:
-        return math.prod(self.value_shape)
+        return self.parts
 
     @property
     def parameter(self) -> int:
@@ -179,6 +188,8 @@ class Semiring:
 
 def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     """`values` as an array of real numbers, without a copy where it already is one."""
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values.view()  # our own shape and strides, whatever the caller does to theirs
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; fill them first, with -inf to forbid a log score")
     try:
@@ -190,9 +201,10 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         and isinstance(values, list | tuple)
         and np.abs(array[np.isfinite(array)]).max(initial=0) >= 2**53
     ):
-        return np.array(values, object)  # NumPy has rounded any integers among these, and counts are exact
+        exact = np.array(values, object)  # NumPy has rounded any large integers, but counts are exact
+        array = exact if any(isinstance(x, int) and abs(x) > 2**53 for x in exact.flat) else array
     if array.dtype.kind in "fiub":
-        return array.view()  # our own shape and strides, whatever the caller does to theirs
+        return array.view()
     if array.dtype.kind == "O" and all(
         isinstance(x, int | float | np.integer | np.floating) for x in array.flat
     ):
@@ -207,7 +219,7 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
 
 def as_floats(values: NDArray[Any]) -> NDArray[Any]:
     """`values` as kernels read them: contiguous float64 or float32 in native byte order."""
-    kind = np.float32 if values.dtype == np.float32 else np.float64
-    if values.dtype == kind and values.flags.c_contiguous and values.flags.aligned:
+    kind = _FLOAT32 if values.dtype is _FLOAT32 else _FLOAT64
+    if values.dtype is kind and values.flags.num & _AS_KERNELS_READ == _AS_KERNELS_READ:
         return values
     return np.array(values, kind, order="C")

@@ -1,8 +1,13 @@
 """Facts about numba's disk cache and about start-up that the package relies on."""
 
+import ctypes
 import os
 import subprocess
 import sys
+
+import numpy as np
+
+from hyperdp.passes.kernels.frame import DATA, STRIDES
 
 PROGRAM = """
 import sys, hyperdp as hd
@@ -34,3 +39,10 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     )
     assert score == -0.5
     assert compiled > 0
+
+
+def test_numpy_keeps_an_arrays_data_and_strides_where_kernels_read_them():
+    array = np.zeros((4, 6))[1::2, ::3]
+    words = (ctypes.c_int64 * 8).from_address(id(array))
+    assert words[DATA] == array.ctypes.data
+    assert tuple((ctypes.c_int64 * 2).from_address(words[STRIDES])) == array.strides

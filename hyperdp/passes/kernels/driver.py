@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import math
 from typing import Literal
 
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.shapes import Form
+from hyperdp.passes.kernels.shapes import Form, Slot
 from hyperdp.passes.kernels.team import Team
 from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.semirings import Semiring
@@ -21,12 +20,16 @@ Backward = Literal["marks", "mass", "outside"]
 
 
 class Total(enum.IntEnum):
-    """The columns of a sequence's row of results."""
+    """The columns of a sequence's row of results. The weight of the root is SHIFT + WHOLE + ROOT.
+
+    SHIFT is what centring took out. A log sum keeps a WHOLE number apart, so that subtracting it from a
+    path's score loses no digits.
+    """
 
     SHIFT = 0
     FIRST_CHOICE = enum.auto()
     RECORDED = enum.auto()
-    WHOLE = enum.auto()  # a whole number to add to the root
+    WHOLE = enum.auto()
     ROOT = enum.auto()  # one column for each part of a value
 
 
@@ -102,11 +105,9 @@ def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form,
                 at.machine.flag(Status.OVERFLOW)
 
 
-def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form) -> None:
+def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
     at = Cursor(Machine(numbers, frame, family))
-    row = jit.Pointer(frame[Field.TOTALS]) + frame[Field.SEQUENCE] * (
-        Total.ROOT + math.prod(family.value_shape)
-    )
+    row = jit.Pointer(at.machine.port(port)[0])
     row[Total.SHIFT], row[Total.RECORDED] = (
         frame.viewed_as("f64")[Field.SHIFT],
         frame[Field.RECORDED].to_float(),

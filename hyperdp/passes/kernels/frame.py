@@ -11,8 +11,8 @@ ONE, ZERO = 0, 1
 class Field(enum.IntEnum):
     MEMORY = 0  # address of the storage
     PLANE = enum.auto()  # floats from one plane of storage to the next
-    SCRATCH = enum.auto()  # address of the room that shortcuts work in
-    OWN = enum.auto()  # address of the part of that which each thread has for itself
+    SCRATCH = enum.auto()  # floats from there to the room that shortcuts work in
+    OWN = enum.auto()  # and to the room that this thread has for itself
     KEEP = enum.auto()  # all bits set if a posterior pass follows, and otherwise 0
     RANK = enum.auto()  # this thread's place in its team
     TEAM = enum.auto()  # the number of threads in the team
@@ -26,8 +26,6 @@ class Field(enum.IntEnum):
     SEQUENCE = enum.auto()
     START = enum.auto()  # frames before this sequence, where sequences are concatenated
     SHIFT = enum.auto()  # a float: what centring has taken out of this sequence's scores
-    TOTALS = enum.auto()  # address of one row of results for each sequence
-    CHOICES = enum.auto()  # address of int64[items, 2], for the best path
     FIRST_CHOICE = enum.auto()  # where the choices of this sequence start
     RECORDED = enum.auto()  # where the next choice goes
     STATUS = enum.auto()
@@ -35,12 +33,19 @@ class Field(enum.IntEnum):
 
 
 class Port(enum.IntEnum):
-    """A caller's array within the frame. Strides count bytes."""
+    """How kernels find one of the caller's arrays. The frame ends with the `id` of each array."""
 
-    ADDRESS = 0
-    PER_SEQUENCE = enum.auto()
-    PER_FRAME = enum.auto()
-    STRIDES = enum.auto()  # one follows for each axis
+    ARRAY = 0  # which entry of the frame
+    SKIP = enum.auto()  # 1 if its first axis is not the grid's
+    PER_SEQUENCE = enum.auto()  # 1 if that axis runs over the sequences
+    PER_FRAME = enum.auto()  # 1 if the sequences lie one after another along its first axis
+
+
+DATA, STRIDES = (object.__basicsize__ // 8 + k for k in (0, 3))
+"""Fields of a NumPy array, in words from its `id`. They are part of NumPy's binary interface.
+
+Reading them in the kernel saves a microsecond for each array, which is what a short sequence takes.
+"""
 
 
 class Status(enum.IntFlag):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import ONE, Field, Port
+from hyperdp.passes.kernels.frame import DATA, ONE, STRIDES, Field, Port
 from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Fetch, Form, Loop, Number, Slot, StageShape
 from hyperdp.passes.kernels.team import Team
 from hyperdp.semirings import Semiring, Weight
@@ -29,18 +29,23 @@ class Machine:
         return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
 
     def scratch(self, offset: Slot) -> jit.Pointer:
-        return jit.Pointer(self.frame.fixed(Field.SCRATCH)) + self.number(offset)
+        return self.planes[0] + (self.frame.fixed(Field.SCRATCH) + self.number(offset))
 
     def own(self, offset: Slot) -> jit.Pointer:
-        return jit.Pointer(self.frame.fixed(Field.OWN)) + self.number(offset)
+        return self.planes[0] + (self.frame.fixed(Field.OWN) + self.number(offset))
 
     def port(self, slot: Slot) -> tuple[jit.Value, jit.Pointer]:
-        """The address of this sequence's part of a caller's array, and the array's strides."""
-        record = self.frame + self.number(slot)
-        address = record.fixed(Port.ADDRESS) + record.fixed(Port.PER_SEQUENCE) * self.frame.fixed(
-            Field.SEQUENCE
-        )
-        return address + record.fixed(Port.PER_FRAME) * self.frame.fixed(Field.START), record + Port.STRIDES
+        """The address of this sequence's part of a caller's array, and the strides of the grid's axes."""
+        frame, port = self.frame, self.frame + self.number(slot)
+        array = jit.Pointer(frame.fixed(port.fixed(Port.ARRAY)), "i64")
+        strides = jit.Pointer(array.fixed(STRIDES), "i64")
+        row = port.fixed(Port.PER_SEQUENCE) * frame.fixed(Field.SEQUENCE) + port.fixed(
+            Port.PER_FRAME
+        ) * frame.fixed(Field.START)
+        offset = jit.Variable([0])
+        with jit.when(row != 0):  # an array of no axes has no strides
+            offset.value = row * strides[0]
+        return array.fixed(DATA) + offset.value, strides + port.fixed(Port.SKIP)
 
     def flag(self, status: int) -> None:
         self.frame[Field.STATUS] = self.frame[Field.STATUS] | status

@@ -11,25 +11,30 @@ from hyperdp import jit
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.plain import Plain
-from hyperdp.passes.kernels.shapes import Dense, Factor, StageShape, Sum
+from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.semirings import Semiring
 
 
 def trace(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, record: bool
+    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, record: Slot | None
 ) -> None:
-    """With `record`, each head on the path appends its address and its alternative's ordinal."""
+    """Each head on the path appends its address and its alternative's ordinal to the port `record`."""
     machine = Machine(numbers, frame, family)
-    tracers = [_Tracer(method_for(machine, shape.step, block)) for block in reversed(shape.blocks)]
-    count, choices = jit.Variable([frame[Field.RECORDED]]), jit.Pointer(frame[Field.CHOICES], "i64")
+    tracers = [
+        _Tracer(method_for(machine, shape.step, block), picks=not record) for block in reversed(shape.blocks)
+    ]
+    count, choices = (
+        jit.Variable([frame[Field.RECORDED]]),
+        record and jit.Pointer(machine.port(record)[0], "i64"),
+    )
     with unless_no_steps(machine, shape):
         for step in machine.steps(shape, backward=True):
             for tracer in tracers:
                 for head in tracer.marked_heads(step):
                     ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head
-                    _pick(item, head)
-                    if record:
+                    tracer.pick(item, head)
+                    if choices:
                         choices[2 * count.value], choices[2 * count.value + 1] = head.number(item.at), ordinal
                         count.value += 1
         for tracer in tracers:
@@ -49,7 +54,7 @@ def mark(machine: Machine, address: jit.Operand) -> None:
 class _Tracer:
     """In a recurrent block, the marks for the next step stay in a register."""
 
-    def __init__(self, method: Plain) -> None:
+    def __init__(self, method: Plain, picks: bool) -> None:
         self.method, shortcut = method, method.block.shortcut
         is_recurrent = isinstance(shortcut, Dense) and shortcut.is_recurrent
         self._source = (
@@ -58,6 +63,11 @@ class _Tracer:
             else None
         )
         self._carried = jit.Variable([0])
+        factors = [
+            method.block.head,
+            *(x for s in method.block.sums for x in s.common + s.varying + s.running),
+        ]
+        self._ports = {x.pick: method.machine.port(x.pick.port) for x in factors if x.pick and picks}
 
     def marked_heads(self, step: Cursor) -> Iterator[Cursor]:
         block, words = self.method.block, marks(step.machine)
@@ -85,12 +95,19 @@ class _Tracer:
             elif factor.is_item:
                 mark(at.machine, at.number(factor.at))
             else:
-                _pick(factor, at)
+                self.pick(factor, at)
         for factor in clause.running:
-            if factor.pick:
+            if factor.pick in self._ports:
                 (loop,) = clause.loops
                 with jit.loop(0, at.position[loop.name] + 1) as position:
-                    _pick(factor, at.at(loop.name, position))
+                    self.pick(factor, at.at(loop.name, position))
+
+    def pick(self, factor: Factor, at: Cursor) -> None:
+        if factor.pick and factor.pick in self._ports:
+            address, strides = self._ports[factor.pick]
+            for axis, coordinate in enumerate(factor.pick.row):
+                address += strides.fixed(axis) * at.number(coordinate)
+            jit.Pointer(address, "i64")[0] = at.number(factor.pick.column)
 
     def hand_over(self) -> None:
         """Leaves what is still carried for the stages before."""
@@ -105,11 +122,3 @@ def _set_bits(word: jit.Value) -> Iterator[jit.Value]:
         leave(left.value.equals(0))
         yield jit.lowest_bit(left.value)
         left.value &= left.value - 1
-
-
-def _pick(factor: Factor, at: Cursor) -> None:
-    if factor.pick:
-        address, strides = at.machine.port(factor.pick.port)
-        for axis, coordinate in enumerate(factor.pick.row):
-            address += strides.fixed(axis) * at.number(coordinate)
-        jit.Pointer(address, "i64")[0] = at.number(factor.pick.column)

@@ -76,7 +76,7 @@ def load(
 
     def copy(row: _Row, top: jit.Operand) -> None:
         for at in row.vectors():
-            value = tuple(row.load(at, part) for part in range(math.prod(ring.value_shape)))
+            value = tuple(row.load(at, part) for part in range(ring.parts))
             for part in value:
                 wrong.value |= ~ring.domain.holds(part, jit.floor) & at.mask
             if converter:
