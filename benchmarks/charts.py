@@ -94,6 +94,7 @@ class Idle:
     def __init__(self, *_: object) -> None: ...
     def init(self, items: object) -> None: ...
     def set_t(self, item: object, *tails: object, labels: object = None) -> None: ...
+    def set(self, item: object, tails: object, labels: object = None) -> None: ...
     def finish(self) -> None: ...
 
 
@@ -109,6 +110,17 @@ def tagger_chart(builder: Any, words: int, tags: int, inner: Any) -> Any:
     for i in range(1, words):
         for tag in allowed[i]:
             c.set_t(items[i, tag], items[i - 1, index[i - 1]], labels=outputs[i, tag, index[i - 1]])
+    return c.finish()
+
+
+def edit_chart(builder: Any, size: int) -> Any:
+    items, outputs = np.arange(size**2).reshape(size, size), np.arange(3 * size**2).reshape(size, size, 3)
+    c = builder(items, outputs)
+    c.init(np.union1d(items[0], items[:, 0]))
+    for i in range(1, size):
+        for j in range(1, size):
+            tails = [[items[i - 1, j]], [items[i, j - 1]], [items[i - 1, j - 1]]]
+            c.set(items[i, j], tails, labels=[outputs[i, j, 0], outputs[i, j, 1], outputs[i, j, 2]])
     return c.finish()
 
 
@@ -138,6 +150,10 @@ def item_by_item() -> Iterator[Row]:
             lambda b=b, inner=inner: tagger_chart(b, 200, 45, inner) for b in (hd.ChartBuilder, Idle)
         )
         yield compare(work, f"building, with {kind}", ours, {"idle builder": idle}, 4, at_most=True)
+    ours, idle = (lambda b=b: edit_chart(b, 100) for b in (hd.ChartBuilder, Idle))
+    yield compare(
+        "Edit distance item by item, 100 × 100", "building", ours, {"idle builder": idle}, 4, at_most=True
+    )
 
 
 def irregular() -> Iterator[Row]:

@@ -16,11 +16,10 @@ from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.numbering import Numbering, integers
 from hyperdp.graph.program import Program
 from hyperdp.graph.rolling import rolled
-from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer, Rows, padded, stage_of
+from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer, Rows, stage_of
 from hyperdp.graph.rules import Operand, Rule, Stage, once
 from hyperdp.graph.strided import Block, Step, block_of, broadcast, rule_of
 
-_INT64 = np.dtype(np.int64)
 _SINGLES_AS_BLOCKS = 2
 """After this many single items in a row, the chart is being built item by item and CSR is cheaper."""
 
@@ -62,17 +61,19 @@ class ChartBuilder:
         Each tail, and `labels`, is a scalar or has one more axis than `item`: the alternatives.
         A tail of -1 drops that alternative, and a label of -1 weighs one.
         """
-        if type(labels) is Factors:
+        rows = self._rows
+        if rows is not None and len(tails) == 1 and rows.append_arcs(item, tails[0], labels):
+            return
+        if labels is None:
+            layout, columns = (len(tails), 0, 0), tails
+        elif type(labels) is Factors:
             layout, columns = (
                 (len(tails), len(labels.plain), len(labels.running)),
                 tails + labels.plain + labels.running,
             )
         else:
-            layout, columns = (
-                (len(tails), int(labels is not None), 0),
-                tails if labels is None else (*tails, labels),
-            )
-        if self._rows is None or not self._append(self._rows, item, layout, columns):
+            layout, columns = (len(tails), 1, 0), (*tails, labels)
+        if rows is None or not rows.append(item, layout, columns):
             self._set_array(item, layout, columns)
 
     def set(self, item: Any, tails: Sequence[Sequence[Any]], labels: Any = None) -> None:
@@ -80,6 +81,8 @@ class ChartBuilder:
 
         With axes, `item` stands for many items and each alternative for many hyperedges.
         """
+        if self._rows is not None and self._rows.append_alternatives(item, tails, labels):
+            return
         if not _is_list(tails) or not all(_is_list(tail) for tail in tails):
             raise ChartError("tails must hold one list of items for each alternative, such as [[a, b], [c]]")
         alternatives = [list(tail) for tail in tails]
@@ -145,7 +148,9 @@ class ChartBuilder:
         stages: list[Stage] = []
         for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, Block)):
             run: list[Any] = list(parts)
-            stages += rolled(run) if is_block else (self._stage(part) for part in run)
+            stages += (
+                rolled(run) if is_block else (self._stage(x) if isinstance(x, RowBuffer) else x for x in run)
+            )
         if not stages:
             raise ChartError("the chart is empty: start with init()")
         program = Program(
@@ -154,31 +159,6 @@ class ChartBuilder:
         for size in program.sizes_in_rules() - set(program.sizes):
             raise ChartError(f"the size {size} must be the extent of some grid")
         return Hypergraph(program, open_labels=self._labels.is_open)
-
-    def _append(self, rows: RowBuffer, item: Any, layout: Layout, columns: tuple[Any, ...]) -> bool:
-        """The short way for one item whose columns are int64 vectors of one length, or all integers."""
-        is_id = type(item) is np.int64 or (type(item) is int and item.bit_length() < 64)
-        if not is_id or not columns or not rows.fits(layout):
-            return False
-        first = columns[0]
-        if type(first) is np.ndarray and first.ndim == 1:
-            for column in columns:
-                if (
-                    type(column) is not np.ndarray
-                    or column.dtype is not _INT64
-                    or column.shape != first.shape
-                ):
-                    return False
-            count = len(first)
-        else:
-            if not all(type(column) is np.int64 for column in columns):
-                return False
-            count = 1
-        for stored, column in zip(rows.columns(layout), columns):  # noqa: B905
-            stored += column.tobytes()
-        rows.heads.append(item)
-        rows.counts.append(count)
-        return True
 
     def _set_array(self, item: Any, layout: Layout, columns: tuple[Any, ...]) -> None:
         names = [f"tail {k}" for k in range(layout[0])] + ["labels"] * (layout[1] + layout[2])
@@ -194,7 +174,7 @@ class ChartBuilder:
             if block is not None:
                 self._add([block], [head, *given])
                 return
-        shape = (*head.shape, 1)[: head.ndim + 1] if len(extents) == head.ndim else extents
+        shape = (*head.shape, 1) if len(extents) == head.ndim else extents
         arrays = [np.broadcast_to(self._fixed(x), shape) for x in given]
         heads = self._fixed(head)
         for name, tail in zip(names[: layout[0]], arrays, strict=False):
@@ -267,9 +247,7 @@ class ChartBuilder:
         ids = self._fixed(stored)
         return ids if self._items.public is None else np.where(ids < 0, ids, self._items.public[ids])
 
-    def _stage(self, part: Stage | RowBuffer) -> Stage:
-        if isinstance(part, Stage):
-            return part
+    def _stage(self, part: RowBuffer) -> Stage:
         rows = part.rows()
         heads, wrong = self._items.stored(rows.heads)
         if np.any(wrong := wrong | (heads < 0)):
@@ -281,7 +259,7 @@ class ChartBuilder:
                 edge = np.argmax(wrong)
                 head = np.repeat(rows.heads, np.maximum(rows.counts, 0))[edge]
                 raise ChartError(f"item {head} has the {noun} {column[edge]}, {numbering.out_of_range()}")
-            return padded(ids)
+            return ids
 
         tails = [checked(self._items, "tail", column) for column in rows.tails]
         labels, running = ([checked(self._labels, "label", column) for column in kind] for kind in rows[3:])

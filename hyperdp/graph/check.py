@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis
+from hyperdp.graph.affine import Axis, Lookup
 from hyperdp.graph.listing import Listing
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import BY_ID, Clause, Operand, from_zero
+from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, from_zero
 
 _EDGES_AT_ONCE = 2**20
 
@@ -25,6 +25,8 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
         raise ChartError(f"{name(listing.item_of_node[twice.argmax()])} is set twice")
     steps = [stage.step for stage in program.stages for _ in stage.rules]
     for step, (rule, heads) in zip(steps, listing.rules, strict=True):
+        if rule.head.grid == BY_ID and _rows_are_in_order(rule, heads, listing):
+            continue
         # The heads of one rule at one step are set together, so none of them may read another.
         at = heads.bindings[step]
         earliest = np.maximum.accumulate(np.where(np.diff(at, prepend=at[:1] - 1) != 0, heads.source, 0))
@@ -45,6 +47,23 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
             for label in clause.running:
                 if label.grid != BY_ID:
                     _check_prefix(label, clause.axes[0], rows, listing)
+
+
+def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
+    """A quick look at CSR, whose ids are known to be in range: each row's latest tail precedes its head."""
+    clause, nodes = (
+        rule.clauses[0],
+        listing.node_of_item.astype(np.int32 if listing.count < 2**31 else np.int64),
+    )
+    nodes[np.flatnonzero(listing.node_of_item[:ABSENT] < 0)] = listing.count
+    counts = heads.extent(clause.axes[0])[1]
+    starts = (np.cumsum(counts) - counts)[counts > 0]
+    columns = [
+        lookup.index.values for tail in clause.tails for lookup in tail.index if isinstance(lookup, Lookup)
+    ]
+    return not len(starts) or all(
+        (np.maximum.reduceat(nodes.take(x), starts) < heads.source[counts > 0]).all() for x in columns
+    )
 
 
 def _in_chunks(heads: Points, clause: Clause) -> Iterator[Points]:

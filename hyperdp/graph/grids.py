@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Bindings, Bound, Extreme, Size, affine, least
 
+_FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme)
 Coordinate: TypeAlias = Affine | int
 
 
@@ -51,7 +52,7 @@ class Grid:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(dimension.extent for dimension in self.dimensions)
+        return tuple([extent for extent, _ in self.dimensions])
 
     @property
     def ndim(self) -> int:
@@ -61,11 +62,11 @@ class Grid:
     def is_concrete(self) -> bool:
         """Whether it names fixed ids, with no axis or size in it."""
         numbers = self.origin + self.shape
-        return self.table.start is not None and all(type(number) is int for number in numbers)
+        return self.table.start is not None and {int}.issuperset(map(type, numbers))
 
     @property
     def T(self) -> Grid:
-        return self.transpose()
+        return Grid(self.owner, self.table, self.origin, self.dimensions[::-1])
 
     def transpose(self, *axes: Any) -> Grid:
         order = tuple(np.ravel(axes).astype(int) % self.ndim) if axes else range(self.ndim)[::-1]
@@ -96,26 +97,31 @@ class Grid:
 
     def __getitem__(self, key: Any) -> Any:
         keys = key if type(key) is tuple else (key,)
-        if any(isinstance(k, list | range | tuple) or getattr(k, "ndim", 0) for k in keys):
-            return self._pick(key)
-        used = sum(k is not None and k is not Ellipsis for k in keys)
-        if used > self.ndim:
-            raise ChartError(f"{self!r} has {self.ndim} axes, but got {used} indices")
-        origin, kept, remaining = self.origin, [], iter(self.dimensions)
+        origin, kept, dimensions, used = [*self.origin], list[Dimension](), self.dimensions, 0
         for k in keys:
             if k is None:
                 kept.append(Dimension(1, (0,) * len(origin)))
-            elif k is Ellipsis:
-                kept += itertools.islice(remaining, self.ndim - used)
-            else:
-                extent, direction = next(remaining)
-                if type(k) is slice:
-                    k, count, step = _sliced(k, extent)
-                    kept.append(Dimension(count, tuple(step * move for move in direction)))
-                else:
-                    k = self._position(k, extent)
-                origin = tuple(x + k * move if move else x for x, move in zip(origin, direction, strict=True))
-        return Grid(self.owner, self.table, origin, (*kept, *remaining))
+                continue
+            if k is Ellipsis:
+                skipped = dimensions[used:][: len(dimensions) - sum(x is not None for x in keys) + 1]
+                kept, used = [*kept, *skipped], used + len(skipped)
+                continue
+            if used == len(dimensions):
+                raise ChartError(f"{self!r} has {self.ndim} axes, but got more indices")
+            (extent, direction), used = dimensions[used], used + 1
+            if type(k) is slice:
+                k, count, step = _sliced(k, extent)
+                kept.append(
+                    Dimension(count, direction if step == 1 else tuple([step * x for x in direction]))
+                )
+            elif isinstance(k, _FANCY) or getattr(k, "ndim", False):
+                return self._pick(key)
+            elif not (type(k) is type(extent) is int and 0 <= k < extent):
+                k = self._position(k, extent)
+            for axis, move in enumerate(direction):
+                if move:
+                    origin[axis] += k * move
+        return Grid(self.owner, self.table, tuple(origin), (*kept, *dimensions[used:]))
 
     def _position(self, key: Any, extent: Any) -> Any:
         if isinstance(key, Affine):
@@ -148,7 +154,7 @@ class Grid:
 
 def _sliced(key: slice, extent: Any) -> tuple[Any, Bound, int]:
     """The first position, the count and the step of a slice."""
-    if not any(isinstance(x, Affine | Extreme) for x in (key.start, key.stop, extent)):
+    if type(extent) is int and not (isinstance(key.start, _SYMBOLIC) or isinstance(key.stop, _SYMBOLIC)):
         positions = range(extent)[key]
         return positions.start if positions else 0, len(positions), positions.step
     start, stop = (x + extent if isinstance(x, int) and x < 0 else x for x in (key.start, key.stop))

@@ -20,8 +20,12 @@ def rolled(blocks: Sequence[Block]) -> Iterator[Stage]:
     """Stages that set the same items in the same order as these blocks of plain integers."""
     position = 0
     while position < len(blocks):
-        periods = range(1, _LONGEST_PERIOD + 1)
-        steps, period = max(((_steps(blocks, position, p), p) for p in periods), key=_coverage)
+        steps, period = 0, 1
+        for other in range(1, _LONGEST_PERIOD + 1):
+            if (
+                steps < _FEWEST_STEPS or other % period or steps * period < 4 * other
+            ):  # a multiple finds no more
+                steps, period = max((steps, period), (_steps(blocks, position, other), other), key=_coverage)
         if steps < _FEWEST_STEPS:
             yield once(rule_of([blocks[position]], None))
             position += 1

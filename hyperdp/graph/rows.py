@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +27,11 @@ NARROW = 4
 """Edges with more columns than this are not stored with narrower ones, which they would pad."""
 
 
+_ARRAY, _INT64 = np.ndarray, np.dtype(np.int64)
+_ID: Any = np.int64
+_LISTS, _INTEGERS = frozenset([list, tuple, range]), frozenset([int, np.int64, np.int32])
+
+
 class Rows(NamedTuple):
     """Row r sets `heads[r]` from `counts[r]` edges. Each column has one entry per edge."""
 
@@ -36,54 +43,115 @@ class Rows(NamedTuple):
 
 
 class RowBuffer:
-    """Raw int64 bytes of the rows so far, grouped by layout. Appending must be very cheap."""
+    """The rows so far, with each column as raw int64. Adding one must cost little more than the call."""
 
     def __init__(self) -> None:
-        self.heads: list[int] = []
-        self.counts: list[int] = []
+        self._heads, self._counts = array("q"), array("q")
         self._groups: dict[Layout, list[bytearray]] = {}
+        self._runs: list[tuple[int, Layout]] = []
         self._layout: Layout | None = None
         self._columns: list[bytearray] = []
-        self._runs: list[tuple[int, Layout]] = []
-
-    def __len__(self) -> int:
-        return len(self.heads)
 
     def fits(self, layout: Layout) -> bool:
         return self._layout in (None, layout) or max(*layout, *(self._layout or ())) <= NARROW
 
-    def columns(self, layout: Layout) -> list[bytearray]:
-        """Where the edges of the next rows go: tails, then labels, then running labels."""
-        if layout != self._layout:
-            self._layout = layout
-            self._runs.append((len(self.heads), layout))
-            self._columns = self._groups.setdefault(layout, [bytearray() for _ in range(sum(layout))])
-        return self._columns
+    # Each way to append adds one item whose ids are plainly integers, or else returns False.
+
+    def append(self, item: Any, layout: Layout, columns: Sequence[Any]) -> bool:
+        raw, counts = list[Any](), set[int]()
+        for column in columns:
+            if type(column) is _ARRAY and column.dtype is _INT64 and column.ndim == 1:
+                raw.append(column.tobytes())
+                counts.add(len(column))
+            elif type(column) in _LISTS or type(column) in _INTEGERS:
+                raw.append(ids := _packed(column if type(column) in _LISTS else [column]))
+                counts.add(-1 if ids is None else len(ids))
+            else:
+                return False
+        return len(counts) == 1 and -1 not in counts and self._add(item, layout, raw, counts.pop())
+
+    def append_arcs(self, item: Any, tails: Any, labels: Any) -> bool:
+        """The commonest call, one vector of tails and one of labels, in half the time."""
+        if not (type(tails) is type(labels) is _ARRAY and tails.dtype is labels.dtype is _INT64):
+            return False
+        if (
+            type(item) is not _ID
+            or self._layout != (1, 1, 0)
+            or not tails.ndim == labels.ndim == 1
+            or len(tails) != len(labels)
+        ):
+            return False
+        first, second = self._columns
+        first += tails.tobytes()
+        second += labels.tobytes()
+        self._heads.append(item)
+        self._counts.append(len(tails))
+        return True
+
+    def append_alternatives(self, item: Any, tails: Any, labels: Any) -> bool:
+        """A list of tails for each alternative, and a label for each or none."""
+        if type(tails) is not list or not _LISTS.issuperset(map(type, tails)):
+            return False
+        raw = [*map(_packed, itertools.zip_longest(*tails, fillvalue=MISSING))]
+        layout = len(raw), int(labels is not None), 0
+        if labels is not None:
+            raw.append(_packed(labels) if type(labels) in _LISTS and len(labels) == len(tails) else None)
+        return None not in raw and self._add(item, layout, raw, len(tails))
+
+    def _add(self, item: Any, layout: Layout, raw: list[Any], count: int) -> bool:
+        if type(item) not in _INTEGERS or (type(item) is int and item.bit_length() > 63):
+            return False
+        if layout != self._layout and not self._switch(layout):
+            return False
+        self._heads.append(item)
+        self._counts.append(count)
+        for stored in reversed(self._columns):
+            stored += raw.pop()
+        return True
 
     def extend(self, heads: Ids, count: int, layout: Layout, columns: Sequence[Ids]) -> None:
-        for column, ids in zip(self.columns(layout), columns, strict=True):
+        """Adds many items with `count` alternatives each. The layout must fit."""
+        self._switch(layout)
+        for column, ids in zip(self._columns, columns, strict=True):
             column += ids.tobytes()
-        self.heads += heads.tolist()
-        self.counts += [count] * len(heads)
+        self._heads.frombytes(heads.tobytes())
+        self._counts.extend([count] * len(heads))
+
+    def _switch(self, layout: Layout) -> bool:
+        if layout != self._layout and self.fits(layout):
+            self._layout = layout
+            self._runs.append((len(self._heads), layout))
+            self._columns = self._groups.setdefault(layout, [bytearray() for _ in range(sum(layout))])
+        return layout == self._layout
 
     def rows(self) -> Rows:
-        heads, counts = np.array(self.heads, np.int64), np.array(self.counts, np.int64)
+        """With each edge padded to the widest layout. Columns may be views of this buffer."""
+        heads, counts = np.array(self._heads, np.int64), np.array(self._counts, np.int64)
         ends = np.concatenate([[0], np.cumsum(np.maximum(counts, 0))])
-        numbers = {layout: number for number, layout in enumerate(self._groups)}
         run_sizes = np.diff(ends[[row for row, _ in self._runs] + [len(heads)]])
-        group_of_edge = np.repeat(np.array([numbers[layout] for _, layout in self._runs], np.int8), run_sizes)
         merged: list[list[Ids]] = [[], [], []]
         for layout, columns in self._groups.items():
-            mine, stored = group_of_edge == numbers[layout], iter(columns)
+            is_mine, stored = np.array([other == layout for _, other in self._runs]), iter(columns)
             for kind, width in zip(merged, layout, strict=True):
-                kind += [np.full(ends[-1], MISSING) for _ in range(width - len(kind))]
-                for column in kind[:width]:
-                    column[mine] = np.frombuffer(next(stored), np.int64)
+                for k in range(width):
+                    ids = np.frombuffer(next(stored), np.int64)
+                    if len(ids) == ends[-1]:
+                        kind[k : k + 1] = [ids]
+                    elif len(ids):
+                        kind += [np.full(ends[-1], MISSING) for _ in range(k + 1 - len(kind))]
+                        kind[k][np.repeat(is_mine, run_sizes)] = ids
         return Rows(heads, counts, *merged)
 
 
+def _packed(ids: Any) -> array[int] | None:
+    try:
+        return array("q", ids)
+    except (TypeError, OverflowError):
+        return None
+
+
 def stage_of(rows: Rows) -> Stage:
-    """The stage whose step is the row. Ids must have been checked, and `MISSING` made `ABSENT`."""
+    """The stage whose step is the row. Its ids must have been checked."""
     is_leaf = rows.counts == LEAF
     counts = np.maximum(rows.counts, 0)
     kept: Any = slice(None)
@@ -95,15 +163,14 @@ def stage_of(rows: Rows) -> Stage:
     alternative = Axis(Index(counts)[row])
     edge = Index(np.cumsum(counts) - counts)[row] + alternative
 
+    def padded(column: Ids) -> Ids:
+        return np.maximum(column, ABSENT) if column.min(initial=0) == MISSING else column
+
     def operands(columns: list[Ids]) -> tuple[Operand, ...]:
-        return tuple(Operand(BY_ID, (Index(column[kept])[edge],)) for column in columns)
+        return tuple(Operand(BY_ID, (Index(padded(column[kept]))[edge],)) for column in columns)
 
     has_dropped = bool(rows.running and np.any(dropped))
     clauses = [Clause((alternative,), *map(operands, rows[2:]), has_dropped=has_dropped)]  # type: ignore[arg-type,misc]
     if is_leaf.any():
         clauses.append(Clause((Axis(Index(is_leaf.astype(np.int8))[row]),), leaf=True))
     return Stage(row, (Rule(Operand(BY_ID, (Index(rows.heads)[row],)), (), tuple(clauses)),))
-
-
-def padded(column: Ids) -> Ids:
-    return np.where(column == MISSING, ABSENT, column)

@@ -109,7 +109,7 @@ def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
         may_broadcast = sequences is None or name not in along
         if leading.get(name, count) not in (count, 1 if may_broadcast else count):
             raise InputError(
-                f"{name} has shape {shapes[name]}, for {leading[name]} sequences, but {counted_by} has {count}"
+                f"{name} has shape {shapes[name]}, for {leading[name]} sequences; {counted_by} has {count}"
             )
         if is_packed and name in along:
             if (
