@@ -15,6 +15,7 @@ GROUPS = {
     "batches": ("Batches, small calls and real data", "batches.table"),
     "charts": ("Your own charts", "charts.table"),
     "startup": ("Start-up and growth", "startup.table"),
+    "limits": ("Distance from the processor's limits", "limits.table"),
     "random-chains": ("Chains of random sizes", "chains.random_sizes"),
     "random-durations": ("Duration models of random sizes", "durations.random_sizes"),
 }
@@ -23,8 +24,8 @@ GROUPS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="group", help=f"{', '.join(GROUPS)}; by default all")
-    parser.add_argument("--count", type=int, default=12, help="problems in each random group")
-    parser.add_argument("--seed", type=int, default=0, help="for the random groups")
+    parser.add_argument("--count", type=int, default=24, help="problems in each random group")
+    parser.add_argument("--seed", type=int, default=2, help="for the random groups")
     args = parser.parse_args()
     if unknown := set(args.groups) - set(GROUPS):
         parser.error(f"no group is named {', '.join(unknown)}")

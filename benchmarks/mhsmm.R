@@ -14,9 +14,9 @@ cells <- function() double(frames * states)
 
 best <- function() .C(
   "viterbi", finite(transition), finite(initial), emission, finite(duration), finite(log(survival)),
-  frames, states, rep(longest, states), cells(), path = integer(frames),
+  frames, states, rep(longest, states), alpha = cells(), integer(frames),
   integer(frames * states), integer(frames * states), PACKAGE = "mhsmm"
-)$path
+)$alpha
 smooth <- function() .C(
   "backward", exp(transition), exp(initial), exp(emission), exp(as.double(duration)), as.double(survival),
   frames, states, rep(longest, states), cells(), double(frames), double(longest * states), cells(), cells(),
@@ -28,4 +28,4 @@ milliseconds <- function(call) min(replicate(5, {
   call()
   1e3 * as.double(Sys.time() - start, units = "secs")
 }))
-writeBin(c(milliseconds(best), milliseconds(smooth), as.double(best()), smooth()), files[2])
+writeBin(c(milliseconds(best), milliseconds(smooth), max(best()[frames * (1:states)]), smooth()), files[2])

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,11 @@ def rows(problem: Problem) -> Iterator[Row]:
         parts = (emission.shape, duration.shape[1:], emission.T, transition.T, duration, initial)
         np.concatenate([np.ravel(part) for part in parts]).tofile(given)
         subprocess.run(["Rscript", Path(__file__).with_suffix(".R"), given, found], check=True)
-        times, states, posterior = np.split(np.fromfile(found), [2, 2 + len(emission)])
-    ours = queries(lambda: hd.semi_markov(emission, transition, duration, initial, censor="right"))
-    np.testing.assert_array_equal(ours["best path"]()[0], states)
+        times, score, posterior = np.split(np.fromfile(found), [2, 3])
+    model = partial(hd.semi_markov, emission, transition, duration, initial, censor="right")
+    ours = queries(model)
+    # The states that mhsmm traces back score less than the best score that it reports, so compare that.
+    np.testing.assert_allclose(model().best().score, score[0], rtol=1e-12)
     np.testing.assert_allclose(ours["marginals"]()[0], posterior.reshape(-1, len(emission)).T, atol=1e-6)
     for query, theirs in zip(("best path", "marginals"), times, strict=True):
         one, every = np.min([measure(ours[query]) for _ in range(ROUNDS)], axis=0)

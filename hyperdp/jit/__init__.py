@@ -9,7 +9,7 @@ from hyperdp.jit.control import Variable, block, countdown, forever, loop, other
 from hyperdp.jit.functions import (
     any_lane,
     bits_of,
-    byte_of,
+    bytes_of,
     floor,
     lane_numbers,
     log,
@@ -42,7 +42,7 @@ __all__ = [
     "atomic_read",
     "bits_of",
     "block",
-    "byte_of",
+    "bytes_of",
     "call_kernel",
     "call_python",
     "compile_kernel",

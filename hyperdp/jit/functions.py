@@ -73,10 +73,10 @@ def bits_of(mask: Value) -> Value:
     return Value(builder().bitcast(mask.code, ir.IntType(mask.lanes))).to_int()
 
 
-def byte_of(numbers: Value, lane: Operand) -> Value:
-    """One lane of small integers. They move to a plain register before `lane` is needed."""
+def bytes_of(numbers: Value) -> Value:
+    """An integer with one byte for each lane of small integers."""
     packed = builder().bitcast(numbers.cast("trunc", ir.IntType(8)).code, ir.IntType(8 * numbers.lanes))
-    return Value(packed).to_int() >> lane * 8 & 0xFF
+    return Value(packed).to_int()
 
 
 def lowest_bit(word: Value) -> Value:

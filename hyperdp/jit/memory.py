@@ -55,6 +55,11 @@ class Pointer:
         for k, value in enumerate(values):
             self.store((first + k) * lanes, value.spread(lanes))
 
+    def prefetch(self, index: Operand) -> None:
+        """Starts to fetch an element that will be read soon. It may lie beyond the array."""
+        cell = builder().bitcast(self._at(index, 1), ir.IntType(8).as_pointer())
+        call_llvm("llvm.prefetch.p0", ir.VoidType(), cell, INT32(0), INT32(3), INT32(1))
+
     def gather(self, indices: Value, mask: Value) -> Value:
         return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices), mask)
 

@@ -28,6 +28,7 @@ Floats = NDArray[np.float64]
 Terms = tuple[Floats, NDArray[np.int64]]
 """Log scores, and the sequence that each belongs to."""
 OnEmpty = Literal["raise", "skip"]
+_CHECKED_AT_ONCE = 2**16
 
 
 class Distribution(Generic[Structure]):
@@ -61,7 +62,8 @@ class Distribution(Generic[Structure]):
 
     def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
         self._given, self._batch = tables, batch_of(graph, tables, lengths)
-        self._check(self._log_scores())
+        # Every query checks all tables as it reads them. Reading a large one twice would cost as much.
+        self._check({name: x for name, x in self._log_scores().items() if x.size <= _CHECKED_AT_ONCE})
 
     # Queries.
 

@@ -17,7 +17,7 @@ from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Plan, plan_for, planning
-from hyperdp.passes.routine import Routine
+from hyperdp.passes.routine import Phases, Routine
 from hyperdp.passes.weighing import PER_EDGE, listed, weighed
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
@@ -133,7 +133,7 @@ def _routine(
     given: tuple[str, ...],
     of_labels: bool,
 ) -> Routine:
-    calls = [plan.load("scores", grid, grid.name in singles) for grid in plan.labels]
+    calls = [plan.constants(), *(plan.load("scores", grid, grid.name in singles) for grid in plan.labels)]
     calls += (
         [plan.load(_INSIDE, grid) for grid in plan.items]
         if _INSIDE in given
@@ -141,7 +141,7 @@ def _routine(
     )
     if result != "inside" and (of_labels or _OUTSIDE not in given):
         calls += plan.clear(plan.items + (plan.labels if of_labels else []), "outside")
-        calls += plan.outside(of_labels)
+        calls += [plan.seed("outside"), *plan.outside(of_labels)[::-1]]
     elif _OUTSIDE in given:
         calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
     calls += [plan.unload(grid, result) for grid in (plan.labels if of_labels else plan.items)]
@@ -151,4 +151,4 @@ def _routine(
         *((x, plan.items) for x in given),
     ]
     ports = [(role, grid.name, Mode.SHARED) for role, grids in roles for grid in grids]
-    return Routine(plan, ring, 2 * ring.planes, ports, [], calls, [])
+    return Routine(plan, ring, "outside", ports, Phases(main=calls))

@@ -16,6 +16,8 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Operand, Rule, Stage
 from hyperdp.passes.kernels.frame import ONE, ZERO
+from hyperdp.passes.ranges import Sizes
+from hyperdp.passes.timeline import ORIGIN, Grid, Timeline
 
 _LINE = 64
 """Grids start on a multiple of this: a whole vector of floats, and a whole word of marks."""
@@ -29,8 +31,11 @@ class Place(NamedTuple):
     strides: tuple[int, ...]
     order: tuple[int, ...]
     padded: bool
+    slides: bool
+    """Whether it holds only the rows from `ORIGIN` on."""
 
     def address(self, index: tuple[Affine, ...]) -> Affine:
+        index = (index[0] - ORIGIN, *index[1:]) if self.slides else index
         return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
 
 
@@ -75,11 +80,15 @@ def lane_axis(rule: Rule) -> Axis | None:
 class Layout:
     """Storage for a program whose sizes are at most `sizes`. `pinned` tables keep their order of axes."""
 
-    def __init__(self, program: Program, sizes: Bindings, pinned: tuple[str, ...]) -> None:
+    def __init__(
+        self, program: Program, sizes: Sizes, pinned: tuple[str, ...], timeline: Timeline | None
+    ) -> None:
         self.cells, self.scratch, self.own = Region(), Region(), Region()
+        rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
+        self._sliding = timeline.grids if timeline else frozenset()
         votes = collections.Counter(_votes(program))
-        self.items = self._place_all(program.items, sizes, votes, True, ())
-        self.labels = self._place_all(program.labels, sizes, votes, False, pinned)
+        self.items = self._place_all(program.items, sizes.fixed | rows, votes, True, ())
+        self.labels = self._place_all(program.labels, sizes.fixed | rows, votes, False, pinned)
 
     def addresses(self, ids: Ids, is_item: bool) -> Ids:
         """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
@@ -127,7 +136,14 @@ class Layout:
                 count *= shape[axis] + (
                     -shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0
                 )
-            places[name] = Place(self.cells.reserve(count), shape, tuple(strides), order, padded)
+            places[name] = Place(
+                self.cells.reserve(count),
+                shape,
+                tuple(strides),
+                order,
+                padded,
+                Grid(name, is_item) in self._sliding,
+            )
         return places
 
 

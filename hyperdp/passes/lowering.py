@@ -27,15 +27,17 @@ from hyperdp.passes.kernels.shapes import (
     Sum,
 )
 from hyperdp.passes.layout import Layout, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.shortcuts import Finder
+from hyperdp.passes.timeline import HIGH, LOW
 
 
 class Context(NamedTuple):
-    """`fixed` sizes are the same for the whole batch; `lengths` map to the most that storage allows."""
+    """`variables` are the sizes that kernels read from the frame."""
 
     layout: Layout
-    fixed: dict[Affine, int]
-    lengths: dict[Affine, int]
+    sizes: Sizes
+    variables: list[Affine]
     picks: tuple[str, ...]
     port: Callable[[str, str], int]
     shortcuts: bool
@@ -45,10 +47,10 @@ class Numbers:
     """The run-time numbers of one kernel, and the forms that refer to them."""
 
     def __init__(self, context: Context) -> None:
-        self.context = context
+        self.context, self.sizes = context, context.sizes
         self.values: list[int] = []
         self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
-        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.lengths)}
+        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
 
     def slot(self, value: int) -> Slot:
         self.values.append(value)
@@ -56,11 +58,16 @@ class Numbers:
 
     def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
         """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
-        x = affine(expression).substitute(self.context.fixed)
+        x = affine(expression).substitute(self.sizes.fixed)
         constant: Number = x.constant if 0 <= x.constant <= known_up_to else self.slot(x.constant)
         return Form(
             constant, tuple((c if abs(c) == 1 else self.slot(c), self._atom(a)) for a, c in x.terms.items())
         )
+
+    def loop(self, axis: Axis, name: str, known_up_to: int) -> Loop:
+        self.names[axis] = name
+        starts = tuple(self.form(bound, max(known_up_to, 0)) for bound in axis.starts)
+        return Loop(name, starts, tuple(self.form(bound, known_up_to) for bound in axis.stops))
 
     def _atom(self, atom: Affine) -> str | int | Fetch:
         if not isinstance(atom, Lookup):
@@ -73,14 +80,18 @@ class Numbers:
 
 
 class Lowering(Numbers):
-    def __init__(self, context: Context, stage: Stage) -> None:
+    def __init__(self, context: Context, stage: Stage, stretch: int | None) -> None:
+        """With a `stretch`, the stage runs at most that many steps at a time: those from LOW to HIGH."""
         super().__init__(context)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
         self.prepared: set[str] | None = None
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
         self.choices = self.slot(context.port("choices", ""))
-        step = self._loop(stage.step, STEP, 1)
+        self.most_steps = stretch or self.sizes.most(stage.step)
+        step = self.loop(stage.step, STEP, 1)
+        if stretch:
+            step = Loop(STEP, (*step.starts, self.form(LOW, 0)), (*step.stops, self.form(HIGH, 0)))
         self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
 
     def _block(self, rule: Rule) -> Block:
@@ -89,10 +100,10 @@ class Lowering(Numbers):
         loops = [self._loop(axis, f"h{k}") for k, axis in enumerate(axes)]
         head, sums = self._factor(rule.head, True, ()), tuple(map(self._sum, rule.clauses))
         if lane is None:
-            counts = [self.count(clause.axes[-1]) for clause in rule.clauses if clause.axes]
+            counts = [self.sizes.count(clause.axes[-1]) for clause in rule.clauses if clause.axes]
             width = max(map(lanes_for, counts), default=1) if self._repeated else jit.LANES
             return Block(head, tuple(loops), None, width, 1, False, sums)
-        count = self.count(lane)
+        count = self.sizes.count(lane)
         width, tile = lanes_for(count), 1
         if self._repeated and not any(clause.running for clause in rule.clauses):
             tile = 2 if count is None else tile_for(-(-count // width))
@@ -121,14 +132,15 @@ class Lowering(Numbers):
         common, varying = (
             tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
         )
-        scratch = self.reserve(jit.LANES * self.largest(clause.axes[0].stops)) if running else None
+        scratch = (
+            self.reserve(jit.LANES * max(self.sizes.range_of(clause.axes[0])[1] + 1, 0)) if running else None
+        )
         return Sum(loops, common, varying, running, scratch)
 
-    def _loop(self, axis: Axis, name: str, known_up_to: int = jit.LANES) -> Loop:
-        self.names[axis] = name
-        known = known_up_to if name == STEP or (self._repeated and self.count(axis) is not None) else -1
-        starts = tuple(self.form(bound, max(known, 0)) for bound in axis.starts)
-        return Loop(name, starts, tuple(self.form(bound, known) for bound in axis.stops))
+    def _loop(self, axis: Axis, name: str) -> Loop:
+        return self.loop(
+            axis, name, jit.LANES if self._repeated and self.sizes.count(axis) is not None else -1
+        )
 
     def _factor(self, operand: Operand, is_item: bool, axes: Sequence[Axis]) -> Factor:
         layout = self.context.layout
@@ -149,7 +161,7 @@ class Lowering(Numbers):
         """Roughly what an inside pass takes at the most."""
 
         def points(axes: Iterable[Axis]) -> int:
-            return math.prod(max(high - low + 1, 0) for low, high in map(self.range_of, axes))
+            return math.prod(map(self.sizes.most, axes))
 
         edges = sum(
             points(rule.axes) * points(clause.axes) for rule in self.stage.rules for clause in rule.clauses
@@ -158,35 +170,6 @@ class Lowering(Numbers):
 
     def reserve(self, count: int) -> Slot:
         return self.slot(self.context.layout.scratch.reserve(count))
-
-    def count(self, axis: Axis) -> int | None:
-        """The number of values that an axis takes, if that never changes."""
-        fixed = self.context.fixed
-        if any(variable not in fixed for bound in axis.bounds for variable in bound.variables()):
-            return None
-        return int(axis.span(fixed)[1])
-
-    def largest(self, stops: Iterable[Affine]) -> int:
-        """An upper bound on the least of `stops`, and at least 0."""
-        return max(0, min(self.range_of(stop)[1] for stop in stops))
-
-    def range_of(self, x: Affine) -> tuple[int, int]:
-        """Bounds on the least and the greatest value."""
-        low = high = x.constant
-        for atom, coefficient in x.terms.items():
-            if isinstance(atom, Lookup):
-                ends = atom.index.low, atom.index.high
-            elif isinstance(atom, Axis):
-                ends = (
-                    max(self.range_of(y)[0] for y in atom.starts),
-                    min(self.range_of(y)[1] for y in atom.stops) - 1,
-                )
-            else:
-                fixed = self.context.fixed.get(atom)
-                ends = (1, self.context.lengths[atom]) if fixed is None else (fixed, fixed)
-            low += min(coefficient * end for end in ends)
-            high += max(coefficient * end for end in ends)
-        return low, high
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:

@@ -27,19 +27,18 @@ def run_batch(routine: Routine, batch: Batch, arrays: list[NDArray[Any]], first_
     frame = routine.frame(arrays, batch.longest)
     if batch.is_batched:
         frame[Field.STOP] = batch.count
-        frame[Field.ALL_LENGTHS] = 0 if batch.lengths is None else batch.lengths.ctypes.data
     work = batch.frames * routine.nanoseconds_a_frame
     if work < 2 * _NANOSECONDS_A_PART:
-        return routine.run(frame)
+        return routine.run(frame, 1, batch.lengths)
     count = int(
         min(batch.count, _MOST_PARTS, work // max(_NANOSECONDS_A_PART, 16 * routine.nanoseconds_to_start))
     )
     if count > 1:
         return _in_parts(routine, frame, batch, count, arrays, first_choices)
-    if not routine.is_shared:
-        return routine.run(frame)
+    if not routine.is_shared or work < 16 * _NANOSECONDS_A_PART:
+        return routine.run(frame, 1, batch.lengths)
     with threads.reserved(_LARGEST_TEAM) as team:
-        return routine.run(frame, team)
+        return routine.run(frame, team, batch.lengths)
 
 
 def _in_parts(
@@ -66,7 +65,7 @@ def _in_parts(
             mine[Field.RECORDED] = 0 if first_choices is None else first_choices[first]
             for port, partial in partials.items():
                 mine[port - len(arrays)] = id(partial[part])
-            statuses.append(routine.run(mine))
+            statuses.append(routine.run(mine, 1, batch.lengths))
 
     with threads.reserved(count) as workers:
         threads.together(workers, work_on, release=lambda: list(waiting))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
-from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.affine import Affine, affine, least
 from hyperdp.graph.grids import tables_of
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.frame import Field, Port
@@ -19,6 +19,8 @@ from hyperdp.passes.kernels.shapes import Transfer
 from hyperdp.passes.kernels.trace import trace
 from hyperdp.passes.layout import Layout, Place, lanes_for
 from hyperdp.passes.lowering import Context, Lowering, Numbers
+from hyperdp.passes.ranges import Sizes
+from hyperdp.passes.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
 from hyperdp.semirings import Semiring
 
 _MOST_PLANS = 64
@@ -36,11 +38,6 @@ def without_shortcuts() -> Iterator[None]:
         shortcuts.reset(token)
 
 
-class Grid(NamedTuple):
-    name: str
-    is_item: bool
-
-
 class Call(NamedTuple):
     """`emit(numbers, frame, semiring, *shape)`, waiting for its semiring."""
 
@@ -54,37 +51,46 @@ class Call(NamedTuple):
 
 
 class Plan:
-    """`picks` name grids whose entries on the best path are reported by row, and `centred` tables of scores
-    whose rows may be shifted.
-    """
+    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it."""
 
     def __init__(
         self,
         graph: Hypergraph,
-        fixed: dict[Affine, int],
-        lengths: dict[Affine, int],
+        sizes: Sizes,
         picks: tuple[str, ...],
         centred: tuple[str, ...],
+        timeline: Timeline | None,
     ) -> None:
-        self.program, self.picks, self.centred = graph.program, picks, centred
-        self.layout = Layout(self.program, fixed | lengths, centred)
-        self.frame_size = Field.LENGTHS + len(lengths)
-        self.ports: dict[tuple[str, str], int] = {}
+        self.program, self.sizes, self.timeline = graph.program, sizes, timeline
+        self.picks, self.centred = picks, centred
+        self.layout = Layout(self.program, sizes, centred, timeline)
+        variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
+        self.frame_size = Field.LENGTHS + len(variables)
         self.routines: dict[object, Any] = {}
-        self._context = Context(self.layout, fixed, lengths, picks, self.port, shortcuts.get())
-        self._stages = [Lowering(self._context, x) for x in self.program.stages]
+        self._ports: dict[tuple[str, str], int] = {}
+        self._context = Context(self.layout, sizes, variables, picks, self.port, shortcuts.get())
+        self.stages = [
+            Lowering(self._context, x, timeline.stretch if timeline and k == timeline.main else None)
+            for k, x in enumerate(self.program.stages)
+        ]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
-        self.nanoseconds = sum(x.nanoseconds() for x in self._stages)
-        self.capacity = max(lengths.values(), default=1)
+        self.nanoseconds_a_frame = sum(x.nanoseconds() for x in self.stages) / max(
+            sizes.lengths.values(), default=1
+        )
         self.items = [Grid(name, True) for name in self.layout.items]
         self.labels = [Grid(name, False) for name in self.layout.labels]
 
     def port(self, role: str, name: str) -> int:
         """Where in the frame the caller's array for this role and grid is described."""
-        if (role, name) not in self.ports:
-            self.ports[role, name] = self.frame_size
+        if (role, name) not in self._ports:
+            self._ports[role, name] = self.frame_size
             self.frame_size += len(Port)
-        return self.ports[role, name]
+        return self._ports[role, name]
+
+    def place(self, grid: Grid) -> Place:
+        return (self.layout.items if grid.is_item else self.layout.labels)[grid.name]
+
+    # One call for each stage, in the order of the stages.
 
     def prepare(self, backward: bool, changing: set[str], again: bool) -> list[Call]:
         """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
@@ -94,30 +100,31 @@ class Plan:
         return self._each(stage.finish, self._preparing(changing, again))
 
     def inside(self) -> list[Call]:
-        return self._each(stage.inside, self._stages)
+        return self._each(stage.inside, self.stages)
 
     def posterior(self) -> list[Call]:
-        return [self._seed("mass"), *self._each(stage.posterior, self._stages[::-1])]
+        return self._each(stage.posterior, self.stages)
 
     def outside(self, of_labels: bool) -> list[Call]:
-        return [self._seed("outside"), *(Call(outside, (x.shape, of_labels), x) for x in self._stages[::-1])]
+        return [Call(outside, (x.shape, of_labels), x) for x in self.stages]
 
     def trace(self, record: bool) -> list[Call]:
-        calls = [Call(trace, (x.shape, x.choices if record else None), x) for x in self._stages[::-1]]
-        return [*self.clear(self.items, "marks"), self._seed("marks"), *calls]
+        return [Call(trace, (x.shape, x.choices if record else None), x) for x in self.stages]
 
     def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
-        return [x for x in self._stages if x.prepared is not None and bool(x.prepared & changing) == again]
+        return [x for x in self.stages if x.prepared is not None and bool(x.prepared & changing) == again]
 
     def _each(self, emit: Callable[..., None], stages: list[Lowering], *options: object) -> list[Call]:
         return [Call(emit, (x.shape, *options), x, x.shape.is_shared) for x in stages]
 
-    def _seed(self, what: driver.Backward) -> Call:
-        numbers = Numbers(self._context)
-        return Call(driver.seed, (numbers.form(self._root), what), numbers)
+    # The calls between the passes.
 
     def constants(self) -> Call:
         return Call(driver.constants, (), Numbers(self._context))
+
+    def seed(self, what: driver.Backward) -> Call:
+        numbers = Numbers(self._context)
+        return Call(driver.seed, (numbers.form(self._root), what), numbers)
 
     def report(self) -> Call:
         numbers = Numbers(self._context)
@@ -126,10 +133,20 @@ class Plan:
     def clear(self, grids: Iterable[Grid], what: driver.Backward) -> list[Call]:
         calls = []
         for grid in grids:
-            numbers, place, shape = Numbers(self._context), self._place(grid), self._extents(grid)
-            count = shape[place.order[0]] * place.strides[place.order[0]] if place.order else 1
-            start, stop = numbers.form(place.offset), numbers.form(count + place.offset)
-            calls.append(Call(driver.clear, (start, stop, what), numbers))
+            numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+            rows = (
+                [extents[0] - ORIGIN, HIGH - ORIGIN]
+                if place.slides
+                else [extents[k] for k in place.order[:1]]
+            )
+            stops = [x * place.strides[place.order[0]] + place.offset for x in rows] or [
+                affine(place.offset + 1)
+            ]
+            calls.append(
+                Call(
+                    driver.clear, (numbers.form(place.offset), tuple(map(numbers.form, stops)), what), numbers
+                )
+            )
         return calls
 
     def load(self, role: str, grid: Grid, single: bool = False, plane: int = 0) -> Call:
@@ -141,29 +158,23 @@ class Plan:
         shape, numbers = self._transfer("result", grid)
         return Call(transfer.unload, (shape, result), numbers)
 
-    def _place(self, grid: Grid) -> Place:
-        return (self.layout.items if grid.is_item else self.layout.labels)[grid.name]
-
     def _extents(self, grid: Grid) -> list[Affine]:
         space = self.program.items if grid.is_item else self.program.labels
-        return [
-            affine(extent).substitute(self._context.fixed) for extent in tables_of(space)[grid.name].shape
-        ]
+        return [affine(extent).substitute(self.sizes.fixed) for extent in tables_of(space)[grid.name].shape]
 
     def _transfer(self, role: str, grid: Grid) -> tuple[Transfer, Numbers]:
-        numbers, place, extents = Numbers(self._context), self._place(grid), self._extents(grid)
-        axes = tuple(Axis(0) for _ in extents)
-        numbers.names |= {axis: f"x{k}" for k, axis in enumerate(axes)}
-        order, extents = place.order or (0,), extents or [affine(1)]
-        row = extents[order[-1]]
-        width = lanes_for(None if row.terms else row.constant) if axes else 1
-        forms = [
-            numbers.form(x, jit.LANES if x is row and any(y.terms for y in extents) else -1) for x in extents
-        ]
-        port = numbers.slot(self.port(role, grid.name))
-        return Transfer(
-            port, tuple(forms), order, numbers.form(place.address(axes)), width, place.padded
-        ), numbers
+        numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+        axes = [Axis(extent) for extent in extents]
+        if place.slides:
+            axes[0] = Axis(LOW, least(extents[0], HIGH))
+        order, is_long = place.order or (0,), any(extent.terms for extent in extents)
+        row = self.sizes.count(axes[order[-1]]) if axes else 1
+        loops = tuple(
+            numbers.loop(axis, f"x{k}", jit.LANES if is_long and k == order[-1] else -1)
+            for k, axis in enumerate(axes or [Axis(1)])
+        )
+        at, port = numbers.form(place.address(tuple(axes))), numbers.slot(self.port(role, grid.name))
+        return Transfer(port, loops, order, at, lanes_for(row) if axes else 1, place.padded), numbers
 
 
 def plan_for(
@@ -171,19 +182,33 @@ def plan_for(
 ) -> Plan:
     """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
     program = graph.program
-    rounded = tuple(
-        [_capacity(n) if size in program.lengths else n for size, n in zip(program.sizes, sizes, strict=True)]
-    )
-    key = (rounded, picks, centred, shortcuts.get())
-    plan: Plan | None = program.plans.get(key)
-    if plan is None:
-        values: dict[Affine, int] = dict(zip(program.sizes, rounded, strict=True))
-        lengths = {length: values.pop(length) for length in program.lengths}
-        with planning:
-            if len(program.plans) >= _MOST_PLANS:
-                del program.plans[next(iter(program.plans))]
-            plan = program.plans[key] = Plan(graph, values, lengths, picks, centred)  # type: ignore[arg-type]
-    return plan
+    values: dict[Affine, int] = dict(zip(program.sizes, sizes, strict=True))
+    lengths: dict[Affine, int] = {length: _capacity(values.pop(length)) for length in program.lengths}
+    key = (*values.values(), *lengths.values(), picks, centred)
+    return _remembered(graph, key, lambda: Plan(graph, Sizes(values, lengths), picks, centred, None))  # type: ignore[return-value]
+
+
+def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
+    """The plan for the same sizes and any length, if the chart has a timeline."""
+
+    def make() -> Plan | None:
+        sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))
+        timeline = timeline_of(graph, sizes.fixed, lambda grid: whole.place(grid).strides[0])
+        if timeline is None or any(whole.place(grid).order[0] for grid in timeline.grids):
+            return None
+        return Plan(graph, sizes, whole.picks, whole.centred, timeline)
+
+    return _remembered(graph, (*whole.sizes.fixed.values(), ENDLESS, whole.picks, whole.centred), make)
+
+
+def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], Plan | None]) -> Plan | None:
+    plans, key = graph.program.plans, (*key, shortcuts.get())
+    with planning:
+        if key not in plans:
+            if len(plans) >= _MOST_PLANS:
+                del plans[next(iter(plans))]
+            plans[key] = make()
+        return plans[key]  # type: ignore[no-any-return]
 
 
 def _capacity(length: int) -> int:

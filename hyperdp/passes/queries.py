@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +23,12 @@ from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.parts import run_batch
-from hyperdp.passes.plan import Call, Plan, plan_for, planning, shortcuts
+from hyperdp.passes.plan import Plan, shortcuts
 from hyperdp.passes.routine import Routine
+from hyperdp.passes.schedule import Query, routine_for
 from hyperdp.semirings import Log, Semiring
 from hyperdp.semirings.semiring import Arrays, as_floats
 
-Query = Literal["total", "picks", "choices", "posteriors"]
 Floats = NDArray[np.float64]
 _ROOT = int(Total.ROOT)
 
@@ -108,7 +108,11 @@ def _run(
     batch, given, centred, picks = problem
     tables = [*map(as_floats, given.values())]
     key = (ring, query, names, centred, picks, shortcuts.get(), *[table.itemsize for table in tables])
-    routine: Routine = batch.routines.get(key) or _find_routine(problem, key)
+    routine: Routine | None = batch.routines.get(key)
+    if routine is None:
+        if not (batch.graph.is_proven or batch.graph.is_bound):
+            _check_each_length(batch)
+        routine = batch.routines[key] = routine_for(batch, ring, query, names, centred, picks, key[6:])  # type: ignore[arg-type]
     found = np.zeros((batch.count, _ROOT + ring.parts))
     status = run_batch(routine, batch, [*tables, found, *results], first_choices)
     if status:
@@ -118,19 +122,6 @@ def _run(
     return found, routine.plan
 
 
-def _find_routine(problem: Problem, key: tuple[Any, ...]) -> Routine:
-    batch, (ring, query, names, centred, picks, _, *itemsizes) = problem.batch, key
-    if not (batch.graph.is_proven or batch.graph.is_bound):
-        _check_each_length(batch)
-    plan = plan_for(batch.graph, batch.sizes, picks, centred)
-    routine = plan.routines.get((key, batch.modes))
-    if routine is None:
-        with planning:
-            routine = plan.routines[key, batch.modes] = _routine(plan, batch, ring, query, names, itemsizes)
-    batch.routines[key] = routine
-    return routine
-
-
 def _check_each_length(batch: Batch) -> None:
     checked, firsts = batch.graph.program.memo.setdefault("checked", set()), range(min(batch.count, 1))
     for sequence in firsts if batch.lengths is None else np.unique(batch.lengths, True, axis=0)[1]:
@@ -138,33 +129,3 @@ def _check_each_length(batch: Batch) -> None:
         if all(sizes) and sizes not in checked:
             batch.bound(sequence)
             checked.add(sizes)
-
-
-def _routine(
-    plan: Plan, batch: Batch, ring: Semiring, query: Query, names: tuple[str, ...], itemsizes: list[int]
-) -> Routine:
-    modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
-    own = [grid for grid in plan.labels if not modes[grid.name].is_shared]
-    changing, backward = {grid.name for grid in own} | set(plan.centred), query == "posteriors"
-    ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
-    before: list[Call] = []
-    each: list[Call] = []
-    after: list[Call] = []
-    for grid, itemsize in zip(plan.labels, itemsizes, strict=True):
-        (each if grid.name in changing else before).append(plan.load("scores", grid, itemsize == 4))
-    before += plan.prepare(backward, changing, again=False)
-    each += plan.prepare(backward, changing, again=True) + plan.inside()
-    if backward:
-        ports += [("result", name, modes[name]) for name in names]
-        before += plan.clear([grid for grid in plan.labels if grid not in own], "mass")
-        each += plan.clear(plan.items + own, "mass") + plan.posterior() + plan.finish(changing, again=True)
-        after += plan.finish(changing, again=False)
-        for grid in plan.labels:
-            if grid.name in names:
-                once = grid.name in plan.centred and (grid in own or not own)
-                (each if grid in own else after).append(plan.unload(grid, "probability" if once else "count"))
-    elif query != "total":
-        each += plan.trace(record=query == "choices")
-        picked = [("pick", name, batch.result_mode) for name in plan.picks]
-        ports += picked if query == "picks" else [("choices", "", Mode.SHARED)]
-    return Routine(plan, ring, ring.planes + (query != "total"), ports, before, [*each, plan.report()], after)

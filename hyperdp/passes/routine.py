@@ -1,4 +1,4 @@
-"""Compiled calls in three phases, and the storage that they run in."""
+"""Compiled calls in phases, and the storage that they run in."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ import itertools
 import math
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp import jit
+from hyperdp.graph.rows import Ids
 from hyperdp.passes import threads
 from hyperdp.passes.batch import Mode
-from hyperdp.passes.kernels.driver import drive
+from hyperdp.passes.kernels.driver import Backward, drive
 from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.plan import Call, Plan
 from hyperdp.semirings import Semiring
@@ -27,45 +28,59 @@ _kept = threading.local()
 _MEMORY, _STATUS, _LENGTHS = int(Field.MEMORY), int(Field.STATUS), int(Field.LENGTHS)
 
 
-class Routine:
-    """Runs `before` once, `each` for every sequence and `after` once, in `planes` planes of storage.
+class Phases(NamedTuple):
+    """The calls of a pass, in the order in which they run. All but the first and last run for each sequence.
 
-    `ports` gives the role, the grid and the layout of each array that a run takes.
+    With a timeline, `load`, `main`, `wipe`, `back_main` and `store` cover one stretch of it.
     """
+
+    before: Sequence[Call] = ()
+    begin: Sequence[Call] = ()
+    load: Sequence[Call] = ()
+    opening: Sequence[Call] = ()
+    main: Sequence[Call] = ()
+    closing: Sequence[Call] = ()
+    clear: Sequence[Call] = ()
+    wipe: Sequence[Call] = ()
+    back_closing: Sequence[Call] = ()
+    back_main: Sequence[Call] = ()
+    back_opening: Sequence[Call] = ()
+    store: Sequence[Call] = ()
+    end: Sequence[Call] = ()
+    after: Sequence[Call] = ()
+
+    def each(self) -> list[Call]:
+        return [call for phase in self[1:-1] for call in phase]
+
+
+class Routine:
+    """`ports` gives the role, the grid and the layout of each array that a run takes."""
 
     def __init__(
         self,
         plan: Plan,
         ring: Semiring,
-        planes: int,
+        backward: Backward | None,
         ports: Sequence[tuple[str, str, Mode]],
-        before: Sequence[Call],
-        each: Sequence[Call],
-        after: Sequence[Call],
+        phases: Phases,
     ) -> None:
-        self.plan, phases = plan, [[plan.constants(), *before], each, after]
-        self._calls = calls = [call for phase in phases for call in phase]
-        self._numbers = np.array([x for call in calls for x in call.numbers.values], np.int64)
-        starts = itertools.accumulate(
-            (8 * len(x.numbers.values) for x in calls), initial=self._numbers.ctypes.data
-        )
-        rows = [
-            (x.compiled(ring).address, start, x.is_shared) for x, start in zip(calls, starts, strict=False)
-        ]
-        ends = itertools.accumulate((3 * len(phase) for phase in phases), initial=len(phases) + 1)
-        self._code = array.array("q", [*ends, *itertools.chain(*rows)])
-        self._address = self._code.buffer_info()[0]
+        self.plan, self._ring, self._phases, layout = plan, ring, phases, plan.layout
+        self._numbers: dict[int, array.array[int]] = {}
+        self._code = self.code([phases.before, phases.each(), phases.after])
         self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
 
-        layout = plan.layout
+        planes = ring.planes + (ring.planes if backward == "outside" else backward is not None)
         # Planes a multiple of 4 KB apart would compete for the same lines of cache.
-        plane = layout.cells.size + -layout.cells.size % 512 + 168
-        self._own, self._own_size = plane * planes + layout.scratch.size, layout.own.size
+        self.plane = layout.cells.size + -layout.cells.size % 512 + 168
+        self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
         slots = [plan.port(role, name) for role, name, _ in ports]
         self._blank = blank = array.array("q", bytes(8 * plan.frame_size))
-        blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = plane, plane * planes, self._own
-        blank[Field.STOP] = blank[Field.TEAM] = 1
-        blank[Field.KEEP] = -(planes > ring.planes)
+        blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = (
+            self.plane,
+            self.plane * planes,
+            self._own,
+        )
+        blank[Field.STOP], blank[Field.TEAM], blank[Field.KEEP] = 1, 1, -(backward == "mass")
         for number, (slot, (_, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
             blank[slot + Port.ARRAY], blank[slot + Port.SKIP] = number, mode in (Mode.PADDED, Mode.BROADCAST)
             blank[slot + Port.PER_SEQUENCE], blank[slot + Port.PER_FRAME] = (
@@ -73,12 +88,20 @@ class Routine:
                 mode is Mode.PACKED,
             )
 
-        self.is_shared = any(call.is_shared for call in calls)
+        self.is_shared = any(call.is_shared for phase in phases for call in phase)
         self.sums = [k for k, (role, _, mode) in enumerate(ports) if role == "result" and mode.is_shared]
         """The ports of results that add up over the sequences."""
         shared = [name for role, name, mode in ports if role == "scores" and mode.is_shared]
         self.nanoseconds_to_start = planes * sum(math.prod(layout.labels[name].shape) for name in shared)
-        self.nanoseconds_a_frame = planes * plan.nanoseconds / plan.capacity
+        self.nanoseconds_a_frame = planes * plan.nanoseconds_a_frame
+
+    def code(self, phases: Sequence[Sequence[Call]]) -> array.array[int]:
+        """What `drive` takes: calls to run first, for each sequence, and last."""
+        code = array.array("q", itertools.accumulate((3 * len(x) for x in phases), initial=len(phases) + 1))
+        for call in itertools.chain(*phases):
+            numbers = self._numbers.setdefault(id(call.numbers), array.array("q", call.numbers.values))
+            code.extend([call.compiled(self._ring).address, numbers.buffer_info()[0], call.is_shared])
+        return code
 
     def frame(self, arrays: Sequence[NDArray[Any]], lengths: Sequence[int]) -> array.array[int]:
         """A frame for one sequence. The caller must keep the arrays alive."""
@@ -87,35 +110,43 @@ class Routine:
             frame[k] = length
         return frame
 
-    def run(self, frame: array.array[int], team: int = 1) -> int:
+    def run(self, frame: array.array[int], team: int = 1, lengths: Ids | None = None) -> int:
         """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
-        _alive, frame[_MEMORY], _ = _storage(self._own + team * self._own_size)
-        if team == 1:
-            self._drive(self._address, frame.buffer_info()[0])
-        else:
-            self._run_together(frame, team)
+        storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        if lengths is not None:
+            frame[Field.ALL_LENGTHS] = lengths.ctypes.data
+        self.execute(frame, storage, team, lengths)
         return frame[_STATUS]
 
-    def _run_together(self, frame: array.array[int], team: int) -> None:
+    def execute(
+        self, frame: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
+    ) -> None:
+        self.launch(self._code, frame, team)
+
+    def launch(self, code: array.array[int], frame: array.array[int], team: int) -> None:
+        if team == 1 or not any(code[6::3]):
+            self._drive(code.buffer_info()[0], frame.buffer_info()[0])
+            return
         counter = np.zeros(32, np.int64)  # the middle entry has a line of cache to itself
-        frame[Field.TEAM], frame[Field.COUNTER] = team, counter[16:].ctypes.data
+        frame[Field.TEAM], frame[Field.COUNTER], frame[Field.ARRIVALS] = team, counter[16:].ctypes.data, 0
         frame[Field.YIELD] = threads.yield_address()
         frames = [frame, *(frame[:] for _ in range(1, team))]
 
         def work(rank: int) -> None:
             frames[rank][Field.RANK] = rank
             frames[rank][Field.OWN] += rank * self._own_size
-            self._drive(self._address, frames[rank].buffer_info()[0])
+            self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
 
         threads.together(team, work, release=lambda: counter.fill(2**62))
 
 
-def _storage(floats: int) -> tuple[NDArray[np.float64], int, int]:
-    """An array, its first address on a line of cache, and its floats from there: at least `floats`."""
-    found: tuple[NDArray[np.float64], int, int] | None = getattr(_kept, "storage", None)
-    if found is None or found[2] < floats:
+def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
+    """An array of at least this size that starts on a line of cache, and its address."""
+    found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
+    if found is None or len(found[0]) < floats:
         fresh = np.empty(floats + jit.LANES)
-        found = fresh, fresh.ctypes.data + -fresh.ctypes.data % 64, floats
+        aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
+        found = aligned, aligned.ctypes.data
         if floats <= _MOST_KEPT:
             _kept.storage = found
     return found

@@ -25,7 +25,7 @@ class Finder:
 
     def __init__(self, lowering: Lowering, rule: Rule, lane: Axis, block: Block) -> None:
         self._lowering, self._rule, self._lane, self._block = lowering, rule, lane, block
-        self._step, self._fixed = lowering.stage.step, lowering.context.fixed
+        self._step, self._fixed = lowering.stage.step, lowering.sizes.fixed
         self._heads = self._count_from_zero(lane)
         self.tables: set[str] = set()
 
@@ -71,6 +71,7 @@ class Finder:
             stride=self._lowering.slot(max(vectors, source_tile) * jit.LANES if is_small else room),
             target_bands=None if is_narrow else reserve(room),
             source_bands=None if is_narrow else reserve(room),
+            choices=reserve(self._lowering.most_steps * is_narrow),
             plain=reserve(_room(self._heads) * sources * is_small),
             tops=reserve(room),
             forward=reserve(_room(self._heads) * sources),
@@ -102,13 +103,12 @@ class Finder:
                 tables.add(operand.grid)
             elif not self._moves_with_the_step(operand, axis):
                 return None
-        longest = lowering.largest(axis.stops)
+        longest = lowering.sizes.range_of(axis)[1] + 1
         if longest < _SHORTEST_SLIDE:
             return None
         self.tables |= tables
         chunk, ring = 8 if longest < 96 else 16, 1 << (longest + 48).bit_length()
-        first, last = lowering.range_of(self._step)
-        rows, chunks = 2 * ring, (last - first + longest + ring) // chunk + 2
+        rows, chunks = 2 * ring, (lowering.most_steps + longest + ring) // chunk + 2
         lanes = self._heads + -self._heads % self._block.width
         tables_by_length = {
             name: lowering.reserve(lanes * rows) for name in ("later", "recent", "floats", "counts")
@@ -162,7 +162,7 @@ class Finder:
             return False
         shape, ranges = (
             self._lowering.context.layout.labels[label.grid].shape,
-            map(self._lowering.range_of, index),
+            map(self._lowering.sizes.range_of, index),
         )
         return all(low >= 0 and high < extent for (low, high), extent in zip(ranges, shape, strict=True))
 
@@ -171,7 +171,7 @@ class Finder:
         return None if any(start.terms for start in starts) else max(start.constant for start in starts)
 
     def _count_from_zero(self, axis: Axis) -> int:
-        return (self._lowering.count(axis) or 0) if self._start_of(axis) == 0 else 0
+        return (self._lowering.sizes.count(axis) or 0) if self._start_of(axis) == 0 else 0
 
 
 def _room(count: int) -> int:

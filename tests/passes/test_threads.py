@@ -17,9 +17,9 @@ MODELS = {
     "padded batch": lambda: hd.semi_markov(
         *(rng.normal(size=x) for x in [(300, 200, 3), (3, 3), (3, 37), (300, 3)]), lengths=LENGTHS
     ),
-    "many states": lambda: hd.chain(rng.normal(size=(150, 203)) * 300, rng.normal(size=(203, 203)) * 300),
+    "many states": lambda: hd.chain(rng.normal(size=(700, 203)) * 300, rng.normal(size=(203, 203)) * 300),
     "many states and durations": lambda: hd.semi_markov(
-        *(rng.normal(size=x) for x in [(90, 203), (203, 203), (203, 20)])
+        *(rng.normal(size=x) for x in [(700, 203), (203, 203), (203, 20)])
     ),
 }
 

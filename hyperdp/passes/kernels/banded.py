@@ -54,6 +54,7 @@ class Small(Banded):
         )
         self._count = Cursor(machine).span(self.sources.lane)[1]
         self._is_narrow = isinstance(self._count, int) and block.tile == 1
+        self._choices = machine.scratch(shape.choices).viewed_as("i64") + -self.first_step
         self._previous = jit.Variable(self.ring.zeros(), block.width)
 
     def prepare(self, backward: bool) -> None:
@@ -76,8 +77,13 @@ class Small(Banded):
         terms = [
             self.ring.multiply((row.lane(k),), at.read(self.table.at)) for k, at in self._each_source(heads)
         ]
-        self._previous.set(finished(self.sum, heads, self.ring.sum(terms)))
-        self.set_heads([heads], [[self._previous.get()]])
+        best = finished(self.sum, heads, self.ring.sum(terms))
+        self._previous.set(best)
+        self.set_heads([heads], [[best]])
+        if self.ring.selective:  # these fill the time that the step spends waiting
+            self._choices[step.position[STEP]] = self._firsts(
+                [finished(self.sum, heads, x) for x in terms], best
+            )
 
     def choose(self, head: Cursor, take: Take) -> jit.Value:
         source, count = self._first_of_every_head(head) if self._is_narrow else self._first(head), self._count
@@ -93,21 +99,28 @@ class Small(Banded):
         column = self.sources.packed(self.shape.backward, tile, head.position[self.targets.lane.name])
         bits = jit.constant(0)
         for k, (at, entries) in enumerate(zip(tile, column, strict=True)):
-            bits |= jit.bits_of(self._gives(at, (entries,), best) & at.mask) << k * at.width
+            bits |= jit.bits_of(self.ring.same(self._term(at, (entries,)), best) & at.mask) << k * at.width
         return jit.lowest_bit(bits)
 
     def _first_of_every_head(self, head: Cursor) -> jit.Value:
         """Does not wait to learn which head is on the path, so many steps are under way at once."""
-        (heads,) = self.targets.tile_at(head, 0, 1)
-        best, first = heads.read(self.block.head.at), jit.constant(self._count)
-        for k, at in reversed(self._each_source(heads)):
-            first = jit.select(self._gives(at, at.read(self.table.at), best), k, first)
-        return jit.byte_of(first, head.position[self.targets.lane.name])
+        if self.shape.is_recurrent:
+            firsts = self._choices[head.position[STEP]]
+        else:
+            (heads,) = self.targets.tile_at(head, 0, 1)
+            terms = [self._term(at, at.read(self.table.at)) for _, at in self._each_source(heads)]
+            firsts = self._firsts(terms, heads.read(self.block.head.at))
+        return firsts >> head.position[self.targets.lane.name] * 8 & 0xFF
 
-    def _gives(self, at: Cursor, entry: Weight, best: Weight) -> jit.Value:
-        return self.ring.same(
-            finished(self.sum, at, self.ring.multiply(at.read(self.vector.at), entry)), best
-        )
+    def _firsts(self, terms: list[Weight], best: Weight) -> jit.Value:
+        """A byte for each head: the first term that gives its weight."""
+        first = jit.constant(len(terms))
+        for k, term in reversed(list(enumerate(terms))):
+            first = jit.select(self.ring.same(term, best), k, first)
+        return jit.bytes_of(first)
+
+    def _term(self, at: Cursor, entry: Weight) -> Weight:
+        return finished(self.sum, at, self.ring.multiply(at.read(self.vector.at), entry))
 
     def _each_source(self, heads: Cursor) -> list[tuple[int, Cursor]]:
         assert isinstance(self._count, int)

@@ -9,7 +9,7 @@ from typing import Literal
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.shapes import Form, Slot
+from hyperdp.passes.kernels.shapes import Form, Loop, Slot
 from hyperdp.passes.kernels.team import Team
 from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.semirings import Semiring
@@ -49,7 +49,7 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -
     with jit.denormals_as_zero() if flush else contextlib.nullcontext():
         run(0)
         with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
-            frame[Field.SEQUENCE], frame[Field.SHIFT] = sequence, 0
+            frame[Field.SEQUENCE], frame[Field.SHIFT], frame[Field.SHIFT_REST] = sequence, 0, 0
             frame[Field.FIRST_CHOICE] = frame[Field.RECORDED]
             with jit.when(frame[Field.ALL_LENGTHS] != 0):
                 row = jit.Pointer(frame[Field.ALL_LENGTHS], "i64") + sequence * lengths
@@ -73,11 +73,16 @@ def constants(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> Non
 
 
 def clear(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, start: Form, stop: Form, what: Backward
+    numbers: jit.Pointer,
+    frame: jit.Pointer,
+    family: Semiring,
+    start: Form,
+    stops: tuple[Form, ...],
+    what: Backward,
 ) -> None:
     """Zeroes the backward planes over a range that starts on a whole vector."""
     machine = Machine(numbers, frame, family)
-    first, last = (jit.constant(Cursor(machine).number(bound)) for bound in (start, stop))
+    first, last = map(jit.constant, Cursor(machine).span(Loop("cell", (start,), stops)))
     if what == "marks":
         with jit.loop(first >> 6, (last >> 6) + 1) as word:
             marks(machine)[word] = 0
@@ -109,7 +114,7 @@ def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: For
     at = Cursor(Machine(numbers, frame, family))
     row = jit.Pointer(at.machine.port(port)[0])
     row[Total.SHIFT], row[Total.RECORDED] = (
-        frame.viewed_as("f64")[Field.SHIFT],
+        sum((frame.viewed_as("f64") + Field.SHIFT).vectors(2, 1)),
         frame[Field.RECORDED].to_float(),
     )
     row[Total.FIRST_CHOICE] = frame[Field.FIRST_CHOICE].to_float()

@@ -26,10 +26,11 @@ class Field(enum.IntEnum):
     SEQUENCE = enum.auto()
     START = enum.auto()  # frames before this sequence, where sequences are concatenated
     SHIFT = enum.auto()  # a float: what centring has taken out of this sequence's scores
+    SHIFT_REST = enum.auto()  # a float: what rounding has taken out of that
     FIRST_CHOICE = enum.auto()  # where the choices of this sequence start
     RECORDED = enum.auto()  # where the next choice goes
     STATUS = enum.auto()
-    LENGTHS = enum.auto()  # this sequence's lengths follow, and then the ports
+    LENGTHS = enum.auto()  # this sequence's lengths follow, then the bounds of a stretch, then the ports
 
 
 class Port(enum.IntEnum):

@@ -101,6 +101,7 @@ class Dense(NamedTuple):
     tops: Slot
     forward: Slot
     plain: Slot
+    choices: Slot
     backward: Slot
     counts: Slot
     own: Slot
@@ -168,7 +169,7 @@ class Transfer(NamedTuple):
     """
 
     port: Slot
-    extents: tuple[Form, ...]
+    loops: tuple[Loop, ...]
     order: tuple[int, ...]
     at: Form
     width: int

@@ -15,7 +15,7 @@ from hyperdp.passes.kernels.shapes import Form, Loop, Transfer
 from hyperdp.semirings import Semiring, Weight
 from hyperdp.semirings.builtin import LARGE, LogScores, unmasked
 
-_CONVERTED_TOGETHER = 512
+_CONVERTED_TOGETHER = _READ_AHEAD = 512
 
 Result = Literal["inside", "outside", "marginal", "count", "probability"]
 
@@ -35,6 +35,7 @@ class _Row(NamedTuple):
     def load(self, at: Cursor, part: int = 0) -> jit.Value:
         first = at.position[self.loop.name] * self.stride + part
         if isinstance(self.stride, int) or self.width == 1:
+            self.array.prefetch(first + _READ_AHEAD)
             return self.array.load(first, self.width, at.mask)
         return self.array.gather(first + jit.lane_numbers(self.width) * self.stride, at.mask)
 
@@ -48,7 +49,7 @@ class _Row(NamedTuple):
 
 def _rows(machine: Machine, shape: Transfer, kind: Kind) -> Iterator[_Row]:
     address, strides = machine.port(shape.port)
-    loops = [Loop(f"x{axis}", (Form(0),), (shape.extents[axis],)) for axis in shape.order]
+    loops = [shape.loops[axis] for axis in shape.order]
     last = shape.order[-1]
     contiguous = last == len(shape.order) - 1 and not machine.ring.value_shape
     stride = 1 if contiguous else strides.fixed(last) >> (3 if kind == "f64" else 2)
@@ -70,7 +71,7 @@ def load(
 ) -> None:
     """With `centred`, a row's largest score, if it is `LARGE`, moves from the row to the frame's shift."""
     machine = Machine(numbers, frame, family)
-    ring, shift = machine.ring, _CompensatedSum()
+    ring, shift = machine.ring, _CompensatedSum(frame.viewed_as("f64") + Field.SHIFT)
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
 
@@ -96,8 +97,7 @@ def load(
             converter.catch_up(_CONVERTED_TOGETHER)
     if converter:
         converter.catch_up(0)
-    if centred:
-        frame.viewed_as("f64")[Field.SHIFT] += shift.total()
+    shift.save()
     with jit.when(jit.any_lane(wrong.value)):
         machine.flag(Status.BAD_VALUE)
 
@@ -107,7 +107,10 @@ class _Converter:
 
     def __init__(self, machine: Machine, shape: Transfer, plane: int) -> None:
         self._machine, self._shape, self._plane = machine, shape, plane
-        start = machine.number(shape.at.constant)
+        corner = Cursor(machine)
+        for loop in shape.loops:
+            corner = corner.at(loop.name, corner.span(loop)[0])
+        start = corner.number(shape.at)
         self._converted, self._written = jit.Variable([start]), jit.Variable([start])
 
     def write(self, at: Cursor, scores: jit.Value) -> None:
@@ -150,8 +153,8 @@ def _largest(row: _Row) -> jit.Value:
 class _CompensatedSum:
     """Keeps what each addition rounds away, so large offsets of both signs swallow no digits."""
 
-    def __init__(self) -> None:
-        self._parts = jit.Variable([0.0, 0.0])
+    def __init__(self, cells: jit.Pointer) -> None:
+        self._cells, self._parts = cells, jit.Variable(cells.vectors(2, 1))
 
     def add(self, x: jit.Value) -> None:
         high, low = self._parts.get()
@@ -159,9 +162,8 @@ class _CompensatedSum:
         kept = total - high
         self._parts.set([total, low + ((high - (total - kept)) + (x - kept))])
 
-    def total(self) -> jit.Value:
-        high, low = self._parts.get()
-        return high + low
+    def save(self) -> None:
+        self._cells.store_vectors(self._parts.get(), 1)
 
 
 def unload(

@@ -10,11 +10,13 @@ from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum, Window
 from hyperdp.passes.kernels.terms import Run
 from hyperdp.semirings import Weight
 
+_NOT_NEGATIVE = 2**63 - 1
+
 
 class MovingWindow(Plain):
     """A block whose one alternative is the last of a running product that slides with the step.
 
-    Every L steps it stores the products of the last 1, 2, ..., L frames. Until the next time, the
+    At each multiple of L it stores the products of the last 1, 2, ..., L frames. Until the next time, the
     window is one of those times the frames since.
     """
 
@@ -29,9 +31,9 @@ class MovingWindow(Plain):
     def sums(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
         (head,), ring, name = tile, self.ring, self.loop.name
         total = jit.Variable(ring.zeros(), head.width)
-        age = head.position[STEP] - self._first_full
-        with jit.when(age >= 0):
-            steps = age % self.length
+        step = jit.constant(head.position[STEP])
+        with jit.when(step >= self._first_full):
+            steps = jit.minimum((step & _NOT_NEGATIVE) % self.length, step - self._first_full)
             with jit.otherwise(steps.equals(0), likely=False) as (restart, go_on):
                 with restart:
                     run = Run(clause, head.limited(self.loop, 0, self.length))

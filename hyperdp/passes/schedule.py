@@ -1,0 +1,125 @@
+"""Which calls make up a query, and whether it runs a stretch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from hyperdp.passes.batch import Batch, Mode
+from hyperdp.passes.kernels.driver import Backward
+from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, planning, shortcuts
+from hyperdp.passes.routine import Phases, Routine
+from hyperdp.passes.stretches import Stretched
+from hyperdp.passes.timeline import Grid
+from hyperdp.semirings import Semiring
+
+Query = Literal["total", "picks", "choices", "posteriors"]
+_BACKWARD: dict[Query, Backward] = {"picks": "marks", "choices": "marks", "posteriors": "mass"}
+
+_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**28
+"""Storage up to the first stays in the cache. Beyond the second, time is traded for memory."""
+
+_NANOSECONDS_A_BYTE = 0.3
+"""To write to main memory and read back."""
+
+
+def routine_for(
+    batch: Batch,
+    ring: Semiring,
+    query: Query,
+    names: tuple[str, ...],
+    centred: tuple[str, ...],
+    picks: tuple[str, ...],
+    itemsizes: Sequence[int],
+) -> Routine:
+    plan = _plan(batch, plan_for(batch.graph, batch.sizes, picks, centred), ring, query)
+    key = (ring, query, names, batch.modes, batch.result_mode, *itemsizes)
+    with planning:
+        if key not in plan.routines:
+            modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
+            ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
+            ports += [("result", name, modes[name]) for name in names]
+            ports += [("pick", name, batch.result_mode) for name in picks if query == "picks"]
+            ports += [("choices", "", Mode.SHARED)] * (query == "choices")
+            phases = _phases(plan, query, names, modes, itemsizes)
+            plan.routines[key] = (Stretched if plan.timeline else Routine)(
+                plan, ring, _BACKWARD.get(query), ports, phases
+            )
+    return plan.routines[key]  # type: ignore[no-any-return]
+
+
+def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
+    size = 8 * whole.layout.cells.size * (ring.planes + (query == "posteriors"))
+    size = size * max(batch.longest, default=1) // max(whole.sizes.lengths.values(), default=1)
+    if query == "choices" or not shortcuts.get() or size < (2**21 if query == "total" else _CACHED_BYTES):
+        return whole
+    plan = by_stretches(batch.graph, whole)
+    if plan is None or plan.timeline is None or batch.longest[0] < 2 * plan.timeline.stretch:
+        return whole
+    sliding = [
+        mode for grid, mode in zip(plan.labels, batch.modes, strict=True) if grid in plan.timeline.grids
+    ]
+    if batch.count > 1 and any(mode.is_shared for mode in sliding):
+        return whole
+    is_quicker = plan.nanoseconds_a_frame * batch.longest[0] < size * _NANOSECONDS_A_BYTE
+    return plan if query == "total" or is_quicker or size > _MOST_BYTES else whole
+
+
+def _phases(
+    plan: Plan, query: Query, names: tuple[str, ...], modes: dict[str, Mode], itemsizes: Sequence[int]
+) -> Phases:
+    what, main = _BACKWARD.get(query), plan.timeline.main if plan.timeline else 0
+    sliding = [grid for grid in plan.items + plan.labels if plan.place(grid).slides]
+    own = [grid for grid in plan.labels if not modes[grid.name].is_shared and grid not in sliding]
+    shared = [grid for grid in plan.labels if grid not in own + sliding]
+    again = own + [grid for grid in shared if grid.name in plan.centred]
+    changing, is_alone = {grid.name for grid in again}, all(mode.is_shared for mode in modes.values())
+
+    def load(grids: list[Grid]) -> list[Call]:
+        return [
+            plan.load("scores", x, size == 4)
+            for x, size in zip(plan.labels, itemsizes, strict=True)
+            if x in grids
+        ]
+
+    def unload(grids: list[Grid]) -> list[Call]:
+        once = {x for x in grids if x.name in plan.centred and (x not in shared or is_alone)}
+        return [
+            plan.unload(x, "probability" if x in once else "count")
+            for x in grids
+            if x.name in names and not x.is_item
+        ]
+
+    forward = plan.inside()
+    phases = Phases(
+        before=[
+            plan.constants(),
+            *load([x for x in shared if x not in again]),
+            *plan.prepare(what == "mass", changing, False),
+        ],
+        begin=load(again) + plan.prepare(what == "mass", changing, True),
+        load=load(sliding),
+        opening=forward[:main],
+        main=forward[main : main + 1],
+        closing=forward[main + 1 :],
+        end=[plan.report()],
+    )
+    if what is None:
+        return phases
+    backward = plan.posterior() if what == "mass" else plan.trace(record=query == "choices")
+    credited = plan.items + (plan.labels if what == "mass" else [])
+    phases = phases._replace(
+        clear=plan.clear([x for x in credited if x not in sliding + shared], what),
+        wipe=plan.clear([x for x in credited if x in sliding], what),
+        back_closing=[plan.seed(what), *backward[:main:-1]],
+        back_main=backward[main : main + 1],
+        back_opening=backward[:main][::-1],
+    )
+    if what == "marks":
+        return phases
+    return phases._replace(
+        before=[*phases.before, *plan.clear(shared, what)],
+        store=unload(sliding),
+        end=[*plan.finish(changing, True), *unload(own), *phases.end],
+        after=plan.finish(changing, False) + unload(shared),
+    )

@@ -1,0 +1,98 @@
+"""Finds whether a chart can run along its length a stretch at a time, in storage that does not grow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from hyperdp.graph import Hypergraph, Size
+from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.grids import tables_of
+from hyperdp.graph.rules import Operand, Stage
+from hyperdp.passes.ranges import Sizes
+
+ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
+"""Storage holds the rows from ORIGIN on. The stretch that is being run is the steps from LOW to HIGH."""
+
+ENDLESS = 2**48
+_FLOATS_A_STRETCH = 2**16
+"""With its planes, a stretch then takes about the second level of cache."""
+
+
+class Grid(NamedTuple):
+    name: str
+    is_item: bool
+
+
+class Timeline(NamedTuple):
+    """The `grids` have one row for each step of the stage `main`, which reads at most `reach` rows back.
+
+    Stages before it keep to the first stretch, and those after it to the last `reach` rows.
+    """
+
+    grids: frozenset[Grid]
+    main: int
+    reach: int
+    stretch: int
+
+
+def timeline_of(
+    graph: Hypergraph, fixed: dict[Affine, int], stride_of: Callable[[Grid], int]
+) -> Timeline | None:
+    """`stride_of` gives the floats from one row of a grid to the next in storage."""
+    program = graph.program
+    if len(program.lengths) != 1:
+        return None
+    (length,), grids = program.lengths, set[Grid]()
+    for is_item, space in (True, program.items), (False, program.labels):
+        for name, extents, _ in tables_of(space).values():
+            if any(affine(x).uses(length) for x in extents[1:]) or (
+                extents and affine(extents[0]).uses(length) and extents[0] is not length
+            ):
+                return None
+            if extents and extents[0] is length:
+                grids.add(Grid(name, is_item))
+    sizes = Sizes(fixed, {length: ENDLESS})
+    endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
+    if len(endless) != 1 or Grid(graph.root_item.grid, True) in grids:
+        return None
+    (main,), reach, start, period = endless, 1, 1, 64
+    step = program.stages[main].step
+    if any(
+        sizes.range_of(x - length)[1] > 0 or sizes.range_of(length - x)[1] > ENDLESS // 2 for x in step.stops
+    ):
+        return None
+    start = max(sizes.range_of(x)[1] for x in step.starts)
+    for number, stage in enumerate(program.stages):
+        for is_head, grid, operand in _operands(stage):
+            if grid not in grids:
+                continue
+            low, high = sizes.range_of(
+                operand.index[0] - (0 if number < main else step if number == main else length)
+            )
+            if number < main:
+                start = max(start, high)
+            elif high > 0 or (is_head and (low < 0 or number > main)):
+                return None
+            else:
+                reach = max(reach, -low)
+        axes = [
+            axis for rule in stage.rules for clause in rule.clauses for axis in clause.axes if clause.running
+        ]
+        for low, high in map(sizes.range_of, axes):
+            reach = max(reach, high + 1)
+            # A moving window starts afresh at multiples of its length; a stretch must start at one too.
+            period = math.lcm(period, high + 1) if low == high and number == main else period
+    strides = [stride_of(grid) for grid in grids]
+    reach += -reach % (64 // math.gcd(64, *strides))  # whole words of marks
+    stretch = max(12 * reach, 128, start + 1, _FLOATS_A_STRETCH // max(sum(strides), 1))
+    return None if stretch > 2**28 else Timeline(frozenset(grids), main, reach, stretch + -stretch % period)
+
+
+def _operands(stage: Stage) -> Iterator[tuple[bool, Grid, Operand]]:
+    for rule in stage.rules:
+        yield True, Grid(rule.head.grid, True), rule.head
+        for clause in rule.clauses:
+            yield from ((False, Grid(x.grid, True), x) for x in clause.tails)
+            yield from ((False, Grid(x.grid, False), x) for x in clause.labels + clause.running)

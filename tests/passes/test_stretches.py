@@ -1,0 +1,81 @@
+"""Long sequences run a stretch at a time, with the answers that they have in one piece."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import hyperdp as hd
+from hyperdp.passes import schedule
+from hyperdp.passes.stretches import Stretched
+from tests.passes.test_shortcuts import answers, tables
+
+
+def both_ways(monkeypatch, make):
+    """The answers in one piece, and then by stretches."""
+    results = []
+    for choose in (
+        (lambda batch, whole, *_: whole),
+        lambda batch, whole, *_: schedule.by_stretches(batch.graph, whole),
+    ):
+        monkeypatch.setattr(schedule, "_plan", choose)
+        model = make()
+        model._batch.routines.clear()
+        results.append(answers(model))
+    assert all(isinstance(routine, Stretched) for routine in model._batch.routines.values())
+    model._batch.routines.clear()
+    return results
+
+
+def assert_same(results, names):
+    (best, log_z, marginals), (other_best, other_log_z, other_marginals) = results
+    np.testing.assert_array_equal(other_best.segments, best.segments)
+    np.testing.assert_array_equal(other_best.score, best.score)
+    np.testing.assert_allclose(other_log_z, log_z, rtol=1e-13)
+    for name in names:
+        np.testing.assert_allclose(
+            getattr(other_marginals, name), getattr(marginals, name), rtol=1e-10, atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("kind", ["usual", "thousands", "forbidden", "left_to_right", "tied"])
+@pytest.mark.parametrize(("T", "N"), [(20_000, 3), (4500, 24), (400, 203)])
+def test_chains(monkeypatch, kind, T, N):
+    given = tables(kind, 0, T, N)
+    assert_same(both_ways(monkeypatch, lambda: hd.chain(**given, space="log")), given)
+
+
+@pytest.mark.parametrize("kind", ["usual", "flat", "sharp", "forbidden"])
+@pytest.mark.parametrize("censor", [None, "both"])
+@pytest.mark.parametrize("D", [20, 70])
+def test_duration_models_in_a_ragged_batch(monkeypatch, kind, censor, D):
+    lengths = [5, 0, 9200, 4544, 17, 4545, 3]
+    given = tables(kind, 0, sum(lengths), 11, 150) | {"tail": np.full(11, -0.25)}
+    given |= {"duration": given["duration"][:, :D], "initial": np.tile(given["initial"], (len(lengths), 1))}
+    assert_same(
+        both_ways(monkeypatch, lambda: hd.semi_markov(**given, lengths=lengths, censor=censor)), given
+    )
+
+
+def test_a_padded_batch(monkeypatch):
+    given = tables("usual", 0, 3 * 3000, 24)
+    given["emission"] = given["emission"].reshape(3, -1, 24)
+    assert_same(both_ways(monkeypatch, lambda: hd.chain(**given, lengths=[3000, 9, 2816])), given)
+
+
+def test_a_bad_score_in_a_late_stretch_is_named():
+    emission = np.zeros((10**6, 3))
+    model = hd.chain(emission, np.zeros((3, 3)))
+    emission[-5, 1] = np.nan
+    with pytest.raises(hd.InputError, match=r"emission\[999995, 1\] is nan"):
+        model.log_partition()
+
+
+def test_the_total_of_a_long_sequence_needs_storage_for_one_stretch():
+    model = hd.semi_markov(np.zeros((10**6, 11)), np.zeros((11, 11)), np.zeros((11, 20)))
+    model.log_partition()
+    tracemalloc.start()
+    model.log_partition()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
