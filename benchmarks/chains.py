@@ -11,7 +11,7 @@ from librosa.sequence import _viterbi as librosa_viterbi
 import hyperdp as hd
 from benchmarks.agreement import Answer, race
 from benchmarks.problems import Floats, Problem, at_random, simulate
-from benchmarks.timing import Row, with_mean
+from benchmarks.timing import Row, with_bands, with_mean
 
 jax.config.update("jax_enable_x64", True)
 SIZES = [(100_000, 4), (20_000, 17), (10_000, 64), (1_000, 512)]
@@ -76,4 +76,6 @@ def table() -> Iterator[Row]:
 
 
 def random_sizes(count: int, seed: int) -> Iterator[Row]:
-    return with_mean((row for problem in at_random(count, seed, durations=False) for row in rows(problem)), 5)
+    return with_bands(
+        (row for problem in at_random(count, seed, durations=False) for row in rows(problem)), 5
+    )

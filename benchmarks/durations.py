@@ -9,7 +9,7 @@ import hyperdp as hd
 from benchmarks import textbook
 from benchmarks.agreement import agrees, queries, race
 from benchmarks.problems import Problem, at_random, simulate
-from benchmarks.timing import Row, compare, with_mean
+from benchmarks.timing import Row, compare, with_bands, with_mean
 
 SIZES = [(1_000, 5, 200), (17_280, 10, 600), (300, 39, 30), (10_000, 8, 20)]
 
@@ -59,4 +59,6 @@ def cost_of_the_cap() -> Iterator[Row]:
 def random_sizes(count: int, seed: int) -> Iterator[Row]:
     problems = at_random(count, seed, durations=True)
     targets = [1.5 if "flat" in x.name or "left-to-right" in x.name else 2 for x in problems]
-    return with_mean((row for x, target in zip(problems, targets, strict=True) for row in rows(x, target)), 6)
+    return with_bands(
+        (row for x, target in zip(problems, targets, strict=True) for row in rows(x, target)), 6
+    )

@@ -88,3 +88,15 @@ def with_mean(rows: Iterable[Row], target: float | None) -> Iterator[Row]:
         yield row
     theirs, one, every = (math.exp(sum(column) / len(column)) for column in zip(*logs, strict=True))
     yield Row("**Geometric mean**", "", "", theirs, (one, every), target)
+
+
+def with_bands(rows: Iterable[Row], target: float) -> Iterator[Row]:
+    """The rows, then their geometric means by how long the peer takes, and in all."""
+    *found, overall = with_mean(rows, target)
+    yield from found
+    for name, low, high in ("under 0.05 ms", 0, 0.05), ("0.05 to 1 ms", 0.05, 1), ("over 1 ms", 1, math.inf):
+        if band := [row for row in found if low <= row.theirs < high]:
+            *_, mean = with_mean(band, None)
+            held = f"{sum(row.holds for row in band)} of {len(band)} hold"
+            yield mean._replace(work=f"Peer takes {name}", query=held)
+    yield overall

@@ -16,7 +16,7 @@ from hyperdp.semirings import Semiring
 Query = Literal["total", "picks", "choices", "posteriors"]
 _BACKWARD: dict[Query, Backward] = {"picks": "marks", "choices": "marks", "posteriors": "mass"}
 
-_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**28
+_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**30
 """Storage up to the first stays in the cache. Beyond the second, time is traded for memory."""
 
 _NANOSECONDS_A_BYTE = 0.3
