@@ -22,9 +22,11 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.proof import is_provably_valid
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
+from hyperdp.graph.shown import Shown
 
 Element = TypeVar("Element")
 _CHUNK = 4096
+_SMALL = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Lazy(Sequence[Element], Generic[Element]):
         return f"[{', '.join(shown)}]"
 
 
-class Hypergraph:
+class Hypergraph(Shown):
     """An immutable, acyclic hypergraph, from `ChartBuilder.finish`.
 
     One that has sizes serves every shape: a `Distribution` reads them from its tables, and `bind`
@@ -135,6 +137,11 @@ class Hypergraph:
     @property
     def is_bound(self) -> bool:
         return self._sizes is not None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its nodes can be numbered at once, as a display may ask."""
+        return self.is_bound and count_of(self.items) <= _SMALL
 
     @property
     def sizes(self) -> dict[Affine, int]:
@@ -229,6 +236,8 @@ class Hypergraph:
     def __repr__(self) -> str:
         if not self.is_bound:
             return f"<Hypergraph over the sizes {', '.join(map(repr, self.program.sizes))}>"
+        if not self.is_small:
+            return f"<Hypergraph: {count_of(self.items):,} items>"
         return f"<Hypergraph: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
 
     def _check(self) -> None:

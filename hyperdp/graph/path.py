@@ -13,9 +13,10 @@ from hyperdp.graph.hypergraph import Edge, Hypergraph, Node
 from hyperdp.graph.labeling import labels_of
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.shown import Shown
 
 
-class Path:
+class Path(Shown):
     """The nodes of one derivation, each with the edge that derives it, in the order of their ids.
 
     A node that the derivation uses twice is listed once, and `score` weighs it twice.
@@ -37,6 +38,11 @@ class Path:
         nodes, ordinals = self._steps
         listed = self.graph.listing.edges(nodes)
         return [x.take(x.ordinals == ordinals[np.searchsorted(nodes, x.points.source)]) for x in listed]
+
+    @functools.cached_property
+    def node_count(self) -> int:
+        """`len(nodes)`, without numbering the nodes of the whole graph."""
+        return len(self._choices()[0])
 
     @property
     def node_ids(self) -> Ids:
@@ -63,4 +69,4 @@ class Path:
         return labels_of(self.pieces, self.graph.labels)
 
     def __repr__(self) -> str:
-        return f"<Path: {len(self.node_ids):,} nodes, score {self.score}>"
+        return f"<Path: {self.node_count:,} nodes, score {self.score}>"

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.shown import Shown
 from hyperdp.models.results import Marginals, Paths
 from hyperdp.passes import inside, queries, score
 from hyperdp.passes.kernels.driver import Total
@@ -31,7 +32,7 @@ OnEmpty = Literal["raise", "skip"]
 _CHECKED_AT_ONCE = 2**16
 
 
-class Distribution(Generic[Structure]):
+class Distribution(Shown, Generic[Structure]):
     """A distribution over the paths of a chart, in proportion to exp(sum of the scores of their labels).
 
     Pass one table of log scores for each grid of the chart's `Labels`. A table with one more axis

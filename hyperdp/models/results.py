@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from hyperdp.graph import Path
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.shown import Shown
 from hyperdp.models.frames import Frames
 
 
-class Marginals:
+class Marginals(Shown):
     """One attribute for each table, of the table's shape: the expected use of each entry.
 
     `feasible` says, for each sequence, whether it has a structure.
@@ -36,7 +37,7 @@ class Marginals:
         return f"Marginals({', '.join(f'{name}: {table.shape}' for name, table in self._tables.items())})"
 
 
-class Paths:
+class Paths(Shown):
     """The best path of each sequence in a batch. A `Path` is made when it is asked for."""
 
     def __init__(self, score: NDArray[np.float64], path: Callable[[int, float], Path]) -> None:
@@ -55,7 +56,7 @@ class Paths:
         return f"<Paths of {len(self):,} sequences>"
 
 
-class StatePath:
+class StatePath(Shown):
     """A state for each frame, laid out as the emission is; -1 in padding and in skipped sequences."""
 
     def __init__(self, score: Any, states: Ids, frames: Frames, begins: Ids | None = None) -> None:
