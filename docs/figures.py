@@ -52,6 +52,22 @@ def chart(n: int = 4) -> Drawing:
     return drawing
 
 
+def alignment(source: str = "tart", target: str = "start") -> Drawing:
+    """The ways to edit `source` into `target`, where each edit costs the same."""
+    n, m = len(source), len(target)
+    at, ids = hd.Items(cell=(n + 1, m + 1)), hd.Labels(match=(n, m), gap=())
+    c = hd.ChartBuilder(at, ids)
+    c.init(at.cell[0, 0])
+    for i, j in list(np.ndindex(n + 1, m + 1))[1:]:
+        ways = [(at.cell[i - 1, j - 1], ids.match[i - 1, j - 1])] if i and j else []
+        ways += [(at.cell[a, b], ids.gap) for a, b in [(i - 1, j), (i, j - 1)] if min(a, b) >= 0]
+        c.set(at.cell[i, j], [[tail] for tail, _ in ways], labels=[label for _, label in ways])
+    model = hd.Distribution(c.finish(), match=[[-1.5 * (a != b) for b in target] for a in source], gap=-1.5)
+    prefixes = [f"{source[:i] or 'ε'} : {target[:j] or 'ε'}" for i, j in np.ndindex(n + 1, m + 1)]
+    drawing: Drawing = model.draw(vertex_labels=prefixes)
+    return drawing
+
+
 if __name__ == "__main__":
-    for figure in lattice, segments, chart:
+    for figure in lattice, segments, chart, alignment:
         print(figure().save(Path(__file__).parent / "images" / f"{figure.__name__}.png"))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,9 @@ from hyperdp.errors import InputError
 _SOURCE_SUFFIXES = (".dot", ".gv")
 _PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
 _PNG_DPI = "192"
+# A notebook stores its PNG, so that one is coarser, and at most 1,728 pixels a side.
+_NOTEBOOK_DPI, _NOTEBOOK_INCHES = 144, 12
+_SCREEN_DPI = 96
 
 FilePath = str | os.PathLike[str]
 
@@ -95,10 +101,24 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         body = source[source.index("{") + 1 : source.rindex("}")]
         return Drawing(self.name, format=self.format, engine=self.engine, body=[body])
 
+    def _repr_mimebundle_(
+        self, include: Iterable[str] | None = None, exclude: Iterable[str] | None = None, **_: object
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """SVG, and PNG for the viewers that show no SVG; then the size at which to show the PNG."""
+        wanted = set(include or ("image/svg+xml", "image/png")) - set(exclude or ())
+        data: dict[str, Any] = {"image/svg+xml": self.svg()} if "image/svg+xml" in wanted else {}
+        if "image/png" not in wanted:
+            return data, {}
+        small = self.copy()
+        small.attr(dpi=str(_NOTEBOOK_DPI), size=str(_NOTEBOOK_INCHES))
+        data["image/png"] = png = small.pipe(format="png")
+        pixels = int.from_bytes(png[16:20], "big")
+        return data, {"image/png": {"width": pixels * _SCREEN_DPI // _NOTEBOOK_DPI}}
+
     def __repr__(self) -> str:
         return "<Drawing: .svg() or .save(path) renders it>"
 
-    # `pipe` and the notebook display reach the `dot` program through these two alone.
+    # `pipe` reaches the `dot` program through these two alone.
 
     @property
     def _pipe_lines(self) -> Callable[..., bytes]:
@@ -119,6 +139,7 @@ def _render(
     neato_no_op: int | None = None,
     **_: object,
 ) -> bytes:
+    _load_fonts()
     graph = _parse("".join(lines))
     if format == "png" and not graph.graph_attr.get("dpi"):
         graph.graph_attr["dpi"] = _PNG_DPI
@@ -128,6 +149,25 @@ def _render(
     graph.has_layout = graph.graph_attr.get("layout") == "nop2"
     plugin = ":".join(part for part in (format, renderer, formatter) if part)
     return bytes(graph.draw(format=plugin, prog=None if graph.has_layout else engine))
+
+
+@functools.cache
+def _load_fonts() -> None:
+    """Draw one word, dropping Fontconfig's warnings and passing on whatever else reaches standard error.
+
+    The Fontconfig in pygraphviz's wheel is older than the system's files, and warns of what it does not know.
+    """
+    if sys.platform != "linux" or sys.__stderr__ is None:
+        return
+    word = _parse("digraph { word }")
+    with tempfile.TemporaryFile() as log, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(log.fileno(), 2)
+        try:
+            word.draw(format="svg", prog="dot")
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            log.seek(0)
+            stderr.writelines(line for line in log if not line.startswith(b"Fontconfig warning"))
 
 
 def _parse(source: str) -> Any:

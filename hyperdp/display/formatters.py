@@ -53,9 +53,14 @@ class HypergraphFormatter:
         """The text of a hyperedge."""
         return "" if self.edge_labels is None else as_text(self.edge_labels[edge.id])
 
+    def edge_tooltip(self, edge: Edge) -> str:
+        """What hovering over a hyperedge shows."""
+        rule = f"{' + '.join(map(self.label, edge.tail))} → {self.label(edge.head)}".lstrip()
+        return f"{rule} ({label})" if (label := self.edge_label(edge)) else rule
+
     def graph_attrs(self) -> Attrs:
-        """The whole picture. Ranks count from the root, so "RL" puts the leaves on the left."""
-        return {"rankdir": "RL"}
+        """The whole picture. Ranks count from the root, so `rankdir="TB"` puts it on top."""
+        return {}
 
     def hypernode_attrs(self, node: Node) -> Attrs:
         """A node."""
@@ -166,16 +171,19 @@ class HypergraphMarginalFormatter(HypergraphPathFormatter):
         text = {"label": f"{label}\n{self.scale.text(posterior)}", "tooltip": f"{label}: {posterior:.4g}"}
         return super().hypernode_attrs(node) | self.scale.fill(posterior) | text
 
+    def edge_tooltip(self, edge: Edge) -> str:
+        return f"{super().edge_tooltip(edge)}: {self.posteriors.of_edge(edge):.4g}"
+
     def hyperedge_node_attrs(self, edge: Edge) -> Attrs:
         posterior = self.posteriors.of_edge(edge)
-        attrs = super().hyperedge_node_attrs(edge) | {"tooltip": f"{posterior:.4g}"}
+        attrs = super().hyperedge_node_attrs(edge)
         if attrs["shape"] == "point":
             attrs |= self.scale.fill(posterior) | {"width": 0.14}
         return attrs
 
     def hyperedge_attrs(self, edge: Edge) -> Attrs:
         posterior = self.posteriors.of_edge(edge)
-        return self.scale.line(posterior, self.paths_through(edge)) | {"tooltip": f"{posterior:.4g}"}
+        return self.scale.line(posterior, self.paths_through(edge))
 
     def edge_priority(self, edges: EdgeTable) -> NDArray[np.float64]:
         return super().edge_priority(edges) + self.posteriors.of_edges(edges)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Mapping, Sized
 from typing import Any
-
-import numpy as np
 
 from hyperdp.display import style
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.formatters import HypergraphFormatter, HypergraphPathFormatter, Membership, Paths
+from hyperdp.display.placement import grid_places
+from hyperdp.display.selection import MaxEdges, select
 from hyperdp.display.text import Attrs, dot_attrs
 from hyperdp.errors import InputError
 from hyperdp.graph import Edge, Hypergraph, Node
@@ -25,12 +24,15 @@ def draw(
     paths: Paths | None = None,
     formatter: HypergraphFormatter | None = None,
     *,
-    max_edges: int | None = 300,
+    window: Any = None,
+    threshold: float | None = None,
+    max_edges: MaxEdges = "auto",
 ) -> Drawing:
     """A picture of `graph`, with labels indexed by edge id and by node id, and `paths` marked.
 
-    A graph with more than `max_edges` hyperedges shows that many, from the root down in the order of the
-    formatter's `edge_priority`, and says so in a caption. `None` draws all, however long the layout takes.
+    `window` keeps some items, and `threshold` the hyperedges of that posterior or more. If those are too
+    many to read, or more than `max_edges`, a part is grown from the root in the order of the formatter's
+    `edge_priority`, and a caption says so. `max_edges=None` draws all, however long the layout takes.
     """
     formatter = formatter or HypergraphPathFormatter(graph)
     if edge_labels is not None:
@@ -43,28 +45,29 @@ def draw(
                 f"{type(formatter).__name__} cannot mark paths; derive it from HypergraphPathFormatter"
             )
         formatter.set_paths(paths)
-    nodes, edges, captions = _select(graph, formatter, max_edges)
+    nodes, edges, captions = select(graph, formatter, window, threshold, max_edges)
+    places = grid_places(nodes, edges, formatter)
 
     # Lines run from head to tail, as the ranks do, with the arrow at the head.
     edge_attrs = style.EDGE | {"dir": "back"}
     drawing = Drawing("hypergraph", node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(edge_attrs))
     memberships = {}
     for node in nodes:
-        drawing.node(
-            _name(node), **dot_attrs({"label": formatter.label(node)} | formatter.hypernode_attrs(node))
-        )
+        attrs: Attrs = {"label": formatter.label(node), "pos": places.get(node.id)}
+        drawing.node(_name(node), **dot_attrs(attrs | formatter.hypernode_attrs(node)))
         memberships[_name(node)] = formatter.hypernode_subgraph(node)
     for edge in edges:
         if formatter.show_hyperedges or len(edge.tail) != 1:
             _add_junction(drawing, edge, formatter)
             memberships[_name(edge)] = formatter.hyperedge_subgraph(edge)
         else:
-            attrs: Attrs = {"label": formatter.edge_label(edge) or None} | formatter.hyperedge_attrs(edge)
+            attrs = {"label": formatter.edge_label(edge) or None} | _lines(edge, formatter)
             drawing.edge(_name(edge.head), _name(edge.tail[0]), **dot_attrs(attrs))
     _add_subgraphs(drawing, memberships, formatter)
 
     # Last, or each subgraph would inherit the legend.
-    attrs = style.GRAPH | {"ranksep": 0.4, "nodesep": 0.2} | formatter.graph_attrs()
+    layout: Attrs = {"layout": "nop2"} if places else {"rankdir": "RL", "ranksep": 0.3, "nodesep": 0.2}
+    attrs = style.GRAPH | layout | formatter.graph_attrs()
     drawing.attr(**dot_attrs(style.with_legend(attrs, formatter.scale, formatter.path_names, captions)))
     return drawing
 
@@ -75,59 +78,15 @@ def _one_each(argument: str, labels: Any, count: int, parts: str) -> Any:
     return labels
 
 
-def _select(
-    graph: Hypergraph, formatter: HypergraphFormatter, max_edges: int | None
-) -> tuple[Iterable[Node], Iterable[Edge], list[str]]:
-    """The nodes and hyperedges to draw, and a caption if those are not all."""
-    if max_edges is not None and max_edges < 1:
-        raise InputError(f"max_edges is {max_edges}; it must be at least 1, or None for all")
-    if max_edges is None or (len(graph.edges) <= max_edges and len(graph.nodes) <= 3 * max_edges):
-        return graph.nodes, graph.edges, []
-    node_ids, edge_ids = _grow_from_root(graph, formatter, max_edges)
-    caption = (
-        f"{len(edge_ids):,} of {len(graph.edges):,} hyperedges and {len(node_ids):,} of "
-        f"{len(graph.nodes):,} nodes; max_edges= shows more"
-    )
-    return graph.nodes_at(np.array(node_ids, int)), graph.edges_at(np.array(edge_ids, int)), [caption]
-
-
-def _grow_from_root(
-    graph: Hypergraph, formatter: HypergraphFormatter, limit: int
-) -> tuple[list[int], list[int]]:
-    """Best first, listing only the hyperedges into the nodes that it keeps.
-
-    Among equals the nearest wins, where a step down and a step to the next alternative count alike,
-    so that neither one wide node nor one deep path takes the whole picture.
-    """
-    nodes: set[int] = set()
-    edges: list[int] = []
-    frontier: list[tuple[float, int, int, list[int]]] = []
-
-    def reach(node: int, distance: int) -> None:
-        nodes.add(node)
-        table = graph.edge_table([node])
-        priority = formatter.edge_priority(table)
-        for further, row in enumerate(np.argsort(-priority, kind="stable")[:limit], distance + 1):
-            heapq.heappush(
-                frontier, (-priority[row], further, int(table.ids[row]), table.tails[row].tolist())
-            )
-
-    reach(graph.root.id, 0)
-    while frontier and len(edges) < limit:
-        _, distance, edge, tails = heapq.heappop(frontier)
-        edges.append(edge)
-        for tail in tails:
-            if tail >= 0 and tail not in nodes:
-                reach(tail, distance)
-    return sorted(nodes), sorted(edges)
+def _lines(edge: Edge, formatter: HypergraphFormatter) -> Attrs:
+    return {"tooltip": formatter.edge_tooltip(edge)} | formatter.hyperedge_attrs(edge)
 
 
 def _add_junction(drawing: Drawing, edge: Edge, formatter: HypergraphFormatter) -> None:
     junction = _name(edge)
-    lines = formatter.hyperedge_attrs(edge)
-    drawing.node(
-        junction, **dot_attrs({"label": formatter.edge_label(edge)} | formatter.hyperedge_node_attrs(edge))
-    )
+    lines = _lines(edge, formatter)
+    attrs = {"label": formatter.edge_label(edge), "tooltip": formatter.edge_tooltip(edge)}
+    drawing.node(junction, **dot_attrs(attrs | formatter.hyperedge_node_attrs(edge)))
     drawing.edge(_name(edge.head), junction, **dot_attrs(lines))
     for tail in edge.tail:
         drawing.edge(junction, _name(tail), **dot_attrs({"dir": "none"} | lines))

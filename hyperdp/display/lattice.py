@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hyperdp.display import style
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.style import Scale
-from hyperdp.display.text import Attrs, dot_attrs
+from hyperdp.display.text import Attrs, dot_attrs, text_width
 
 # Lengths are in points.
 _CELL = 34
 _ROW_PITCH = 54
 _COLUMN_PITCH = 72
-_LETTER = 7.5
 _RING = 3.5
 _POINTS_PER_INCH = 72
 
@@ -46,12 +43,17 @@ class Move:
 
 @dataclass(frozen=True)
 class Span:
-    """Path number `path` holds `state` from `start` until before `stop`. In a chain, that is one position."""
+    """Path number `path` holds `state` from `start` until before `stop`. In a chain, that is one position.
+
+    `posterior` is that of exactly this segment. `open_ends` says at which ends it is censored.
+    """
 
     start: int
     stop: int
     state: int
     path: int
+    posterior: float
+    open_ends: tuple[bool, bool] = (False, False)
 
 
 @dataclass(frozen=True)
@@ -110,12 +112,13 @@ class LatticeFormatter:
         """The outline that marks a segment of a path, or one state of a path in a chain."""
         lattice = self.lattice
         extent = f"{span.start} to {span.stop - 1}" if span.stop - span.start > 1 else span.start
+        what = f"{lattice.states[span.state]} at {extent}" + ", censored" * any(span.open_ends)
         return {
             **self._shape("solid"),
             "label": "",
             "color": style.path_colour(span.path),
             "penwidth": 2,
-            "tooltip": f"{lattice.path_names[span.path]}: {lattice.states[span.state]} at {extent}",
+            "tooltip": f"{lattice.path_names[span.path]}: {what}: {span.posterior:.4g}",
         }
 
     def _shape(self, pen: str) -> Attrs:
@@ -131,7 +134,7 @@ def draw_lattice(lattice: Lattice, formatter: LatticeFormatter) -> Drawing:
 
     for position, heading in lattice.positions.items():
         drawing.node(f"position{position}", **_heading(heading, grid.x(position), grid.reach + 16))
-    left = -grid.overhang - 10 - _width(lattice.states.values()) / 2
+    left = -grid.overhang - 10 - text_width(lattice.states.values()) / 2
     for state, name in lattice.states.items():
         drawing.node(f"state{state}", **_heading(name, left, grid.y(state)))
     for index, span in enumerate(lattice.spans):
@@ -161,8 +164,8 @@ class _Grid:
         self.reach = _CELL / 2 + _RING * len(lattice.path_names)
         rings = 2 * _RING * max(len(lattice.path_names) - 1, 0)
         self._row_pitch = _ROW_PITCH + rings
-        self._pitch = max(_COLUMN_PITCH + rings, _width(lattice.positions.values()) + 10)
-        is_cut = any(span.start < self._first for span in lattice.spans)
+        self._pitch = max(_COLUMN_PITCH + rings, text_width(lattice.positions.values()) + 10)
+        is_cut = any(span.start < self._first or span.open_ends[0] for span in lattice.spans)
         self.overhang = self.reach + is_cut * self._pitch / 4
 
     def x(self, position: float) -> float:
@@ -172,9 +175,9 @@ class _Grid:
         return -self._rows[state] * self._row_pitch
 
     def around(self, span: Span) -> Attrs:
-        """The box of a span. Later paths lie further out, and a span that the window cuts juts out of it."""
-        left = self.x(max(span.start, self._first - 0.25))
-        right = self.x(min(span.stop - 1, self._last + 0.25))
+        """The box of a span. Later paths lie further out, and one that is cut or censored juts out."""
+        left = self.x(max(span.start - span.open_ends[0], self._first - 0.25))
+        right = self.x(min(span.stop - 1 + span.open_ends[1], self._last + 0.25))
         size = _CELL + 2 * _RING * (span.path + 1)
         return _box((left + right) / 2, self.y(span.state), right - left + size, size)
 
@@ -198,10 +201,3 @@ def _heading(text: str, x: float, y: float) -> dict[str, str]:
 def _box(x: float, y: float, width: float, height: float) -> Attrs:
     inches = {"width": round(width / _POINTS_PER_INCH, 4), "height": round(height / _POINTS_PER_INCH, 4)}
     return {"pos": f"{x:g},{y:g}", "fixedsize": "shape", **inches}
-
-
-def _width(texts: Iterable[str]) -> float:
-    """About how wide the widest of `texts` is. East Asian letters take the room of two."""
-    lines = [line for text in texts for line in text.splitlines()]
-    letters = (sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in line) for line in lines)
-    return _LETTER * max(letters, default=0)

@@ -9,6 +9,7 @@ from hyperdp.display.drawing import Drawing
 from hyperdp.display.formatters import HypergraphMarginalFormatter, Paths
 from hyperdp.display.hypergraph import draw
 from hyperdp.display.lattice import LatticeFormatter, draw_lattice
+from hyperdp.display.selection import MaxEdges
 from hyperdp.display.sequences import read_lattice
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.errors import InputError
@@ -27,7 +28,9 @@ def chart_picture(
     edge_labels: Any = None,
     paths: Paths | None = None,
     scale: ScaleName = "linear",
-    max_edges: int | None = 100,
+    window: Any = None,
+    threshold: float | None = None,
+    max_edges: MaxEdges = "auto",
     formatter: type[HypergraphMarginalFormatter] = HypergraphMarginalFormatter,
 ) -> Drawing:
     """The chart itself, coloured by posterior, with the best path marked."""
@@ -36,7 +39,16 @@ def chart_picture(
     if paths is None:
         paths = {"best path": best_path(graph, weights, weight_type=LogViterbi)}
     sheet = formatter(graph, weights, weight_type=Log, scale=scale, show_hyperedges=False)
-    return draw(graph, edge_labels, vertex_labels, paths, sheet, max_edges=max_edges)
+    return draw(
+        graph,
+        edge_labels,
+        vertex_labels,
+        paths,
+        sheet,
+        window=window,
+        threshold=threshold,
+        max_edges=max_edges,
+    )
 
 
 @picture.register(Chain)
@@ -49,7 +61,7 @@ def lattice_picture(
     paths: Mapping[str, Any] | None = None,
     window: tuple[int, int] | None = None,
     threshold: float | None = None,
-    max_states: int = 20,
+    max_states: int | None = None,
     scale: ScaleName = "linear",
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:

@@ -54,6 +54,17 @@ class Posteriors:
             self._known[edge.id] = self.of_edges(row).item()
         return self._known[edge.id]
 
+    def of_route(self, nodes: Ids) -> float:
+        """That a path descends through `nodes`, each the one tail of a hyperedge into the one before."""
+        edges = self._graph.edge_table(nodes[:-1])
+        order = np.argsort(nodes[:-1])
+        following = nodes[1:][order[np.searchsorted(nodes[:-1], edges.heads, sorter=order)]]
+        taken = edges.ids[(edges.tails == following[:, None]).any(axis=1)]
+        if len(taken) < len(nodes) - 1:
+            return 0.0
+        between = self._as_logs(self._weigh(taken)).sum()
+        return float(self._share(self._outside[nodes[0]] + between + self._inside[nodes[-1]]))
+
     def _weigh(self, ids: Ids) -> Floats:
         if self._by_edge:
             return self._tables[PER_EDGE][ids]

@@ -10,17 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.display.lattice import Cell, Lattice, Move, Span
+from hyperdp.display.options import check_threshold, positions_in
 from hyperdp.display.posteriors import Floats, Posteriors
+from hyperdp.display.segments import open_ends, segment_posterior
 from hyperdp.display.style import Scale
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph import EdgeTable, Grid, Weights, transform
+from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import Chain
 from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.models.sequence import unmasked
 from hyperdp.semirings import Log
 
-_DEFAULT_COLUMNS = 25
+# A lattice up to the first size is drawn whole, and a larger one is cut to the second.
+_WHOLE_COLUMNS, _EXCERPT_COLUMNS = 25, 16
+_WHOLE_ROWS, _EXCERPT_ROWS = 20, 8
 _MOST_CELLS = 10_000
 _MOST_MOVES = 10_000
 
@@ -41,36 +46,42 @@ def read_lattice(
     paths: Mapping[str, Any] | None,
     window: tuple[int, int] | None,
     threshold: float | None,
-    max_states: int,
+    max_states: int | None,
     scale: Scale,
 ) -> Lattice:
     """The posteriors and paths of one sequence within `window`. Only the passes touch the rest of it."""
     has_durations = isinstance(model, SemiMarkov)
     posterior = np.asarray(model.marginals("emission").emission)
     T, N = posterior.shape
-    columns = _columns(window, T)
-    headings = _names("positions", positions, T, columns)
-
     paths = {"best path": model.best()} if paths is None else paths
     if not isinstance(paths, Mapping):
         raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
-    spans = [
-        Span(start, stop, state, path=index)
-        for index, (name, path) in enumerate(paths.items())
-        for start, stop, state in _segments(f"paths[{name!r}]", path, has_durations, T, N)
-        if start < columns.stop and stop > columns.start
-    ]
-    rows = _rows(posterior[columns], spans, max_states)
+    routes = [_states(f"paths[{name!r}]", path, T, N) for name, path in paths.items()]
+    columns, reason = _telling_columns(posterior, routes) if window is None else (_columns(window, T), "")
+    headings = _names("positions", positions, T, columns)
+    rows = _rows(posterior[columns], [route[columns] for route in routes], max_states)
     if len(columns) * len(rows) > _MOST_CELLS:
         raise InputError(
             f"{len(columns):,} positions of {len(rows)} states are too many to draw; "
             f"narrow window or lower max_states, to at most {_MOST_CELLS:,} cells"
         )
 
-    moves = _moves(model, posterior, columns, rows, spans, scale.faintest if threshold is None else threshold)
+    threshold = check_threshold(scale.faintest if threshold is None else threshold)
+    spans: list[Span] = []
+    moves: list[Move] = []
+    if columns:
+        posteriors = Posteriors(model.graph, _centred_weights(model), Log)
+        spans = [
+            _span(model, posterior, posteriors, start, stop, state, index)
+            for index, (name, path) in enumerate(paths.items())
+            for start, stop, state in _segments(name, path, has_durations, T, N)
+            if start < columns.stop and stop > columns.start
+        ]
+        steps = _step_posteriors(model, posterior, posteriors, columns, rows)
+        moves = _moves(steps, _steps_taken(spans, columns), threshold)
     captions = []
     if len(columns) < T:
-        captions.append(f"positions {columns[0]:,} to {columns[-1]:,} of {T:,}; window= shows others")
+        captions.append(f"positions {columns[0]:,} to {columns[-1]:,} of {T:,}{reason}; window= shows others")
     if len(rows) < N:
         captions.append(f"the {len(rows)} likeliest of {N:,} states; max_states= shows more")
     if len(moves) > _MOST_MOVES:
@@ -89,25 +100,37 @@ def read_lattice(
     )
 
 
-def _columns(window: tuple[int, int] | None, T: int) -> range:
-    """`window` is a slice's start and stop, so it may count from the end or reach beyond it."""
-    if window is None:
-        return range(min(T, _DEFAULT_COLUMNS))
-    try:
-        start, stop = window
-        columns = range(T)[start:stop]
-    except (TypeError, ValueError):
-        raise InputError(f"window is {window!r}; it must be two integers, (start, stop)") from None
-    if not columns:
-        raise InputError(f"window {window} holds none of the {T} positions")
-    return columns
+def _columns(window: tuple[int, int], T: int) -> range:
+    return positions_in(window, T)
 
 
-def _rows(posterior: Floats, spans: list[Span], max_states: int) -> list[int]:
+def _telling_columns(posterior: Floats, routes: list[Ids]) -> tuple[range, str]:
+    """The positions most worth a look, and why, for a caption."""
+    T = len(posterior)
+    if T <= _WHOLE_COLUMNS:
+        return range(T), ""
+    interests = {
+        ", where the paths differ most": sum((route != routes[0] for route in routes), np.zeros(T)),
+        ", where the model is least sure": (1 - posterior.max(axis=1)).round(3),
+        ", where the state changes most": np.diff(posterior.argmax(axis=1), prepend=posterior[0].argmax())
+        != 0,
+    }
+    for reason, interest in interests.items():
+        if interest.any():
+            # The taper puts a lone event in the middle.
+            taper = np.bartlett(_EXCERPT_COLUMNS + 2)[1:-1]
+            start = int(np.convolve(interest, taper, "valid").argmax())
+            return range(start, start + _EXCERPT_COLUMNS), reason
+    return range(_EXCERPT_COLUMNS), ""
+
+
+def _rows(posterior: Floats, routes: list[Ids], max_states: int | None) -> list[int]:
     """The states that the paths visit, then the likeliest others up to `max_states`, in their own order."""
+    if max_states is None:
+        max_states = _WHOLE_ROWS if posterior.shape[1] <= _WHOLE_ROWS else _EXCERPT_ROWS
     if max_states < 1:
         raise InputError(f"max_states is {max_states}; it must be at least 1")
-    visited = list({span.state for span in spans})
+    visited = list({state for route in routes for state in route.tolist()})
     peak = posterior.max(axis=0, initial=0.0)
     peak[visited] = np.inf
     return sorted(np.argsort(-peak, kind="stable")[: max(max_states, len(visited))].tolist())
@@ -122,34 +145,46 @@ def _names(argument: str, names: Sequence[object] | None, count: int, shown: Seq
     return {index: as_text(listed[index]) for index in shown}
 
 
-def _segments(argument: str, path: Any, has_durations: bool, T: int, N: int) -> list[tuple[int, int, int]]:
-    """Rows of start, stop and state. A duration model reads bare states as maximal runs."""
+def _states(argument: str, path: Any, T: int, N: int) -> Ids:
     states = np.asarray(getattr(path, "states", path))
     if states.shape != (T,) or not np.isin(states, np.arange(N)).all():
         raise InputError(f"{argument} must be a result of best(), or {T} states from 0 to {N - 1}")
+    return states.astype(np.int64)
+
+
+def _segments(argument: str, path: Any, has_durations: bool, T: int, N: int) -> list[tuple[int, int, int]]:
+    """Rows of start, stop and state. A duration model reads bare states as maximal runs."""
+    states = _states(argument, path, T, N)
     if not has_durations:
         starts = np.arange(T)
     elif hasattr(path, "segments"):
         starts = np.asarray(path.segments)[:, 0]
     else:
-        starts = np.flatnonzero(np.diff(states.astype(np.int64), prepend=-1))
+        starts = np.flatnonzero(np.diff(states, prepend=-1))
     return [(start, stop, int(states[start])) for start, stop in itertools.pairwise([*starts.tolist(), T])]
 
 
-def _moves(
+def _span(
     model: Chain | SemiMarkov,
     posterior: Floats,
-    columns: range,
-    rows: list[int],
-    spans: list[Span],
-    threshold: float,
+    posteriors: Posteriors,
+    start: int,
+    stop: int,
+    state: int,
+    path: int,
+) -> Span:
+    if not isinstance(model, SemiMarkov):
+        return Span(start, stop, state, path, float(posterior[start, state]))
+    value = segment_posterior(model, posteriors, start, stop, state)
+    return Span(start, stop, state, path, value, open_ends(model, start, stop))
+
+
+def _moves(
+    steps: Iterator[tuple[_Step, float]], taken: dict[_Step, list[int]], threshold: float
 ) -> list[Move]:
     """The moves that a path takes, and the possible ones whose posterior reaches `threshold`."""
-    if not 0 <= threshold <= 1:
-        raise InputError(f"threshold is {threshold}; it must be a probability, from 0 to 1")
-    taken = _steps_taken(spans, columns)
     shown = dict.fromkeys(taken, 0.0)
-    for step, value in _step_posteriors(model, posterior, columns, rows):
+    for step, value in steps:
         if step in taken or (value >= threshold and value > 0):
             shown[step] = max(value, 0.0)
     return [
@@ -171,13 +206,12 @@ def _steps_taken(spans: list[Span], columns: range) -> dict[_Step, list[int]]:
 
 
 def _step_posteriors(
-    model: Chain | SemiMarkov, posterior: Floats, columns: range, rows: list[int]
+    model: Chain | SemiMarkov, posterior: Floats, posteriors: Posteriors, columns: range, rows: list[int]
 ) -> Iterator[tuple[_Step, float]]:
     """A transition is a hyperedge. A segment goes on wherever its state holds and no segment begins."""
     if len(columns) < 2:
         return
     graph = model.graph
-    posteriors = Posteriors(graph, _centred_weights(model), Log)
     has_durations = isinstance(model, SemiMarkov)
     left, entered = (graph.items.end, graph.items.begin) if has_durations else (graph.items.state,) * 2
 

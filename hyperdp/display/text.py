@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 
 import graphviz
 import numpy as np
 
 Attrs = dict[str, object]
 
+_LETTER = 7.5
 _LABELS = frozenset({"label", "xlabel", "headlabel", "taillabel"})
 # XML cannot hold these at all, even escaped.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
@@ -43,6 +45,13 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.7g}" if abs(float(value)) < 1e5 else f"{value:.13g}"
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def text_width(texts: Iterable[str]) -> float:
+    """About how many points wide the widest of `texts` is. East Asian letters take the room of two."""
+    lines = [line for text in texts for line in text.splitlines()]
+    letters = (sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in line) for line in lines)
+    return _LETTER * max(letters, default=0)
 
 
 def _dot_value(name: str, value: object) -> str:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -44,8 +45,28 @@ def test_it_is_a_digraph_that_can_be_extended_and_copied(drawing):
 
 
 def test_it_shows_itself_in_a_notebook(drawing):
-    assert drawing._repr_mimebundle_() == {"image/svg+xml": drawing.svg()}
-    assert drawing._repr_mimebundle_(include=["image/png"])["image/png"].startswith(b"\x89PNG")
+    data, _ = drawing._repr_mimebundle_()
+    assert data["image/svg+xml"] == drawing.svg()
+    assert data["image/png"].startswith(b"\x89PNG")
+    assert list(drawing._repr_mimebundle_(exclude=["image/png"])[0]) == ["image/svg+xml"]
+
+
+def test_a_notebook_stores_a_small_png_of_a_wide_picture(drawing):
+    for leaf in range(80):
+        drawing.edge("a", str(leaf))
+    data, metadata = drawing._repr_mimebundle_()
+    stored, saved = (int.from_bytes(png[16:20], "big") for png in (data["image/png"], drawing.pipe("png")))
+    assert metadata["image/png"]["width"] < stored < 1800 < saved
+
+
+def test_the_first_picture_prints_no_font_warning(tmp_path):
+    fonts = tmp_path / "fonts.conf"
+    fonts.write_text(
+        f"<fontconfig><dir>/usr/share/fonts</dir><cachedir>{tmp_path}</cachedir><new/></fontconfig>"
+    )
+    code = "import sys, hyperdp; d = hyperdp.display.Drawing(); d.node('a'); d.svg(); sys.stderr.write('ok')"
+    environment = os.environ | {"FONTCONFIG_FILE": str(fonts)}
+    assert subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stderr == b"ok"
 
 
 def test_pipe_needs_no_dot_program(drawing):

@@ -149,7 +149,7 @@ def test_one_wide_node_does_not_take_the_whole_picture():
 
 
 def test_no_limit_draws_every_hyperedge():
-    assert len(Picture(hd.draw(line(320))).named("edge")) == 300
+    assert len(Picture(hd.draw(line(320))).named("edge")) == 40
     assert len(Picture(hd.draw(line(320), max_edges=None)).named("edge")) == 319
 
 

@@ -46,16 +46,17 @@ def segmentations(T, N):
             yield list(zip(bounds, bounds[1:], states, strict=False))
 
 
-def enumerated_moves(T, N, transition, segment_score):
-    """The posterior of every step, from the weights of all segmentations."""
-    steps, total = Counter(), 0.0
+def enumerated(T, N, transition, segment_score):
+    """The posterior of every step and of every segment, from the weights of all segmentations."""
+    steps, spans, total = Counter(), Counter(), 0.0
     for segments in segmentations(T, N):
         changes = [(b[0], a[2], b[2], False) for a, b in itertools.pairwise(segments)]
         stays = [(t, s, s, True) for start, stop, s in segments for t in range(start + 1, stop)]
         score = sum(itertools.starmap(segment_score, segments)) + sum(transition[c[1:3]] for c in changes)
         total += np.exp(score)
         steps.update(dict.fromkeys(changes + stays, np.exp(score)))
-    return {step: weight / total for step, weight in steps.items() if weight > 0}
+        spans.update(dict.fromkeys(segments, np.exp(score)))
+    return [{key: weight / total for key, weight in sums.items() if weight > 0} for sums in (steps, spans)]
 
 
 def test_time_runs_left_to_right_and_each_state_keeps_its_row():
@@ -100,13 +101,13 @@ def test_likelier_moves_are_wider():
 def test_the_moves_of_a_chain_agree_with_enumeration():
     emission, transition = scores((4, 3), (3, 3))
     transition[0, 1] = -np.inf
-    expected = enumerated_moves(4, 3, transition, lambda a, b, s: emission[a, s] if b == a + 1 else -np.inf)
+    expected, _ = enumerated(4, 3, transition, lambda a, b, s: emission[a, s] if b == a + 1 else -np.inf)
     assert moves(hd.chain(emission, transition)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("censor", [None, "left", "right", "both"])
 @pytest.mark.parametrize("tail", [None, np.array([-0.5, -1.0])])
-def test_the_moves_of_a_duration_model_agree_with_enumeration(censor, tail):
+def test_the_moves_and_spans_of_a_duration_model_agree_with_enumeration(censor, tail):
     T, N, D = 5, 2, 2
     emission, transition, duration = scores((T, N), (N, N), (N, D))
     beyond = np.full((N, 200), -np.inf) if tail is None else duration[:, -1:] + np.outer(tail, range(1, 201))
@@ -121,7 +122,12 @@ def test_the_moves_of_a_duration_model_agree_with_enumeration(censor, tail):
         return emission[start:stop, state].sum() + (np.log(total) if total else -np.inf)
 
     model = hd.semi_markov(emission, transition, duration, censor=censor, tail=tail)
-    assert moves(model) == pytest.approx(enumerated_moves(T, N, transition, segment_score))
+    steps, segments = enumerated(T, N, transition, segment_score)
+    assert moves(model) == pytest.approx(steps)
+    every_path = {str(states): states for states in itertools.product(range(N), repeat=T)}
+    spans = {(s.start, s.stop, s.state): s.posterior for s in lattice(model, paths=every_path).spans}
+    assert len(spans) == N * T * (T + 1) // 2
+    assert spans == pytest.approx({segment: segments.get(segment, 0) for segment in spans})
 
 
 def test_a_large_offset_of_the_emission_changes_no_move():
@@ -135,10 +141,10 @@ def test_segments_are_spans_and_helper_nodes_are_hidden():
     emission = np.log([[0.9, 0.1]] * 4 + [[0.1, 0.9]] * 2)
     model = hd.semi_markov(emission, np.zeros((2, 2)), [[-9, 0], [-9, 0]], tail=[-9, -9], censor="right")
     picture = Picture(model.draw(states="ab"))
-    assert sorted(span.tooltip for span in picture.named("span")) == [
+    assert sorted(span.tooltip.rpartition(":")[0] for span in picture.named("span")) == [
         "best path: a at 0 to 1",
         "best path: a at 2 to 3",
-        "best path: b at 4 to 5",
+        "best path: b at 4 to 5, censored",
     ]
     assert len(picture.nodes) == 6 * 2 + 6 + 2 + 3
 
@@ -192,11 +198,28 @@ def test_the_threshold_hides_unlikely_moves_but_never_a_path():
     assert len(lattice(model, threshold=0.1, paths={}).moves) == len(likely)
 
 
-def test_a_long_sequence_shows_a_window_and_says_so():
-    model = hd.semi_markov(*scores((50_000, 4), (4, 4), (4, 60)))
-    picture = Picture(model.draw())
-    assert len(picture.named("cell")) == 25 * 4
-    assert picture.legend[-1].startswith("positions 0 to 24 of 50,000")
+def test_a_long_sequence_shows_where_the_model_is_least_sure():
+    emission = np.tile([20.0, 0.0], (50_000, 1))
+    emission[31_000:31_002] = 0
+    picture = Picture(hd.semi_markov(emission, np.zeros((2, 2)), np.zeros((2, 60))).draw())
+    assert len(picture.named("cell")) == 16 * 2
+    assert picture.legend[-1].startswith(
+        "positions 30,993 to 31,008 of 50,000, where the model is least sure"
+    )
+
+
+def test_a_long_sequence_shows_where_its_paths_differ():
+    gold = np.zeros(200, int)
+    gold[150] = 1
+    shown = lattice(chain(200), paths={"gold": gold, "guess": 0 * gold})
+    assert 150 in shown.positions
+    assert "where the paths differ most" in shown.captions[0]
+
+
+def test_a_certain_model_shows_where_its_state_changes():
+    shown = lattice(hd.chain(np.eye(2)[[0] * 70 + [1] * 30], np.ones((2, 2)), space="probability"))
+    assert {69, 70} <= set(shown.positions)
+    assert "where the state changes most" in shown.captions[0]
 
 
 def test_many_states_show_the_likeliest_and_say_so():

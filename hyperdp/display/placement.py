@@ -1,0 +1,34 @@
+"""Lays a chart out as the table that it is, where each item depends on its neighbours alone."""
+
+from __future__ import annotations
+
+from hyperdp.display.formatters import HypergraphFormatter
+from hyperdp.display.text import text_width
+from hyperdp.graph import Edge, Node
+
+# In points.
+_ROW_PITCH = 68
+_GAP = 34
+_NARROWEST = 54
+
+
+def grid_places(nodes: list[Node], edges: list[Edge], formatter: HypergraphFormatter) -> dict[int, str]:
+    """A Graphviz position for each node id; none unless the nodes form a table, as in edit distance.
+
+    A formatter that sets the direction of the ranks, or groups the nodes, keeps the ranked layout.
+    """
+    if not edges or formatter.show_hyperedges or "rankdir" in formatter.graph_attrs():
+        return {}
+    graph = nodes[0].graph
+    located = {node.id: graph.items.locate(int(graph.listing.item_of_node[node.id])) for node in nodes}
+    is_table = len({name for name, _ in located.values()}) == 1 and len(located[nodes[0].id][1]) == 2
+    if not is_table or any(map(formatter.hypernode_subgraph, nodes)):
+        return {}
+    cells = {node: index for node, (_, index) in located.items()}
+    steps = {(edge.head.id, edge.tail[0].id) for edge in edges if len(edge.tail) == 1}
+    reach = (abs(a - b) for head, tail in steps for a, b in zip(cells[head], cells[tail], strict=True))
+    # Parallel hyperedges would hide each other, and a long one would run through other nodes.
+    if len(steps) < len(edges) or max(reach) > 1:
+        return {}
+    pitch = max(text_width(map(formatter.label, nodes)), _NARROWEST) + _GAP
+    return {node: f"{column * pitch:g},{-row * _ROW_PITCH:g}" for node, (row, column) in cells.items()}
