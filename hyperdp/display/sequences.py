@@ -57,7 +57,7 @@ def read_lattice(
     if not isinstance(paths, Mapping):
         raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
     routes = [_states(f"paths[{name!r}]", path, T, N) for name, path in paths.items()]
-    columns, reason = _telling_columns(posterior, routes) if window is None else (_columns(window, T), "")
+    columns, reason = _telling_columns(posterior, routes) if window is None else (positions_in(window, T), "")
     headings = _names("positions", positions, T, columns)
     rows = _rows(posterior[columns], [route[columns] for route in routes], max_states)
     if len(columns) * len(rows) > _MOST_CELLS:
@@ -98,10 +98,6 @@ def read_lattice(
         has_durations=has_durations,
         scale=scale,
     )
-
-
-def _columns(window: tuple[int, int], T: int) -> range:
-    return positions_in(window, T)
 
 
 def _telling_columns(posterior: Floats, routes: list[Ids]) -> tuple[range, str]:
