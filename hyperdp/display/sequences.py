@@ -72,9 +72,9 @@ def read_lattice(
     if columns:
         posteriors = Posteriors(model.graph, _centred_weights(model), Log)
         spans = [
-            _span(model, posterior, posteriors, start, stop, state, index)
-            for index, (name, path) in enumerate(paths.items())
-            for start, stop, state in _segments(name, path, has_durations, T, N)
+            _span(model, posterior, posteriors, start, stop, int(route[start]), index)
+            for index, (path, route) in enumerate(zip(paths.values(), routes, strict=True))
+            for start, stop in _segments(path, route, has_durations)
             if start < columns.stop and stop > columns.start
         ]
         steps = _step_posteriors(model, posterior, posteriors, columns, rows)
@@ -148,16 +148,15 @@ def _states(argument: str, path: Any, T: int, N: int) -> Ids:
     return states.astype(np.int64)
 
 
-def _segments(argument: str, path: Any, has_durations: bool, T: int, N: int) -> list[tuple[int, int, int]]:
-    """Rows of start, stop and state. A duration model reads bare states as maximal runs."""
-    states = _states(argument, path, T, N)
+def _segments(path: Any, states: Ids, has_durations: bool) -> Iterator[tuple[int, int]]:
+    """Each start and stop. A duration model reads bare states as maximal runs."""
     if not has_durations:
-        starts = np.arange(T)
+        starts = np.arange(len(states))
     elif hasattr(path, "segments"):
         starts = np.asarray(path.segments)[:, 0]
     else:
         starts = np.flatnonzero(np.diff(states, prepend=-1))
-    return [(start, stop, int(states[start])) for start, stop in itertools.pairwise([*starts.tolist(), T])]
+    return itertools.pairwise([*starts.tolist(), len(states)])
 
 
 def _span(
