@@ -69,7 +69,7 @@ def _paths(paths: Paths) -> str:
 @summary.register
 def _state_path(path: StatePath) -> str:
     facts = [("score", _first(np.atleast_1d(path.score))), *_sequences(path.feasible)]
-    facts += [("states", _shape(path.states.shape)), ("segments", f"{len(path.segments):,}")]
+    facts += [("frames", _shape(path.states.shape)), ("segments", f"{len(path.segments):,}")]
     if np.ndim(path.score) == 0 and len(path.segments):
         rows = [f"{state} at {start}:{stop}" for start, stop, state in path.segments[:_MOST_ENTRIES]]
         facts.append(("state at frames", _first(rows, len(path.segments))))
