@@ -10,6 +10,7 @@ from hyperdp.display.formatters import (
 )
 from hyperdp.display.hypergraph import draw
 from hyperdp.display.lattice import Cell, LatticeFormatter, Move, Span
+from hyperdp.display.plots import plot_boundaries, plot_durations, plot_posterior
 from hyperdp.display.text import Markup
 
 __all__ = [
@@ -23,4 +24,7 @@ __all__ = [
     "Move",
     "Span",
     "draw",
+    "plot_boundaries",
+    "plot_durations",
+    "plot_posterior",
 ]

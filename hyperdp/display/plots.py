@@ -1,0 +1,255 @@
+"""Matplotlib plots of a chain or a duration model that is too long for a lattice."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hyperdp.display.boundaries import assumed_durations, boundary_probabilities, expected_durations
+from hyperdp.display.options import positions_in
+from hyperdp.display.posteriors import Floats
+from hyperdp.display.sequences import _names, _states
+from hyperdp.display.style import Scale, path_colour
+from hyperdp.display.text import as_text
+from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
+from hyperdp.models.chain import Chain
+from hyperdp.models.results import StatePath
+from hyperdp.models.semi_markov import SemiMarkov
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+_MOST_COLUMNS = 600
+_MOST_RISERS = 60
+_MOST_STATE_NAMES = 20
+_MOST_CURVES = 5
+_MOST_CHAIN_LENGTHS = 200
+_BLUE = str(Scale().fill(0.75)["fillcolor"])
+_VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+class _Marked(NamedTuple):
+    """A path to draw: the state of each frame, and the frames at which a segment follows another."""
+
+    states: Ids
+    boundaries: Ids
+
+
+def plot_posterior(
+    model: Chain | SemiMarkov,
+    *,
+    states: Sequence[object] | None = None,
+    paths: Mapping[str, Any] | None = None,
+    window: tuple[int, int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A heat map of the posterior of each state at each frame, with the best segmentation over it.
+
+    Beyond 600 frames a column is the mean of several, and a path shows its commonest state in each.
+    """
+    T, N = _shape(model)
+    edges, marked = _column_edges(window, T), _marked(model, paths)
+    names = _state_names(model, states, range(0, N, -(-N // _MOST_STATE_NAMES)))
+    means = _column_sums(model.marginals("emission").emission, edges) / np.diff(edges)[:, None]
+
+    ax = _axes(ax, height=min(1.6 + 0.3 * N, 5))
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patheffects import withStroke
+
+    colours = ListedColormap([str(Scale().fill(p)["fillcolor"]) for p in np.linspace(0, 1, 256)])
+    extent = (edges[0], edges[-2] + edges[1] - edges[0], N - 0.5, -0.5)
+    image = ax.imshow(means.T, colours, vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.015, 0, 0.015, 1)), label="posterior")
+    lines = {}
+    for index, (name, path) in enumerate(marked.items()):
+        # Side by side, so that paths which agree do not hide each other.
+        offset = 0.6 * ((index + 1) / (len(marked) + 1) - 0.5)
+        x, y = _steps(path.states, edges)
+        (lines[name],) = ax.step(x, y + offset, where="post", color=path_colour(index), lw=1.4)
+        lines[name].set_path_effects([withStroke(linewidth=2.8, foreground="white")])
+    ax.set_yticks(list(names), list(names.values()), **_VERBATIM)
+    _frame_axis(ax, edges, "mean")
+    _legend(ax, list(lines.items()))
+    return ax
+
+
+def plot_boundaries(
+    model: Chain | SemiMarkov,
+    *,
+    paths: Mapping[str, Any] | None = None,
+    window: tuple[int, int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The probability that a new segment begins at each frame, under marks for the best path's boundaries.
+
+    Beyond 600 frames a column is the sum of several: the expected number of boundaries, and a path's own.
+    """
+    T, _ = _shape(model)
+    edges, marked = _column_edges(window, T), _marked(model, paths)
+    expected = _column_sums(boundary_probabilities(model), edges)
+
+    ax = _axes(ax, height=2.2)
+    ax.stairs(expected, edges, fill=True, color=_BLUE)
+    is_pooled, marks = edges[1] - edges[0] > 1, {}
+    for index, (name, path) in enumerate(marked.items()):
+        counts, colour = np.diff(np.searchsorted(path.boundaries, edges)), path_colour(index)
+        if is_pooled:
+            (marks[name],) = ax.plot((edges[:-1] + edges[1:]) / 2, counts, color=colour, lw=0.6)
+        else:
+            at = edges[:-1][counts > 0] + 0.5
+            (marks[name],) = ax.plot(
+                at, np.full(len(at), 1.07 + 0.1 * index), "v", color=colour, markersize=4
+            )
+    if is_pooled:
+        ax.set(ylim=(0, None), ylabel="expected boundaries")
+    else:
+        ax.set(ylim=(0, 1.05 + 0.1 * len(marked)), yticks=[0, 0.5, 1], ylabel="P(boundary)")
+    _frame_axis(ax, edges, "sum")
+    _legend(ax, list(marks.items()))
+    return ax
+
+
+def plot_durations(
+    model: Chain | SemiMarkov,
+    *,
+    states: Sequence[object] | None = None,
+    only: Sequence[int] | None = None,
+    longest: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The lengths that the posterior expects of each state's segments, against those that the model assumes.
+
+    The last length stands for `longest` or more. `only` picks states; by default, the five commonest.
+    """
+    _, N = _shape(model)
+    names, longest = _state_names(model, states, range(N)), _longest(model, longest)
+    if only is not None and not (np.ndim(only) == 1 and len(only) and np.isin(only, range(N)).all()):
+        raise InputError(f"only is {only!r}; it must list states, from 0 to {N - 1}")
+    counts, assumed = expected_durations(model, longest), assumed_durations(model, longest)
+    totals = counts.sum(axis=1)
+    shown = (
+        np.sort(np.argsort(-totals, kind="stable")[:_MOST_CURVES]) if only is None else np.array(only, int)
+    )
+
+    ax = _axes(ax, height=3)
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    edges = np.arange(longest + 1) + 0.5
+    keys: list[tuple[str, Artist]] = []
+    for index, state in enumerate(shown):
+        colour = path_colour(index)
+        ax.stairs(counts[state] / (totals[state] or 1), edges, fill=True, color=colour, alpha=0.35, lw=0)
+        ax.plot(np.arange(1, longest), assumed[state, :-1], color=colour, lw=1.4)
+        ax.scatter(longest, assumed[state, -1], s=10, color=colour)
+        keys.append((names[state], Patch(color=colour)))
+    keys += [("expected", Patch(color="grey", alpha=0.35, lw=0)), ("assumed", Line2D([], [], color="grey"))]
+    ax.set(xlim=(0.5, longest + 1), ylim=(0, None), ylabel="share of segments")
+    ax.set_xlabel(f"duration in frames (the last is {longest:,} or more)")
+    ax.locator_params(axis="x", integer=True)
+    title = f"the {len(shown)} commonest of {N:,} states" if only is None and len(shown) < N else None
+    _legend(ax, keys, title)
+    return ax
+
+
+def _shape(model: Chain | SemiMarkov) -> tuple[int, int]:
+    """The frames and the states of the one sequence that a plot shows."""
+    if not isinstance(model, Chain | SemiMarkov):
+        raise InputError(f"a plot takes the result of chain() or semi_markov(), not {type(model).__name__}")
+    if model.batched:
+        raise InputError("a plot shows one sequence, and this is a batch; choose one, as in model[0]")
+    T, N = map(int, model.graph.labels.emission.shape)
+    return T, N
+
+
+def _state_names(
+    model: Chain | SemiMarkov, states: Sequence[object] | None, shown: Sequence[int]
+) -> dict[int, str]:
+    return _names("states", model.state_names if states is None else states, _shape(model)[1], shown)
+
+
+def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[str, _Marked]:
+    best = model.best()  # even if it is not drawn: where there is none, its error says why
+    if not isinstance(paths, Mapping | None):
+        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
+    marked = {}
+    for name, path in ({"best path": best} if paths is None else paths).items():
+        states = _states(f"paths[{name!r}]", path, *_shape(model))
+        later = path.segments[1:, 0] if isinstance(path, StatePath) else np.flatnonzero(np.diff(states)) + 1
+        marked[as_text(name)] = _Marked(states, later)
+    return marked
+
+
+def _longest(model: Chain | SemiMarkov, longest: int | None) -> int:
+    """A duration model has no column beyond its table. A chain gets room for nearly all its best segments."""
+    if longest is not None and not (isinstance(longest, int | np.integer) and longest >= 1):
+        raise InputError(f"longest is {longest!r}; it must be an integer of at least 1")
+    start, stop, _ = model.best().segments.T
+    if isinstance(model, SemiMarkov):
+        columns = int(model.graph.labels.duration.shape[1])
+        return min(longest or columns, columns)
+    return longest or min(int(1.5 * np.quantile(stop - start, 0.95)) + 1, _MOST_CHAIN_LENGTHS)
+
+
+def _column_edges(window: tuple[int, int] | None, T: int) -> Ids:
+    """The first frame of each column, and then the end of the last, which may be narrower."""
+    frames = range(T) if window is None else positions_in(window, T)
+    width = -(-len(frames) // _MOST_COLUMNS)
+    return np.array([*frames[::width], frames.stop])
+
+
+def _column_sums(by_frame: Floats, edges: Ids) -> Floats:
+    return np.add.reduceat(by_frame[: edges[-1]], edges[:-1])
+
+
+def _steps(states: Ids, edges: Ids) -> tuple[Ids, Floats]:
+    """A line through the commonest state of each column. It has gaps where risers would hide the heat map."""
+    rows = [np.bincount(column).argmax() for column in np.split(states, edges)[1:-1]]
+    heights, risers = np.array([*rows, rows[-1]], float), np.flatnonzero(np.diff(rows)) + 1
+    if len(risers) <= _MOST_RISERS:
+        return edges, heights
+    return np.insert(edges, risers, edges[risers]), np.insert(heights, risers, np.nan)
+
+
+def _axes(ax: Axes | None, height: float) -> Axes:
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "plots need matplotlib: run `pip install matplotlib`, or install hyperdp with its `plot` extra"
+        ) from error
+    return pyplot.figure(figsize=(9, height), layout="constrained").add_subplot()
+
+
+def _frame_axis(ax: Axes, edges: Ids, reduction: str) -> None:
+    width = edges[1] - edges[0]
+    ax.set_xlim(edges[0], edges[-1])
+    ax.set_xlabel("frame" if width == 1 else f"frame (a column is the {reduction} of {width:,})")
+    ax.locator_params(axis="x", integer=True)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _legend(ax: Axes, keys: Sequence[tuple[str, Artist]], title: str | None = None) -> None:
+    """Above the plot. The texts are set last, since a legend may drop one that starts with an underscore."""
+    if not keys:
+        return
+    legend = ax.legend(
+        [artist for _, artist in keys],
+        [" "] * len(keys),
+        title=title,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=len(keys),
+        borderaxespad=0,
+        columnspacing=1.2,
+        handlelength=1.4,
+        frameon=False,
+    )
+    for text, (name, _) in zip(legend.get_texts(), keys, strict=True):
+        text.set(text=name, **_VERBATIM)
