@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hyperdp.display.posteriors import Floats
-from hyperdp.display.sequences import _centred_weights
+from hyperdp.display.posteriors import Floats, centred_weights
 from hyperdp.graph import Grid
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution
@@ -17,7 +16,7 @@ from hyperdp.semirings import Log
 
 def boundary_probabilities(model: Chain | SemiMarkov) -> Floats:
     """For each frame, the posterior probability that one segment gives way to another there; 0 at frame 0."""
-    graph, weights = model.graph, _centred_weights(model)
+    graph, weights = model.graph, centred_weights(model)
     below, above = inside(graph, weights, Log), outside(graph, weights, weight_type=Log)
     above -= below[graph.root.id]
 
@@ -39,7 +38,7 @@ def expected_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
     if isinstance(model, Chain):
         model = _with_durations(model, longest)
     # On the bare chart, the tables that censoring derives pass none of their counts back to `duration`.
-    bare = Distribution[object](model.graph, **_centred_weights(model).tables(Log))
+    bare = Distribution[object](model.graph, **centred_weights(model).tables(Log))
     return _pooled(bare.marginals("duration").duration, longest)
 
 

@@ -1,10 +1,15 @@
-"""The options that lattices and charts read alike."""
+"""The options that lattices, charts and plots read alike."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
 
 
 def positions_in(window: Any, count: int) -> range:
@@ -24,3 +29,28 @@ def check_threshold(threshold: float) -> float:
     if not 0 <= threshold <= 1:
         raise InputError(f"threshold is {threshold}; it must be a probability, from 0 to 1")
     return threshold
+
+
+def names_of(
+    argument: str, names: Sequence[object] | None, count: int, shown: Sequence[int]
+) -> dict[int, str]:
+    """The text of each index in `shown`, from the `count` names given as `argument`."""
+    listed: Sequence[object] = range(count) if names is None else list(names)
+    if len(listed) != count:
+        raise InputError(
+            f"{argument} has {len(listed)} entries; the model has {count} {argument}, one for each"
+        )
+    return {index: as_text(listed[index]) for index in shown}
+
+
+def states_of(paths: Mapping[str, Any], T: int, N: int) -> list[Ids]:
+    """For each of `paths`, its state at each of `T` positions."""
+    if not isinstance(paths, Mapping):
+        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
+    routes = []
+    for name, path in paths.items():
+        states = np.asarray(getattr(path, "states", path))
+        if states.shape != (T,) or not np.isin(states, np.arange(N)).all():
+            raise InputError(f"paths[{name!r}] must be a result of best(), or {T} states from 0 to {N - 1}")
+        routes.append(states.astype(np.int64))
+    return routes

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hyperdp.display.boundaries import assumed_durations, boundary_probabilities, expected_durations
-from hyperdp.display.options import positions_in
+from hyperdp.display.options import names_of, positions_in, states_of
 from hyperdp.display.posteriors import Floats
-from hyperdp.display.sequences import _names, _states
 from hyperdp.display.style import Scale, path_colour
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
@@ -169,16 +168,14 @@ def _shape(model: Chain | SemiMarkov) -> tuple[int, int]:
 def _state_names(
     model: Chain | SemiMarkov, states: Sequence[object] | None, shown: Sequence[int]
 ) -> dict[int, str]:
-    return _names("states", model.state_names if states is None else states, _shape(model)[1], shown)
+    return names_of("states", model.state_names if states is None else states, _shape(model)[1], shown)
 
 
 def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[str, _Marked]:
     best = model.best()  # even if it is not drawn: where there is none, its error says why
-    if not isinstance(paths, Mapping | None):
-        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
-    marked = {}
-    for name, path in ({"best path": best} if paths is None else paths).items():
-        states = _states(f"paths[{name!r}]", path, *_shape(model))
+    paths = {"best path": best} if paths is None else paths
+    routes, marked = states_of(paths, *_shape(model)), {}
+    for (name, path), states in zip(paths.items(), routes, strict=True):
         later = path.segments[1:, 0] if isinstance(path, StatePath) else np.flatnonzero(np.diff(states)) + 1
         marked[as_text(name)] = _Marked(states, later)
     return marked

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError
-from hyperdp.graph import Edge, EdgeTable, Hypergraph
+from hyperdp.graph import Edge, EdgeTable, Hypergraph, Weights, transform
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
+from hyperdp.models.chain import Chain
+from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.models.sequence import unmasked
 from hyperdp.passes import inside, outside
 from hyperdp.passes.weighing import PER_EDGE, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
@@ -82,3 +85,10 @@ class Posteriors:
             raise InputError("a weight is negative; posteriors need weights of zero or more")
         with np.errstate(divide="ignore"):
             return np.log(floats)
+
+
+def centred_weights(model: Chain | SemiMarkov) -> Weights:
+    """Less each frame's largest emission, which changes no posterior but would swallow digits."""
+    tables = model.weights.tables(Log)
+    emission = unmasked(tables["emission"])
+    return transform(model.graph, tables | {"emission": emission - emission.max(axis=1, keepdims=True)})

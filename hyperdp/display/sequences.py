@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.display.lattice import Cell, Lattice, Move, Span
-from hyperdp.display.options import check_threshold, positions_in
-from hyperdp.display.posteriors import Floats, Posteriors
+from hyperdp.display.options import check_threshold, names_of, positions_in, states_of
+from hyperdp.display.posteriors import Floats, Posteriors, centred_weights
 from hyperdp.display.segments import open_ends, segment_posterior
 from hyperdp.display.style import Scale
-from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
-from hyperdp.graph import EdgeTable, Grid, Weights, transform
+from hyperdp.graph import EdgeTable, Grid
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import Chain
 from hyperdp.models.semi_markov import SemiMarkov
-from hyperdp.models.sequence import unmasked
 from hyperdp.semirings import Log
 
 # A lattice up to the first size is drawn whole, and a larger one is cut to the second.
@@ -54,11 +52,9 @@ def read_lattice(
     posterior = np.asarray(model.marginals("emission").emission)
     T, N = posterior.shape
     paths = {"best path": model.best()} if paths is None else paths
-    if not isinstance(paths, Mapping):
-        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
-    routes = [_states(f"paths[{name!r}]", path, T, N) for name, path in paths.items()]
+    routes = states_of(paths, T, N)
     columns, reason = _telling_columns(posterior, routes) if window is None else (positions_in(window, T), "")
-    headings = _names("positions", positions, T, columns)
+    headings = names_of("positions", positions, T, columns)
     rows = _rows(posterior[columns], [route[columns] for route in routes], max_states)
     if len(columns) * len(rows) > _MOST_CELLS:
         raise InputError(
@@ -70,7 +66,7 @@ def read_lattice(
     spans: list[Span] = []
     moves: list[Move] = []
     if columns:
-        posteriors = Posteriors(model.graph, _centred_weights(model), Log)
+        posteriors = Posteriors(model.graph, centred_weights(model), Log)
         spans = [
             _span(model, posterior, posteriors, start, stop, int(route[start]), index)
             for index, (path, route) in enumerate(zip(paths.values(), routes, strict=True))
@@ -89,7 +85,7 @@ def read_lattice(
         moves = sorted(moves, key=lambda move: (bool(move.paths), move.posterior))[-_MOST_MOVES:]
     return Lattice(
         positions=headings,
-        states=_names("states", model.state_names if states is None else states, N, rows),
+        states=names_of("states", model.state_names if states is None else states, N, rows),
         cells=[Cell(t, state, float(posterior[t, state])) for t in columns for state in rows],
         moves=moves,
         spans=spans,
@@ -130,22 +126,6 @@ def _rows(posterior: Floats, routes: list[Ids], max_states: int | None) -> list[
     peak = posterior.max(axis=0, initial=0.0)
     peak[visited] = np.inf
     return sorted(np.argsort(-peak, kind="stable")[: max(max_states, len(visited))].tolist())
-
-
-def _names(argument: str, names: Sequence[object] | None, count: int, shown: Sequence[int]) -> dict[int, str]:
-    listed: Sequence[object] = range(count) if names is None else list(names)
-    if len(listed) != count:
-        raise InputError(
-            f"{argument} has {len(listed)} entries; the model has {count} {argument}, one for each"
-        )
-    return {index: as_text(listed[index]) for index in shown}
-
-
-def _states(argument: str, path: Any, T: int, N: int) -> Ids:
-    states = np.asarray(getattr(path, "states", path))
-    if states.shape != (T,) or not np.isin(states, np.arange(N)).all():
-        raise InputError(f"{argument} must be a result of best(), or {T} states from 0 to {N - 1}")
-    return states.astype(np.int64)
 
 
 def _segments(path: Any, states: Ids, has_durations: bool) -> Iterator[tuple[int, int]]:
@@ -224,10 +204,3 @@ def _step_posteriors(
     if has_durations:
         for node, (t, state) in targets.items():
             yield _Step(t, state, state, True), float(posterior[t, state] - posteriors.of_nodes(node))
-
-
-def _centred_weights(model: Chain | SemiMarkov) -> Weights:
-    """Less each frame's largest emission, which changes no posterior but would swallow digits."""
-    tables = model.weights.tables(Log)
-    emission = unmasked(tables["emission"])
-    return transform(model.graph, tables | {"emission": emission - emission.max(axis=1, keepdims=True)})
