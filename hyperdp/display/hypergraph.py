@@ -34,7 +34,8 @@ def draw(
     many to read, or more than `max_edges`, a part is grown from the root in the order of the formatter's
     `edge_priority`, and a caption says so. `max_edges=None` draws all, however long the layout takes.
     """
-    formatter = formatter or HypergraphPathFormatter(graph)
+    is_plain = formatter is None
+    formatter = formatter or HypergraphPathFormatter(graph, show_hyperedges=False)
     if edge_labels is not None:
         formatter.edge_labels = _one_each("edge_labels", edge_labels, len(graph.edges), "hyperedges")
     if vertex_labels is not None:
@@ -47,6 +48,8 @@ def draw(
         formatter.set_paths(paths)
     nodes, edges, captions = select(graph, formatter, window, threshold, max_edges)
     places = grid_places(nodes, edges, formatter)
+    if is_plain and not places:
+        formatter.show_hyperedges = True
 
     # Lines run from head to tail, as the ranks do, with the arrow at the head.
     edge_attrs = style.EDGE | {"dir": "back"}

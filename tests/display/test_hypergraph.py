@@ -180,3 +180,15 @@ def test_bad_arguments_are_named(fork):
         HypergraphMarginalFormatter(graph, -weights, weight_type=hd.Real)
     with pytest.raises(hd.NoPathError):
         HypergraphMarginalFormatter(graph, 0 * weights, weight_type=hd.Real)
+
+
+def test_a_plain_trellis_has_a_column_for_each_time_and_a_row_for_each_state():
+    items = np.arange(15).reshape(5, 3)
+    c = hd.ChartBuilder(items)
+    c.init(items[0])
+    for t, state in list(np.ndindex(5, 3))[3:13]:
+        c.set_t(items[t, state], items[t - 1])
+    graph = c.finish()
+    nodes = Picture(hd.draw(graph, vertex_labels=graph.node_labeling)).named("node")
+    xs, ys = sorted({node.x for node in nodes}), sorted({node.y for node in nodes})
+    assert [3 * xs.index(node.x) + ys.index(node.y) for node in nodes] == [int(node.text) for node in nodes]

@@ -77,7 +77,7 @@ def test_the_passes_give_the_known_values(graph, weights, posterior):
 
 def test_rows_of_coordinates_label_the_nodes(graph):
     picture = Picture(pydecode.draw(graph, None, coordinates(graph.node_labeling)))
-    assert (len(picture.named("node")), len(picture.named("edge"))) == (20, 51)
+    assert (len(picture.named("node")), len(picture.edges)) == (20, 51)
     assert picture.nodes["node19"].text == "7, 4"
 
 
