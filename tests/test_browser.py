@@ -1,5 +1,6 @@
-"""A notebook's lattice appears in a real JupyterLab page."""
+"""A notebook's lattice appears in a real JupyterLab page, trusted or not, and hovering shows its values."""
 
+import base64
 import contextlib
 import json
 import os
@@ -11,8 +12,11 @@ import time
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+import hyperdp as hd
 
 ROOT = Path(__file__).parent.parent
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -31,6 +35,14 @@ import hyperdp as hd
 model = hd.chain([[0.9, 0.1], [0.2, 0.8]], [[0.5, 0.5], [0.5, 0.5]], space="probability")
 model.draw(positions=["time", "<b>flies</b>"], states=["NOUN", "VERB"])
 """
+
+PLACE_OF_TEXT = """(page, [svg, wanted]) => {
+    const texts = new DOMParser().parseFromString(svg, "image/svg+xml").querySelectorAll("text");
+    const text = [...texts].find(text => text.textContent === wanted);
+    const anchor = new DOMPoint(text.getAttribute("x"), text.getAttribute("y"));
+    const at = anchor.matrixTransform(page.getScreenCTM());
+    return [at.x, at.y];
+}"""
 
 
 @contextlib.contextmanager
@@ -75,9 +87,13 @@ def port_of(server, runtime):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
-def test_running_a_cell_shows_its_lattice(tmp_path):
+def test_a_lattice_shows_while_untrusted_and_has_tooltips_once_run(tmp_path):
+    model = hd.chain(np.zeros((2, 2)), np.zeros((2, 2)))
+    html = model.draw()._repr_mimebundle_()[0]["text/html"]
+    stored = nbformat.v4.new_output("display_data", {"text/html": html})
+    cell = nbformat.v4.new_code_cell(LATTICE, outputs=[stored])
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(LATTICE)], metadata=kernel)
+    notebook = nbformat.v4.new_notebook(cells=[cell], metadata=kernel)
     nbformat.write(notebook, tmp_path / "lattice.ipynb")
 
     with jupyter_lab(tmp_path) as address, sync_playwright() as playwright:
@@ -87,14 +103,19 @@ def test_running_a_cell_shows_its_lattice(tmp_path):
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
         )
-        page.locator(".jp-Notebook .cm-content").press("Shift+Enter")
-
         output = page.locator(".jp-OutputArea-output").first
-        output.wait_for()
-        picture = output.locator("img")
-        expect(picture).to_be_visible()
-        # Decoding fails on an SVG that the browser cannot draw.
-        svg = picture.evaluate("image => image.decode().then(() => decodeURIComponent(image.src))")
+        expect(output.locator("img")).to_be_visible()
+        output.locator("img").evaluate("image => image.decode()")
+        assert (output.locator("svg").count(), output.inner_text().strip()) == (0, "")
+        page.screenshot(path=tmp_path / "untrusted.png")
+
+        page.locator(".jp-Notebook .cm-content").press("Shift+Enter")
+        svg = base64.b64decode(output.locator("svg image").get_attribute("href").partition(",")[2]).decode()
+        # Aim at the numbers of the picture, and ask the browser what lies under the pointer.
+        for number, tooltip in ("0.90", "NOUN at time: 0.9"), ("0.80", "VERB at <b>flies</b>: 0.8"):
+            page.mouse.move(*output.locator("svg g").evaluate(PLACE_OF_TEXT, [svg, number]))
+            assert output.locator("svg a:hover").get_attribute("xlink:title") == tooltip
+        page.screenshot(path=tmp_path / "trusted.png")
 
     for text in "time", "&lt;b&gt;flies&lt;/b&gt;", "NOUN", "VERB", "0.90", "0.80":
         assert f">{text}</text>" in svg

@@ -12,6 +12,7 @@ from typing import Any
 
 import graphviz
 
+from hyperdp.display.hover import hover_html
 from hyperdp.errors import InputError
 
 _SOURCE_SUFFIXES = (".dot", ".gv")
@@ -104,16 +105,15 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     def _repr_mimebundle_(
         self, include: Iterable[str] | None = None, exclude: Iterable[str] | None = None, **_: object
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """SVG, and PNG for the viewers that show no SVG; then the size at which to show the PNG."""
-        wanted = set(include or ("image/svg+xml", "image/png")) - set(exclude or ())
-        data: dict[str, Any] = {"image/svg+xml": self.svg()} if "image/svg+xml" in wanted else {}
-        if "image/png" not in wanted:
-            return data, {}
+        """HTML to hover over, and SVG and PNG for other viewers; then the size at which to show the PNG."""
         small = self.copy()
         small.attr(dpi=str(_NOTEBOOK_DPI), size=str(_NOTEBOOK_INCHES))
-        data["image/png"] = png = small.pipe(format="png")
-        pixels = int.from_bytes(png[16:20], "big")
-        return data, {"image/png": {"width": pixels * _SCREEN_DPI // _NOTEBOOK_DPI}}
+        svg, png = self.svg(), small.pipe(format="png")
+        width = int.from_bytes(png[16:20], "big") * _SCREEN_DPI // _NOTEBOOK_DPI
+        forms = {"text/html": hover_html(svg, png, width), "image/svg+xml": svg, "image/png": png}
+        wanted = set(include or forms) - set(exclude or ())
+        data = {kind: form for kind, form in forms.items() if kind in wanted}
+        return data, {"image/png": {"width": width}} if "image/png" in data else {}
 
     def __repr__(self) -> str:
         return "<Drawing: .svg() or .save(path) renders it>"

@@ -48,7 +48,7 @@ def test_it_shows_itself_in_a_notebook(drawing):
     data, _ = drawing._repr_mimebundle_()
     assert data["image/svg+xml"] == drawing.svg()
     assert data["image/png"].startswith(b"\x89PNG")
-    assert list(drawing._repr_mimebundle_(exclude=["image/png"])[0]) == ["image/svg+xml"]
+    assert list(drawing._repr_mimebundle_(exclude=["image/png", "text/html"])[0]) == ["image/svg+xml"]
 
 
 def test_a_notebook_stores_a_small_png_of_a_wide_picture(drawing):
