@@ -9,8 +9,8 @@ from hyperdp.graph import Grid
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.semi_markov import SemiMarkov, semi_markov
-from hyperdp.models.sequence import unmasked
 from hyperdp.passes import inside, outside
+from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
 
 

@@ -13,8 +13,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
 from hyperdp.models.chain import Chain
 from hyperdp.models.semi_markov import SemiMarkov
-from hyperdp.models.sequence import unmasked
 from hyperdp.passes import inside, outside
+from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import PER_EDGE, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
 

@@ -158,6 +158,10 @@ class Hypergraph(Shown):
     def labels(self) -> Space:
         return Labels(**shapes_of(self.program.labels, self._sizes)) if self._sizes else self.program.labels
 
+    @property
+    def label_shapes(self) -> dict[str, tuple[int, ...]]:
+        return shapes_of(self.program.labels, self.sizes)
+
     @functools.cached_property
     def listing(self) -> Listing:
         return Listing(self.program, self.sizes, self.items, self.labels)

@@ -17,36 +17,56 @@ from hyperdp.graph.shown import Shown
 
 
 class Path(Shown):
-    """The nodes of one derivation, each with the edge that derives it, in the order of their ids.
+    """The nodes and edges of one derivation, each listed once, in the order of their ids.
 
-    A node that the derivation uses twice is listed once, and `score` weighs it twice.
+    A derivation can use a node twice, and `score` then weighs it twice. In a sample or a k-best list,
+    each use may take another edge; `uses` tells such derivations apart.
     """
 
     def __init__(self, graph: Hypergraph, score: Any, choices: Callable[[], tuple[Ids, Ids]]) -> None:
-        """`choices()` gives the items of the path and the ordinal of the alternative that each takes."""
-        self.graph, self.score, self._choices = graph, score, choices
+        """`choices()` gives the items of the path and the ordinal of the alternative that each takes.
+
+        It lists each item once, or once for each use.
+        """
+        self.graph, self.score, self.choices = graph, score, choices
 
     @functools.cached_property
-    def _steps(self) -> tuple[Ids, Ids]:
-        items, ordinals = self._choices()
-        nodes = self.graph.listing.node_of_item[items]
-        order = np.argsort(nodes)
-        return nodes[order], ordinals[order]
+    def _keys(self) -> tuple[Ids, int]:
+        """For each choice, node * base + ordinal; and the base."""
+        items, ordinals = self.choices()
+        base = int(ordinals.max(initial=0)) + 1
+        return self.graph.listing.node_of_item[items] * base + ordinals, base
 
     @functools.cached_property
     def pieces(self) -> list[Edges]:
-        nodes, ordinals = self._steps
-        listed = self.graph.listing.edges(nodes)
-        return [x.take(x.ordinals == ordinals[np.searchsorted(nodes, x.points.source)]) for x in listed]
+        keys, base = self._keys
+        listed = self.graph.listing.edges(keys // base)
+        return [
+            x.take((x.ordinals < base) & np.isin(x.points.source * base + x.ordinals, keys)) for x in listed
+        ]
 
     @functools.cached_property
     def node_count(self) -> int:
         """`len(nodes)`, without numbering the nodes of the whole graph."""
-        return len(self._choices()[0])
+        return len(np.unique(self.choices()[0]))
+
+    @property
+    def lists_each_use(self) -> bool:
+        return self.node_count < len(self._keys[0])
+
+    @property
+    def uses(self) -> Ids:
+        """The edge id of each choice, from the root down."""
+        (keys, base), edges = self._keys, np.full(len(self._keys[0]), -1)
+        for piece in self.pieces:
+            own = piece.points.source * base + piece.ordinals
+            mine = np.isin(keys, own)
+            edges[mine] = piece.ids[np.searchsorted(own, keys[mine])]
+        return edges[edges >= 0]
 
     @property
     def node_ids(self) -> Ids:
-        return self._steps[0].copy()
+        return np.unique(self._keys[0] // self._keys[1])
 
     @property
     def edge_ids(self) -> Ids:

@@ -84,12 +84,12 @@ def is_provably_valid(program: Program) -> bool:
 
 def _written(rule: Rule, step: Axis) -> _Written | None:
     """Solves the head's index for the axes. None unless that shows that no item is set twice."""
-    axes = [step, *rule.axes]
+    axes, index = _fused([step, *rule.axes], rule.head.index)
     expressions = [*rule.head.index, *(bound for axis in axes for bound in axis.bounds)]
     if rule.head.grid == BY_ID or any(isinstance(atom, Lookup) for x in expressions for atom in x.terms):
         return None
     coordinates = [Size("x") for _ in rule.head.index]
-    zeros = [x - coordinate for x, coordinate in zip(rule.head.index, coordinates, strict=True)]
+    zeros = [x - coordinate for x, coordinate in zip(index, coordinates, strict=True)]
     zeros += [axis - axis.starts[0] for axis in axes if _has_one_value(axis)]
     system, when = _within(axes), affine(step)
     while axes:
@@ -102,6 +102,21 @@ def _written(rule: Rule, step: Axis) -> _Written | None:
         system, when = [_replaced(x, solution) for x in system], _replaced(when, solution)
         axes.remove(axis)
     return _Written(rule.head.grid, coordinates, system + zeros + [-zero for zero in zeros], when)
+
+
+def _fused(axes: list[Axis], index: tuple[Affine, ...]) -> tuple[list[Axis], tuple[Affine, ...]]:
+    """With one axis for each two that count like the digits of a number, as in `left * 10 + right`."""
+    bounds = [bound for axis in axes for bound in axis.bounds]
+    digits = [
+        x for x in axes[1:] if not any(y.terms for y in x.bounds) and not any(y.uses(x) for y in bounds)
+    ]
+    for low, high in itertools.permutations(digits, 2):
+        (start, base), (first, count) = low.span({}), high.span({})
+        if start == first == 0 and all(x.terms.get(high, 0) == base * x.terms.get(low, 0) for x in index):
+            both = Axis(int(base * count))
+            others = [axis for axis in axes if axis is not low and axis is not high]
+            return _fused([*others, both], tuple(x.substitute({low: both, high: 0}) for x in index))
+    return axes, index
 
 
 def _has_one_value(axis: Axis) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.graph import Size
 from hyperdp.models.distribution import Floats
-from hyperdp.models.sequence import unmasked
+from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 
 TABLES = ("survival", "excess", "rate", "beyond")
@@ -57,6 +57,27 @@ def pull_back(counts: Arrays, tables: Arrays) -> dict[str, Floats]:
     to_duration = _share(total, unmasked(tables["duration"]), beyond, survival)
     to_beyond = counts["beyond"] + to_survival[:, -1] + to_duration[:, -1]
     return {"duration": to_duration, "tail": to_beyond * np.expm1(beyond)}
+
+
+def push(features: Arrays, tables: Arrays) -> dict[str, Floats]:
+    """How the derived tables change when `duration` and `tail` change by these features."""
+    survival, excess, beyond = tables["survival"], tables["excess"], tables["beyond"]
+    of_beyond = features.get("tail", 0.0) * np.expm1(beyond)
+
+    def averaged(values: Floats, terms: Floats, sums: Floats) -> Floats:
+        values, weights = _with_tail(values, of_beyond), _with_tail(terms, beyond)
+        with np.errstate(divide="ignore"):
+            parts = [weights + np.log(np.maximum(sign * values, 0)) for sign in (1, -1)]
+        above, below = (np.exp(_ratio(_sums_onward(x, 0 * beyond), sums, -np.inf)) for x in parts)
+        return np.asarray(above - below)
+
+    of_survival = averaged(
+        features.get("duration", np.zeros(survival.shape)), unmasked(tables["duration"]), survival
+    )
+    of_excess = averaged(of_survival, survival, excess)
+    return dict(
+        zip(TABLES, (of_survival, of_excess, of_survival[:, 0] - of_excess[:, 0], of_beyond), strict=True)
+    )
 
 
 def _with_tail(terms: Floats, beyond: Floats) -> Floats:

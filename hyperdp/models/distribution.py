@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,9 +17,10 @@ from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.shown import Shown
 from hyperdp.models.results import Marginals, Paths
-from hyperdp.passes import inside, queries, score
+from hyperdp.passes import inside, queries, score, statistics, walks
+from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.matching import batch_of
+from hyperdp.passes.matching import batch_of, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
@@ -30,6 +32,16 @@ Terms = tuple[Floats, NDArray[np.int64]]
 """Log scores, and the sequence that each belongs to."""
 OnEmpty = Literal["raise", "skip"]
 _CHECKED_AT_ONCE = 2**16
+
+
+class Gather(NamedTuple):
+    """How the results of several entries of the chart come together in one entry of the user's."""
+
+    add: np.ufunc
+    zero: float
+
+
+SUM, MAX = Gather(np.add, 0.0), Gather(np.maximum, -np.inf)
 
 
 class Distribution(Shown, Generic[Structure]):
@@ -44,6 +56,8 @@ class Distribution(Shown, Generic[Structure]):
     """Tables of which every structure uses exactly one entry in each row."""
     picks: ClassVar[tuple[str, ...]] = ()
     """Grids from which `_decode` learns, for each row, the entry that the best path uses."""
+    parts: ClassVar[tuple[str, ...]] = ()
+    """The tables whose entries `min_risk` counts; by default all of the chart's."""
     derived: ClassVar[tuple[str, ...]] = ()
     """The last grids of labels, whose tables `_derive` makes from the user's."""
 
@@ -55,28 +69,25 @@ class Distribution(Shown, Generic[Structure]):
                 f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
             )
         names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
-        if reserved := {"lengths", "feasible"}.intersection(names):
+        if reserved := {"lengths", "feasible", "on_empty"}.intersection(names):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
             raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")
         self._hold(graph, {name: as_numbers(name, tables[name]) for name in names}, lengths)
 
     def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
-        self._given, self._batch = tables, batch_of(graph, tables, lengths)
-        # Every query checks all tables as it reads them. Reading a large one twice would cost as much.
-        self._check({name: x for name, x in self._log_scores().items() if x.size <= _CHECKED_AT_ONCE})
+        self._given = tables
+        matched = self._matched(tables)
+        self._batch = batch_of(graph, matched, lengths)
+        if matched is tables:
+            # Every query checks all tables as it reads them. Reading a large one twice would cost as much.
+            self._check({name: x for name, x in self._log_scores().items() if x.size <= _CHECKED_AT_ONCE})
 
     # Queries.
 
     def best(self, *, on_empty: OnEmpty = "raise") -> Structure:
         """The structure of the highest score; among equals, the one whose alternatives come first."""
-        problem = self._problem()
-        totals, found = (
-            queries.best_picks(problem, LogViterbi) if self.picks else queries.best_paths(problem, LogViterbi)
-        )
-        scores = self._scores(totals)
-        self._feasible(scores, on_empty)
-        return self._decode(scores, found)
+        return self._best(self._problem(), on_empty)
 
     def log_partition(self) -> Any:
         """The log of the sum over all structures: a float, or one for each sequence."""
@@ -84,30 +95,88 @@ class Distribution(Shown, Generic[Structure]):
 
     def marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """The gradient of `log_partition` for these tables, or all: the expected use of each entry."""
-        for name in names:
-            if not isinstance(name, str) or name not in self._given:
-                raise InputError(f"no table is named {name!r}; there are: {', '.join(self._given)}")
-        problem, names = self._problem(), names or tuple(self._given)
-        totals, counts = queries.posteriors(problem, self._needed_for(names))
-        feasible = self._feasible(self._scores(totals), on_empty)
-        counts = self._pull_back(counts, problem.tables)
-        return Marginals({name: counts[name] for name in names}, feasible)
+        return self._by_entry(queries.posteriors, SUM, names, on_empty)
+
+    def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
+        """For each entry of these tables, or all: the best score of a structure that uses it, or -inf."""
+        return self._by_entry(queries.maxima, MAX, names, on_empty)
+
+    def item_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
+        """The posterior of each item in these grids of the chart, or in all."""
+        grids = tables_of(self._batch.graph.program.items)
+        totals, counts = queries.item_posteriors(self._problem(), _known(names, grids, "grid of items"))
+        return Marginals(counts, self._feasible(self._scores(totals), on_empty))
+
+    def kbest(self, k: int) -> list[Structure]:
+        """The k best structures in order, or all if there are fewer. A batch pads short lists with -inf."""
+        totals, ranks = walks.ranked(self._problem(), LogViterbi, walks.whole_number("k", k))
+        best = self._scores(totals)
+        return [self._decode(self._per_sequence(best - losses), found) for losses, found in ranks]
+
+    def sample(self, n: int, seed: Any = None, *, on_empty: OnEmpty = "raise") -> Any:
+        """`n` exact samples, laid out as `best()` is for a batch of n. A batch gives a list of n results."""
+        totals, (chances, found) = walks.samples(self._problem(), walks.whole_number("n", n), seed)
+        scores = chances + self._scores(totals)
+        self._feasible(self._scores(totals), on_empty)
+        if not self.batched:
+            each = found if isinstance(found, dict) else lambda draw, score: found.of_draw(draw)(0, score)
+            return self._repeated(n)._decode(scores[:, 0], each)
+        draws = [
+            {k: x[draw] for k, x in found.items()} if isinstance(found, dict) else found.of_draw(draw)
+            for draw in range(n)
+        ]
+        return list(map(self._decode, scores, draws))
+
+    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Structure:
+        """The possible structure with the most parts expected to be right; its `score` is that number."""
+        gains = None
+        if self.parts:
+            posterior = self.marginals(*self.parts, on_empty=on_empty)
+            gains = self._push({name: getattr(posterior, name) for name in self.parts})
+        return self._best(statistics.with_gains(self._problem(), gains), on_empty)
+
+    def entropy(self, *, on_empty: OnEmpty = "raise") -> Any:
+        """In nats."""
+        return self._measured(*statistics.entropy(self._problem()), on_empty)
+
+    def cross_entropy(self, other: Self, *, on_empty: OnEmpty = "raise") -> Any:
+        """The expected negative log probability, under `other`, of a structure drawn from this."""
+        return self._measured(*statistics.cross_entropy(self._problem(), self._alike(other)), on_empty)
+
+    def kl(self, other: Self, *, on_empty: OnEmpty = "raise") -> Any:
+        """KL(self ‖ other): infinite if `other` forbids a structure that this allows."""
+        return self._measured(*statistics.kl(self._problem(), self._alike(other)), on_empty)
+
+    def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
+        """The expected sum of features over the entries that a structure uses; each is like its table."""
+        names = _known(tuple(features), self._given, "table") if features else ()
+        tables = {name: _features(name, features[name], self._given[name].shape) for name in names}
+        totals, expected = statistics.expectation(self._problem(), self._push(tables))
+        if not np.isfinite(expected).all():
+            raise InputError("a feature of an entry that is in use is NaN or infinite")
+        return self._measured(totals, expected, on_empty)
+
+    def count(self) -> Any:
+        """The number of structures that are not forbidden, exactly."""
+        return self._per_sequence(statistics.count(self._problem()))
 
     def log_prob(self, structure: Any) -> Any:
-        """The log probability of a structure, or of one for each sequence; -inf if it is forbidden."""
-        problem = self._problem()
+        """The log probability of a structure, or of one for each sequence or sample; -inf if forbidden."""
+        problem, count = self._problem(), None if self.batched else self._count_of(structure)
         totals = queries.totals(problem, Log)
-        whole, rest = (
-            -totals[:, Total.WHOLE],
-            np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf),
-        )
-        for scores, sequences in self._scores_of(structure, problem.tables):
-            parts = np.modf(scores)  # whole numbers add up exactly, however large the scores are
-            rest, whole = (
-                x + np.bincount(sequences, part, len(x)) for x, part in zip((rest, whole), parts, strict=True)
-            )
-        scores = np.minimum(whole + rest, 0.0)
-        return scores if self.batched else scores.item()
+        whole = -totals[:, Total.WHOLE]
+        rest = np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf)
+        model, tables = self, problem.tables
+        if count is not None:
+            model, along = self._repeated(count), tables_along(self._batch.graph)
+            tables = {
+                k: np.broadcast_to(x, (count, *x.shape)) if k in along else x for k, x in tables.items()
+            }
+        for scores, sequences in model._scores_of(structure, tables):
+            fractions, integers = np.modf(scores)  # whole numbers add up exactly, however large the scores
+            rest = rest + np.bincount(sequences, fractions, model._batch.count)
+            whole = whole + np.bincount(sequences, integers, model._batch.count)
+        return model._per_sequence(np.minimum(whole + rest, np.zeros(model._batch.count)))
 
     def draw(self, **options: Any) -> Any:
         """A picture of the chart, coloured by its marginals, with the best path marked."""
@@ -148,10 +217,7 @@ class Distribution(Shown, Generic[Structure]):
             )
         if not -self._batch.count <= sequence < self._batch.count:
             raise IndexError(f"sequence {sequence} is out of range for a batch of {self._batch.count}")
-        single = copy.copy(self)
-        single._given = self._batch.select(self._given, sequence % self._batch.count)
-        single._batch = batch_of(self._batch.graph, single._given, None)
-        return single
+        return self._select(sequence % self._batch.count)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}: {table.shape}" for name, table in self._given.items())
@@ -163,15 +229,37 @@ class Distribution(Shown, Generic[Structure]):
         return self._given
 
     def _derive(self, tables: Arrays) -> Arrays:
+        """All the chart's tables, in the order of its labels."""
         return tables
 
+    def _matched(self, tables: Arrays) -> Arrays:
+        """The tables whose shapes give the sizes and the layout of the batch."""
+        return tables
+
+    def _push(self, features: Arrays) -> Arrays:
+        """Features of the user's tables as features of the chart's."""
+        if type(self)._derive is Distribution._derive:
+            return features
+        return self._derive({name: features.get(name, np.zeros(x.shape)) for name, x in self._given.items()})
+
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        """The tables whose counts `_pull_back` needs to give the marginals of these."""
+        """The chart's tables whose results `_pull_back` needs to give those of these."""
         return names
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays) -> dict[str, Floats]:
-        """Adds to the counts of the user's tables what flows back from the derived ones."""
+    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+        """Results by entry of the chart's tables, gathered by entry of the user's."""
         return counts
+
+    def _select(self, sequence: int) -> Self:
+        single = copy.copy(self)
+        single._given = self._batch.select(self._given, sequence)
+        single._batch = batch_of(self._batch.graph, self._matched(single._given), None)
+        return single
+
+    def _count_of(self, structure: Any) -> int | None:
+        """How many structures there are, if one sequence is given several."""
+        scores: Any = getattr(structure, "score", 0.0)
+        return len(scores) if np.ndim(scores) == 1 else None
 
     def _decode(self, score: Any, found: Any) -> Structure:
         return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value]
@@ -208,6 +296,40 @@ class Distribution(Shown, Generic[Structure]):
     def _problem(self) -> Problem:
         return Problem(self._batch, self._derive(self._log_scores()), self.centred, self.picks)
 
+    def _best(self, problem: Problem, on_empty: OnEmpty) -> Structure:
+        totals, found = (queries.best_picks if self.picks else queries.best_paths)(problem, LogViterbi)
+        scores = self._scores(totals)
+        self._feasible(scores, on_empty)
+        return self._decode(scores, found)
+
+    def _by_entry(self, query: Any, gather: Gather, names: tuple[str, ...], on_empty: OnEmpty) -> Marginals:
+        problem, names = self._problem(), _known(names, self._given, "table")
+        totals, counts = query(problem, self._needed_for(names))
+        feasible = self._feasible(self._scores(totals), on_empty)
+        counts = self._pull_back(counts, problem.tables, gather)
+        return Marginals({name: counts[name] for name in names}, feasible)
+
+    def _measured(self, totals: Floats, values: Floats, on_empty: OnEmpty) -> Any:
+        return self._per_sequence(np.where(self._feasible(self._scores(totals), on_empty), values, 0.0))
+
+    def _alike(self, other: Self) -> Problem:
+        if type(other) is not type(self) or not self._batch.is_like(other._batch):
+            raise InputError("other must be the same model, with the same options, sizes, lengths and layout")
+        return other._problem()
+
+    def _repeated(self, count: int) -> Self:
+        """This one sequence as a batch of `count`, to read or write that many structures."""
+        many, along = copy.copy(self), tables_along(self._batch.graph)
+        modes = [
+            Mode.PADDED if name in along else Mode.SHARED
+            for name in tables_of(self._batch.graph.program.labels)
+        ]
+        many._batch = dataclasses.replace(self._batch, count=count, is_batched=True, modes=tuple(modes))
+        return many
+
+    def _per_sequence(self, values: NDArray[Any]) -> Any:
+        return values if self.batched else values.item()
+
     def _check(self, tables: Arrays) -> None:
         for name, table in tables.items():
             if not is_below_infinity(table):
@@ -215,7 +337,7 @@ class Distribution(Shown, Generic[Structure]):
 
     def _scores(self, totals: Floats) -> Any:
         is_batched = self._batch.is_batched
-        shift, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
+        shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
         scores = (shift + whole) + rest
         if not (is_below_infinity(scores) if is_batched else scores < math.inf):
             raise InputError("the scores are too large: their sum along a path overflows float64")
@@ -229,6 +351,23 @@ class Distribution(Shown, Generic[Structure]):
             sequence = int(np.argmin(feasible))
             raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)
         return feasible
+
+
+def _known(names: tuple[str, ...], known: Mapping[str, Any], noun: str) -> tuple[str, ...]:
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise InputError(f"no {noun} is named {name!r}; there are: {', '.join(known)}")
+    return names or tuple(known)
+
+
+def _features(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    array = as_numbers(name, values).astype(float)
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise InputError(
+            f"the features of {name} have shape {array.shape}; they must broadcast to {shape}"
+        ) from None
 
 
 def is_below_infinity(table: NDArray[Any]) -> bool:

@@ -24,8 +24,9 @@ from hyperdp.graph import (
     running,
 )
 from hyperdp.models import censoring
-from hyperdp.models.distribution import Floats, Terms
-from hyperdp.models.sequence import SequenceModel, Space, unmasked
+from hyperdp.models.distribution import SUM, Floats, Gather, Terms
+from hyperdp.models.sequence import SequenceModel, Space
+from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 
 Censor = Literal["left", "right", "both"]
@@ -143,12 +144,18 @@ class SemiMarkov(SequenceModel):
         self._check({name: tables[name] for name in ("duration", "tail") if name in tables})
         return {**tables, **censoring.derive(tables)}
 
+    def _push(self, features: Arrays) -> Arrays:
+        if not self.censor or not {"duration", "tail"} & features.keys():
+            return features
+        return {**features, **censoring.push(features, self._problem().tables)}
+
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         flows_back = self.censor and ("duration" in names or "tail" in names)
         return names + censoring.TABLES if flows_back else names
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays) -> dict[str, Floats]:
-        if censoring.TABLES[0] in counts:
+    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+        """A censored segment has no one length, so it adds nothing to a max-marginal of `duration`."""
+        if censoring.TABLES[0] in counts and gather is SUM:
             for name, gradient in censoring.pull_back(counts, tables).items():
                 if name in counts:
                     counts[name] += gradient

@@ -13,13 +13,13 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution, Floats, Terms, is_below_infinity
+from hyperdp.models.distribution import Distribution, Terms, is_below_infinity
 from hyperdp.models.frames import Frames
 from hyperdp.models.labelled import aligned
 from hyperdp.models.results import StatePath
 from hyperdp.passes.queries import check_tables
+from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings import Domain, Semiring, Viterbi
-from hyperdp.semirings.builtin import FORBIDDEN, LARGE
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
 Space = Literal["log", "probability"]
@@ -45,15 +45,10 @@ _PROBABILITIES = Semiring(
 )
 
 
-def unmasked(scores: ArrayLike) -> Floats:
-    values = np.asarray(scores, np.float64)
-    return np.where(values > FORBIDDEN, values, -np.inf)
-
-
 class SequenceModel(Distribution[StatePath]):
     """A distribution over the states of frames. `state_names` come from data frames, if any were given."""
 
-    centred = ("emission",)
+    centred = parts = ("emission",)
 
     def __init__(
         self, graph: Hypergraph, tables: dict[str, Any], lengths: ArrayLike | None, space: Space | None
@@ -93,10 +88,16 @@ class SequenceModel(Distribution[StatePath]):
 
     @property
     def _frames(self) -> Frames:
-        return Frames(self._batch, self._given["emission"].shape[:-1])
+        return Frames(self._batch, self._batch.rows_of("emission"))
 
     def _decode(self, score: Any, found: Any) -> StatePath:
         return StatePath(score, found["emission"], self._frames, found.get("begin"))
+
+    def _count_of(self, structure: Any) -> int | None:
+        """Rows of states, unless they could be the segments of one structure."""
+        if isinstance(structure, np.ndarray) and structure.ndim == 2 and structure.shape[1] != 3:
+            return len(structure)
+        return super()._count_of(structure)
 
     def _states(self, structure: Any, frames: Frames) -> Ids:
         """The state of each real frame; -1 throughout a sequence that a result has skipped."""
@@ -129,9 +130,8 @@ class SequenceModel(Distribution[StatePath]):
 
     def _moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
         """The terms of a structure's score, but for its durations."""
-        emission = unmasked(frames.flat(tables["emission"]))
-        top = emission.max(axis=1, initial=FORBIDDEN)
-        seen = emission[np.arange(len(states)), states] - np.where(abs(top) > LARGE, top, 0.0)
+        emission = centre(frames.flat(tables["emission"]))
+        seen = emission[np.arange(len(states)), states]
         yield np.where(states < 0, -np.inf, seen), frames.sequence
         sequence, start, stop, state = segments.T
         for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):

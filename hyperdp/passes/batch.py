@@ -82,6 +82,27 @@ class Batch:
             )
         return self._rows[name]
 
+    def is_like(self, other: Batch) -> bool:
+        """Whether it has the same chart, sizes and sequences. Which tables are shared may differ."""
+        mine, theirs = ((x.graph.program, x.sizes, x.count, x.is_batched, x.is_packed) for x in (self, other))
+        first, second = (x.longest if x.lengths is None else x.lengths for x in (self, other))
+        return mine == theirs and bool(np.equal(first, second).all())
+
+    def mode_of_item(self, name: str) -> Mode:
+        first = tables_of(self.graph.program.items)[name].shape[:1]
+        is_along = any(isinstance(extent, Length) for extent in first)
+        return Mode.PADDED if self.is_packed and not is_along else self.result_mode
+
+    def shape_of_item(self, name: str) -> tuple[int, ...]:
+        """The shape of a result with one entry for each item of a grid."""
+        sizes: dict[Affine, int] = dict(zip(self.graph.program.sizes, self.sizes, strict=True))
+        shape = shapes_of(self.graph.program.items, sizes)[name]
+        return (
+            (self.frames, *shape[1:])
+            if self.mode_of_item(name) is Mode.PACKED
+            else (self.count,) * self.is_batched + shape
+        )
+
     def sizes_of(self, sequence: int | slice) -> dict[Affine, Any]:
         """Integers for one sequence; for a slice, each length is an array."""
         program = self.graph.program

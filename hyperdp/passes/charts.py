@@ -144,7 +144,10 @@ def _routine(
         calls += [plan.seed("outside"), *plan.outside(of_labels)[::-1]]
     elif _OUTSIDE in given:
         calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
-    calls += [plan.unload(grid, result) for grid in (plan.labels if of_labels else plan.items)]
+    calls += [
+        plan.unload(grid, "outside" if of_labels else result)
+        for grid in (plan.labels if of_labels else plan.items)
+    ]
     roles = [
         ("scores", plan.labels),
         ("result", plan.labels if of_labels else plan.items),

@@ -14,7 +14,7 @@ from hyperdp.graph.affine import Affine, Axis, Bindings, affine
 from hyperdp.graph.grids import Space, shapes_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.rules import BY_ID, DROPPED, Operand, Rule, Stage
+from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.frame import ONE, ZERO
 from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.timeline import ORIGIN, Grid, Timeline
@@ -74,7 +74,20 @@ def lane_axis(rule: Rule) -> Axis | None:
     """The axis of heads that moves along their last coordinate, unless it bounds another axis."""
     axes = [*rule.axes, *(axis for clause in rule.clauses for axis in clause.axes)]
     free = [axis for axis in rule.axes if not any(x.uses(axis) for other in axes for x in other.bounds)]
-    return next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
+    lane = next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
+    return None if lane is None or all(_reads_better_along(clause, lane) for clause in rule.clauses) else lane
+
+
+def _reads_better_along(clause: Clause, lane: Axis) -> bool:
+    """Whether its alternatives are neighbours in every operand, while its heads walk a diagonal in each."""
+    if len(clause.axes) != 1 or clause.running:
+        return False
+    varying = [x for x in clause.tails + clause.labels if x.uses(clause.axes[0])]
+    return bool(varying) and all(
+        sum(x.uses(lane) for x in operand.index) > 1
+        and [x.terms.get(clause.axes[0], 0) for x in operand.index] == [0] * (len(operand.index) - 1) + [1]
+        for operand in varying
+    )
 
 
 class Layout:

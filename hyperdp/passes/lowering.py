@@ -49,12 +49,18 @@ class Numbers:
     def __init__(self, context: Context) -> None:
         self.context, self.sizes = context, context.sizes
         self.values: list[int] = []
+        self._ports: dict[tuple[str, str], Slot] = {}
         self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
         self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
 
     def slot(self, value: int) -> Slot:
         self.values.append(value)
         return Slot(len(self.values) - 1)
+
+    def port(self, role: str, name: str = "") -> Slot:
+        if (role, name) not in self._ports:
+            self._ports[role, name] = self.slot(self.context.port(role, name))
+        return self._ports[role, name]
 
     def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
         """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
@@ -87,7 +93,8 @@ class Lowering(Numbers):
         self.operands: dict[Factor, Operand] = {}
         self.prepared: set[str] | None = None
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
-        self.choices = self.slot(context.port("choices", ""))
+        for role in "choices", "state", "detours":  # their slots must not depend on which query comes first
+            self.port(role)
         self.most_steps = stretch or self.sizes.most(stage.step)
         step = self.loop(stage.step, STEP, 1)
         if stretch:
@@ -152,7 +159,7 @@ class Lowering(Numbers):
         pick = None
         if operand.grid in self.context.picks:
             *row, column = (self.form(x, 0) for x in operand.index)
-            pick = Pick(self.slot(self.context.port("pick", operand.grid)), tuple(row), column)
+            pick = Pick(self.port("pick", operand.grid), tuple(row), column)
         factor = Factor(self.form(address), is_item, pick)
         self.operands[factor] = operand
         return factor

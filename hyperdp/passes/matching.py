@@ -63,20 +63,22 @@ def _with_lengths(batch: Batch, lengths: Ids) -> Batch:
     if batch.is_packed:
         if longest[0] > room[0] or fitted.starts[-1] != room[0]:
             total = sum(lengths[:, 0].tolist())
-            raise InputError(f"lengths add up to {total}, but {_along(batch.graph)[0]} has {room[0]} frames")
+            raise InputError(
+                f"lengths add up to {total}, but {tables_along(batch.graph)[0]} has {room[0]} frames"
+            )
         fitted.sizes = tuple(
             [longest[0] if x is program.lengths[0] else n for x, n in zip(program.sizes, sizes, strict=True)]
         )
     elif any(map(int.__gt__, longest, room)):
         sequence, column = np.argwhere(lengths > room)[0]
-        table = _along(batch.graph)[0]
+        table = tables_along(batch.graph)[0]
         raise InputError(
             f"lengths[{sequence}] is {lengths[sequence, column]}, but {table} has room for {room[column]}"
         )
     return fitted
 
 
-def _along(graph: Hypergraph) -> list[str]:
+def tables_along(graph: Hypergraph) -> list[str]:
     """The tables whose shape depends on a length."""
     return [name for name, grid in tables_of(graph.program.labels).items() if _lengths_in(grid)]
 
@@ -91,7 +93,7 @@ def _lengths_in(grid: Table) -> list[int]:
 
 def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
     """`sequences` is the number of lengths, if any were given."""
-    program, grids, along = graph.program, tables_of(graph.program.labels), _along(graph)
+    program, grids, along = graph.program, tables_of(graph.program.labels), tables_along(graph)
     for name, shape in shapes.items():
         if len(shape) - len(grids[name].shape) not in (0, 1):
             axes = ", ".join(map(str, grids[name].shape))

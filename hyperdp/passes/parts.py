@@ -19,12 +19,16 @@ from hyperdp.passes.routine import Routine
 _NANOSECONDS_A_PART = 100_000
 """Waking a thread takes about half of this."""
 
+_PARAMETER = int(Field.PARAMETER)
 _MOST_PARTS, _LARGEST_TEAM = 64, 8
 
 
-def run_batch(routine: Routine, batch: Batch, arrays: list[NDArray[Any]], first_choices: Ids | None) -> int:
+def run_batch(
+    routine: Routine, batch: Batch, arrays: list[NDArray[Any]], first_choices: Ids | None, parameter: int
+) -> int:
     """Returns the `Status`. `first_choices` says where each sequence may start to record its best path."""
     frame = routine.frame(arrays, batch.longest)
+    frame[_PARAMETER] = parameter
     if batch.is_batched:
         frame[Field.STOP] = batch.count
     work = batch.frames * routine.nanoseconds_a_frame
@@ -70,5 +74,5 @@ def _in_parts(
     with threads.reserved(count) as workers:
         threads.together(workers, work_on, release=lambda: list(waiting))
     for port, partial in partials.items():
-        np.sum(partial, axis=0, out=arrays[port])
+        routine.add.reduce(partial, out=arrays[port])
     return functools.reduce(operator.or_, statuses)

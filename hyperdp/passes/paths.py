@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,35 @@ from hyperdp.passes.charts import run_chart
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem, best_paths
+from hyperdp.passes.walks import ranked, whole_number
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
+from hyperdp.semirings.arrays import accumulate
 from hyperdp.semirings.semiring import Arrays
+
+
+class Solved:
+    """A graph and its weights as a problem. Weights by edge run on the graph's `listed` twin."""
+
+    def __init__(self, graph: Hypergraph, ring: Semiring, tables: Arrays, by_edge: bool) -> None:
+        self.graph, self.ring, self._twin = graph, ring, listed(graph) if by_edge else graph
+        shaped = {name: x[..., 0] for name, x in tables.items()} if ring.value_shape else tables
+        self.problem = Problem(batch_of(self._twin, shaped, None), tables)
+
+    def path(self, found: Path) -> Path:
+        if self._twin is self.graph:
+            return found
+        return Path(self.graph, found.score, functools.partial(_renumbered, self.graph, found))
+
+    def no_path(self) -> NoPathError:
+        allowed = {
+            name: self.ring.is_nonzero(table).astype(float) for name, table in self.problem.tables.items()
+        }
+        return no_path(self.graph, run_chart(self._twin, Boolean, allowed, "inside", {}) > 0)
+
+    def plain(self, values: NDArray[Any]) -> Any:
+        """One value of the semiring, as users get it."""
+        return _plain(self.ring.evaluate(lambda *_: values.reshape(1, *self.ring.value_shape), {})[0])
 
 
 def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> Path:
@@ -25,32 +52,42 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
 
     The semiring must be selective. Time is linear in the edges.
     """
+    solved = _selective(graph, weights, weight_type)
+    totals, recorded = best_paths(solved.problem, solved.ring)
+    if not totals[0, Total.EXISTS]:
+        raise solved.no_path()
+    return solved.path(recorded(0, solved.plain(totals[0, Total.ROOT :])))
+
+
+def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring | None = None) -> list[Path]:
+    """The k best derivations in order, or all if there are fewer. The first is `best_path`.
+
+    After one inside pass, each costs about as much as tracing a best path.
+    """
+    solved = _selective(graph, weights, weight_type)
+    totals, ranks = ranked(solved.problem, solved.ring, whole_number("k", k))
+    scores = [solved.plain(solved.ring.after_loss(totals[0, Total.ROOT :], losses)) for losses, _ in ranks]
+    return [solved.path(found(0, x)) for (_, found), x in zip(ranks, scores, strict=True)]  # type: ignore[operator]
+
+
+def _selective(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None) -> Solved:
     ring, tables, by_edge = weighed(graph, weights, weight_type)
     if not ring.selective:
         raise InputError(
             f"{ring} adds paths up and selects none; use hd.LogViterbi, hd.Viterbi or hd.Tropical"
         )
-    solved = listed(graph) if by_edge else graph
-    batch = batch_of(solved, {k: x[..., 0] for k, x in tables.items()} if ring.value_shape else tables, None)
-    totals, path = best_paths(Problem(batch, tables), ring)
-    if not totals[0, Total.RECORDED]:
-        raise no_path(graph, run_chart(solved, Boolean, _allowed(tables, ring), "inside", {}) > 0)
-    found = path(
-        0, _plain(ring.evaluate(lambda *_: totals[:, Total.ROOT :].reshape(1, *ring.value_shape), {})[0])
-    )
-    return Path(graph, found.score, lambda: _renumbered(graph, found)) if by_edge else found
+    return Solved(graph, ring, tables, by_edge)
 
 
 def _renumbered(graph: Hypergraph, path: Path) -> tuple[Ids, Ids]:
     """A path of `listed(graph)` as one of `graph`, whose ordinals count dropped alternatives too."""
-    nodes, ordinals = path.node_ids, np.zeros(len(path.node_ids), np.int64)
-    for piece in graph.listing.edges_by_id(path.edge_ids):
-        ordinals[np.searchsorted(nodes, piece.points.source)] = piece.ordinals
-    return graph.listing.item_of_node[nodes], ordinals
-
-
-def _allowed(tables: Arrays, ring: Semiring) -> Arrays:
-    return {name: np.asarray(ring.is_nonzero(table), float) for name, table in tables.items()}
+    nodes, ranks = path.choices()
+    listing, ordinals = graph.listing, np.zeros(len(nodes), np.int64)
+    edges = np.where(listing.is_leaf[nodes], -1, listing.first_edge[nodes] + ranks)
+    for piece in listing.edges_by_id(edges[edges >= 0]):
+        mine = np.isin(edges, piece.ids)
+        ordinals[mine] = piece.ordinals[np.searchsorted(piece.ids, edges[mine])]
+    return listing.item_of_node[nodes], ordinals
 
 
 def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None = None) -> NoPathError:
@@ -67,13 +104,16 @@ def score(path: Path, weights: ArrayLike, weight_type: Semiring | None = None) -
         raise InputError(f"path must be a Path, as best_path() returns, not {type(path).__name__}")
     graph = path.graph
     ring, tables, by_edge = weighed(graph, weights, weight_type)
-    part = subgraph(graph, path.node_ids, path.pieces)
 
     def compute(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
         if by_edge:
             ring.check(PER_EDGE, arrays[PER_EDGE].astype(float))
         own = arrays[PER_EDGE][path.edge_ids] if by_edge else weigh(graph, path.pieces, ring, arrays)
-        return run_chart(part, ring, {PER_EDGE: own}, "inside", {})[-1:]
+        if not path.lists_each_use:
+            part = subgraph(graph, path.node_ids, path.pieces)
+            return run_chart(part, ring, {PER_EDGE: own}, "inside", {})[-1:]
+        uses = 1 + np.searchsorted(path.edge_ids, path.uses)
+        return accumulate(ring, "times", np.concatenate([[ring.one], own]), np.zeros_like(uses), uses)[:1]
 
     return _plain(ring.evaluate(compute, tables)[0])
 

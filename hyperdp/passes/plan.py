@@ -17,6 +17,7 @@ from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.kernels.outside import outside
 from hyperdp.passes.kernels.shapes import Transfer
 from hyperdp.passes.kernels.trace import trace
+from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
 from hyperdp.passes.layout import Layout, Place, lanes_for
 from hyperdp.passes.lowering import Context, Lowering, Numbers
 from hyperdp.passes.ranges import Sizes
@@ -109,7 +110,13 @@ class Plan:
         return [Call(outside, (x.shape, of_labels), x) for x in self.stages]
 
     def trace(self, record: bool) -> list[Call]:
-        return [Call(trace, (x.shape, x.choices if record else None), x) for x in self.stages]
+        return [Call(trace, (x.shape, x.port("choices") if record else None), x) for x in self.stages]
+
+    def walk(self, kind: Walk, record: bool) -> list[Call]:
+        ports = [
+            (x.port("state"), x.port("detours"), x.port("choices") if record else None) for x in self.stages
+        ]
+        return [Call(walk, (x.shape, kind, mine), x) for x, mine in zip(self.stages, ports, strict=True)]
 
     def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
         return [x for x in self.stages if x.prepared is not None and bool(x.prepared & changing) == again]
@@ -126,9 +133,14 @@ class Plan:
         numbers = Numbers(self._context)
         return Call(driver.seed, (numbers.form(self._root), what), numbers)
 
+    def around_walk(self) -> tuple[Call, Call]:
+        numbers = Numbers(self._context)
+        root, state, walks = numbers.form(self._root), numbers.port("state"), numbers.port("walks")
+        return Call(begin_walk, (root, state), numbers), Call(end_walk, (state, walks), numbers)
+
     def report(self) -> Call:
         numbers = Numbers(self._context)
-        return Call(driver.report, (numbers.form(self._root), numbers.slot(self.port("totals", ""))), numbers)
+        return Call(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
     def clear(self, grids: Iterable[Grid], what: driver.Backward) -> list[Call]:
         calls = []
@@ -154,8 +166,8 @@ class Plan:
         centred = not grid.is_item and grid.name in self.centred
         return Call(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
 
-    def unload(self, grid: Grid, result: transfer.Result) -> Call:
-        shape, numbers = self._transfer("result", grid)
+    def unload(self, grid: Grid, result: transfer.Result, role: str = "result") -> Call:
+        shape, numbers = self._transfer(role, grid)
         return Call(transfer.unload, (shape, result), numbers)
 
     def _extents(self, grid: Grid) -> list[Affine]:
@@ -173,7 +185,7 @@ class Plan:
             numbers.loop(axis, f"x{k}", jit.LANES if is_long and k == order[-1] else -1)
             for k, axis in enumerate(axes or [Axis(1)])
         )
-        at, port = numbers.form(place.address(tuple(axes))), numbers.slot(self.port(role, grid.name))
+        at, port = numbers.form(place.address(tuple(axes))), numbers.port(role, grid.name)
         return Transfer(port, loops, order, at, lanes_for(row) if axes else 1, place.padded), numbers
 
 

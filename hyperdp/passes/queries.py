@@ -22,11 +22,12 @@ from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Status
+from hyperdp.passes.layout import Layout
 from hyperdp.passes.parts import run_batch
 from hyperdp.passes.plan import Plan, shortcuts
 from hyperdp.passes.routine import Routine
 from hyperdp.passes.schedule import Query, routine_for
-from hyperdp.semirings import Log, Semiring
+from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.semiring import Arrays, as_floats
 
 Floats = NDArray[np.float64]
@@ -60,8 +61,7 @@ def best_picks(problem: Problem, ring: Semiring) -> tuple[Floats, dict[str, Ids]
     return _run(problem, ring, "picks", (), [*picks.values()])[0], picks
 
 
-def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Callable[[int, Any], Path]]:
-    """The totals, and `path(sequence, score)`."""
+def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     batch = problem.batch
     sizes, grids = batch.sizes_of(slice(None)), tables_of(batch.graph.program.items).values()
     cells = sum(math.prod([np.maximum(affine(x).evaluate(sizes), 0) for x in grid.shape]) for grid in grids)
@@ -70,17 +70,33 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Callable[[int,
     choices = np.empty((ends[-1] if batch.count else 0, 2), np.int64)
     found, plan = _run(problem, ring, "choices", (), [choices], ends - room)
 
-    def path(sequence: int, score: Any) -> Path:
-        graph, (first, stop) = batch.bound(sequence), found[sequence, Total.FIRST_CHOICE : Total.RECORDED + 1]
+    def steps(_: int, sequence: int) -> Ids:
+        first, stop = found[sequence, Total.FIRST_CHOICE : Total.RECORDED + 1]
+        return choices[int(first) : int(stop)].copy()
+
+    return found, Recorded(batch, plan, steps)
+
+
+class Recorded(NamedTuple):
+    """Makes paths when they are asked for. `steps(draw, sequence)` gives rows of (address, ordinal)."""
+
+    batch: Batch
+    plan: Plan
+    steps: Callable[[int, int], Ids]
+    draw: int = 0
+
+    def of_draw(self, draw: int) -> Recorded:
+        return self._replace(draw=draw)
+
+    def __call__(self, sequence: int, score: Any) -> Path:
+        graph = self.batch.bound(sequence)
         return Path(
-            graph, score, functools.partial(_steps, plan, graph, choices[int(first) : int(stop)].copy())
+            graph, score, functools.partial(_steps, self.plan.layout, graph, self.steps(self.draw, sequence))
         )
 
-    return found, path
 
-
-def _steps(plan: Plan, graph: Hypergraph, choices: Ids) -> tuple[Ids, Ids]:
-    return plan.layout.item_ids(choices[:, 0], shapes_of(graph.items, {})), choices[:, 1]
+def _steps(layout: Layout, graph: Hypergraph, choices: Ids) -> tuple[Ids, Ids]:
+    return layout.item_ids(choices[:, 0], shapes_of(graph.items, {})), choices[:, 1]
 
 
 def posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
@@ -90,6 +106,18 @@ def posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[s
     blank = np.empty if is_filled else np.zeros
     counts = {name: blank(table.shape) for name, table in problem.tables.items() if name in names}
     return _run(problem, Log, "posteriors", tuple(counts), [*counts.values()])[0], counts
+
+
+def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
+    """The expected use of each item of these grids."""
+    counts = {name: np.zeros(problem.batch.shape_of_item(name)) for name in names}
+    return _run(problem, Log, "items", tuple(counts), [*counts.values()])[0], counts
+
+
+def maxima(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
+    """For each entry of these tables, the best score of a path that uses it."""
+    best = {name: np.full(table.shape, -np.inf) for name, table in problem.tables.items() if name in names}
+    return _run(problem._replace(centred=()), LogViterbi, "maxima", tuple(best), [*best.values()])[0], best
 
 
 def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
@@ -105,21 +133,37 @@ def _run(
     results: list[NDArray[Any]],
     first_choices: Ids | None = None,
 ) -> tuple[Floats, Plan]:
+    routine, tables = routine_of(problem, ring, query, names)
+    found = np.zeros((problem.batch.count, _ROOT + ring.parts))
+    if status := run_batch(routine, problem.batch, [*tables, found, *results], first_choices, ring.parameter):
+        raise_for(status, problem, ring)
+    return found, routine.plan
+
+
+def routine_of(
+    problem: Problem, ring: Semiring, query: Query, names: tuple[str, ...]
+) -> tuple[Routine, list[NDArray[Any]]]:
+    """The routine, and the tables as it reads them."""
     batch, given, centred, picks = problem
     tables = [*map(as_floats, given.values())]
-    key = (ring, query, names, centred, picks, shortcuts.get(), *[table.itemsize for table in tables])
+    itemsizes = [table.itemsize for table in tables]
+    key = (ring.family, query, names, centred, picks, shortcuts.get(), *itemsizes)
     routine: Routine | None = batch.routines.get(key)
     if routine is None:
         if not (batch.graph.is_proven or batch.graph.is_bound):
             _check_each_length(batch)
-        routine = batch.routines[key] = routine_for(batch, ring, query, names, centred, picks, key[6:])  # type: ignore[arg-type]
-    found = np.zeros((batch.count, _ROOT + ring.parts))
-    status = run_batch(routine, batch, [*tables, found, *results], first_choices)
-    if status:
-        check_tables(batch, given, ring)
-        if status & Status.OVERFLOW:
-            raise InputError("the scores are too large: their sums along a path lose every digit in float64")
-    return found, routine.plan
+        routine = batch.routines[key] = routine_for(
+            batch, ring.family, query, names, centred, picks, itemsizes
+        )
+    return routine, tables
+
+
+def raise_for(status: int, problem: Problem, ring: Semiring) -> None:
+    if not status:
+        return
+    check_tables(problem.batch, problem.tables, ring)
+    if status & Status.OVERFLOW:
+        raise InputError("the scores are too large: their sums along a path lose every digit in float64")
 
 
 def _check_each_length(batch: Batch) -> None:

@@ -66,10 +66,11 @@ class Routine:
     ) -> None:
         self.plan, self._ring, self._phases, layout = plan, ring, phases, plan.layout
         self._numbers: dict[int, array.array[int]] = {}
+        self._codes: dict[tuple[str, ...], array.array[int]] = {}
         self._code = self.code([phases.before, phases.each(), phases.after])
         self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
 
-        planes = ring.planes + (ring.planes if backward == "outside" else backward is not None)
+        planes = ring.planes + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "walk": 4}[backward]
         # Planes a multiple of 4 KB apart would compete for the same lines of cache.
         self.plane = layout.cells.size + -layout.cells.size % 512 + 168
         self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
@@ -81,16 +82,19 @@ class Routine:
             self._own,
         )
         blank[Field.STOP], blank[Field.TEAM], blank[Field.KEEP] = 1, 1, -(backward == "mass")
-        for number, (slot, (_, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
+        blank[Field.DRAWS] = 1
+        for number, (slot, (role, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
             blank[slot + Port.ARRAY], blank[slot + Port.SKIP] = number, mode in (Mode.PADDED, Mode.BROADCAST)
             blank[slot + Port.PER_SEQUENCE], blank[slot + Port.PER_FRAME] = (
                 mode is Mode.PADDED,
                 mode is Mode.PACKED,
             )
+            blank[slot + Port.PER_DRAW] = backward == "walk" and role in ("pick", "walks")
 
         self.is_shared = any(call.is_shared for phase in phases for call in phase)
         self.sums = [k for k, (role, _, mode) in enumerate(ports) if role == "result" and mode.is_shared]
         """The ports of results that add up over the sequences."""
+        self.add = np.maximum if backward == "outside" else np.add
         shared = [name for role, name, mode in ports if role == "scores" and mode.is_shared]
         self.nanoseconds_to_start = planes * sum(math.prod(layout.labels[name].shape) for name in shared)
         self.nanoseconds_a_frame = planes * plan.nanoseconds_a_frame
@@ -112,11 +116,23 @@ class Routine:
 
     def run(self, frame: array.array[int], team: int = 1, lengths: Ids | None = None) -> int:
         """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
-        storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        storage = self.attach(frame, team)
         if lengths is not None:
             frame[Field.ALL_LENGTHS] = lengths.ctypes.data
         self.execute(frame, storage, team, lengths)
         return frame[_STATUS]
+
+    def attach(self, frame: array.array[int], team: int = 1) -> NDArray[np.float64]:
+        """This thread's storage, which the caller must keep alive."""
+        storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        return storage
+
+    def run_phases(self, names: tuple[str, ...], frame: array.array[int], team: int) -> None:
+        """For the one sequence that the frame describes."""
+        if names not in self._codes:
+            calls = [call for name in names for call in getattr(self._phases, name)]
+            self._codes.setdefault(names, self.code([calls, [], []]))
+        self.launch(self._codes[names], frame, team)
 
     def execute(
         self, frame: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None

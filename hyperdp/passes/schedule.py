@@ -13,8 +13,17 @@ from hyperdp.passes.stretches import Stretched
 from hyperdp.passes.timeline import Grid
 from hyperdp.semirings import Semiring
 
-Query = Literal["total", "picks", "choices", "posteriors"]
-_BACKWARD: dict[Query, Backward] = {"picks": "marks", "choices": "marks", "posteriors": "mass"}
+Query = Literal["total", "picks", "choices", "posteriors", "items", "maxima", "sample", "rank"]
+_BACKWARD: dict[Query, Backward] = {
+    "picks": "marks",
+    "choices": "marks",
+    "posteriors": "mass",
+    "items": "mass",
+    "maxima": "outside",
+    "sample": "walk",
+    "rank": "walk",
+}
+_STRETCHABLE = ("total", "picks", "posteriors", "items")
 
 _CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**30
 """Storage up to the first stays in the cache. Beyond the second, time is traded for memory."""
@@ -38,9 +47,7 @@ def routine_for(
         if key not in plan.routines:
             modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
             ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
-            ports += [("result", name, modes[name]) for name in names]
-            ports += [("pick", name, batch.result_mode) for name in picks if query == "picks"]
-            ports += [("choices", "", Mode.SHARED)] * (query == "choices")
+            ports += _results(batch, query, names, picks, modes)
             phases = _phases(plan, query, names, modes, itemsizes)
             plan.routines[key] = (Stretched if plan.timeline else Routine)(
                 plan, ring, _BACKWARD.get(query), ports, phases
@@ -48,10 +55,27 @@ def routine_for(
     return plan.routines[key]  # type: ignore[no-any-return]
 
 
+def _results(
+    batch: Batch, query: Query, names: tuple[str, ...], picks: tuple[str, ...], modes: dict[str, Mode]
+) -> list[tuple[str, str, Mode]]:
+    """The ports that follow the tables and the totals."""
+    if query == "items":
+        return [("items", name, batch.mode_of_item(name)) for name in names]
+    if _BACKWARD.get(query) not in ("marks", "walk"):
+        return [("result", name, modes[name]) for name in names]
+    paths = [("pick", name, batch.result_mode) for name in picks if query != "choices"]
+    walks = [("state", "", Mode.SHARED), ("detours", "", Mode.SHARED), ("walks", "", Mode.PADDED)]
+    return walks * (query in ("sample", "rank")) + (paths or [("choices", "", Mode.SHARED)])
+
+
 def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
-    size = 8 * whole.layout.cells.size * (ring.planes + (query == "posteriors"))
+    size = 8 * whole.layout.cells.size * (ring.planes + (_BACKWARD.get(query) == "mass"))
     size = size * max(batch.longest, default=1) // max(whole.sizes.lengths.values(), default=1)
-    if query == "choices" or not shortcuts.get() or size < (2**21 if query == "total" else _CACHED_BYTES):
+    if (
+        query not in _STRETCHABLE
+        or not shortcuts.get()
+        or size < (2**21 if query == "total" else _CACHED_BYTES)
+    ):
         return whole
     plan = by_stretches(batch.graph, whole)
     if plan is None or plan.timeline is None or batch.longest[0] < 2 * plan.timeline.stretch:
@@ -84,11 +108,10 @@ def _phases(
 
     def unload(grids: list[Grid]) -> list[Call]:
         once = {x for x in grids if x.name in plan.centred and (x not in shared or is_alone)}
-        return [
-            plan.unload(x, "probability" if x in once else "count")
-            for x in grids
-            if x.name in names and not x.is_item
-        ]
+        wanted = [x for x in grids if x.name in names and x.is_item == (query == "items")]
+        if query == "posteriors":
+            return [plan.unload(x, "probability" if x in once else "count") for x in wanted]
+        return [plan.unload(x, "count", "items") if x.is_item else plan.unload(x, "outside") for x in wanted]
 
     forward = plan.inside()
     phases = Phases(
@@ -106,8 +129,20 @@ def _phases(
     )
     if what is None:
         return phases
-    backward = plan.posterior() if what == "mass" else plan.trace(record=query == "choices")
-    credited = plan.items + (plan.labels if what == "mass" else [])
+    if query == "sample" or query == "rank":
+        begin, end = plan.around_walk()
+        return phases._replace(
+            clear=plan.clear(plan.items, what) if query == "rank" else [],
+            wipe=plan.clear(plan.items, "marks"),
+            back_main=[begin, *plan.walk(query, record=not plan.picks)[::-1], end],
+        )
+    if what == "marks":
+        backward, credited = plan.trace(record=query == "choices"), plan.items
+    else:
+        backward, credited = (
+            plan.posterior() if what == "mass" else plan.outside(True),
+            plan.items + plan.labels,
+        )
     phases = phases._replace(
         clear=plan.clear([x for x in credited if x not in sliding + shared], what),
         wipe=plan.clear([x for x in credited if x in sliding], what),
@@ -117,9 +152,10 @@ def _phases(
     )
     if what == "marks":
         return phases
+    again_finished, finished = (plan.finish(changing, x) if what == "mass" else [] for x in (True, False))
     return phases._replace(
         before=[*phases.before, *plan.clear(shared, what)],
         store=unload(sliding),
-        end=[*plan.finish(changing, True), *unload(own), *phases.end],
-        after=plan.finish(changing, False) + unload(shared),
+        end=[*again_finished, *unload(own + [x for x in plan.items if x not in sliding]), *phases.end],
+        after=finished + unload(shared),
     )

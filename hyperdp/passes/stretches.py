@@ -40,7 +40,6 @@ class Stretched(Routine):
             plan.timeline.stretch,
             backward is not None,
         )
-        self._codes: dict[tuple[str, ...], array.array[int]] = {}
         self._short = self.code([[], phases.each(), []])
         places = [plan.place(grid) for grid in plan.timeline.grids]
 
@@ -64,10 +63,7 @@ class Stretched(Routine):
         longest = frame[_LENGTH]
 
         def run(*names: str) -> None:
-            if names not in self._codes:
-                calls = [call for name in names for call in getattr(self._phases, name)]
-                self._codes.setdefault(names, self.code([calls, [], []]))
-            self.launch(self._codes[names], frame, team)
+            self.run_phases(names, frame, team)
 
         def move_to(number: int) -> None:
             low = number * self._stretch

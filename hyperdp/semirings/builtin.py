@@ -49,6 +49,9 @@ class LogScores(Builtin):
 
 
 class _MaxPlus(LogScores):
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        return best[0] - other[0]
+
     def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
         # The bound adds its factors in another order than the terms do; the slack covers the rounding.
         slack = (abs(total[0]) + abs(run[0])) * ((terms.to_float() + 2.0) * 4e-16)
@@ -76,6 +79,45 @@ class _Truth(Builtin):
     def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
         return compute(self, arrays) > 0
 
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        return jit.select(other[0] > 0.0, 0.0, math.inf)
+
+
+class _MaxTimes(Scaled):
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        ratio = jit.maximum(scaled.log((best[0] / other[0], best[1] - other[1])), sys.float_info.min)
+        return jit.select(self.same(best, other), 0.0, ratio)
+
+    def after_loss(self, best: Any, loss: Any) -> Any:
+        return best * np.exp(-loss)
+
+
+class _MinPlus(Builtin):
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        return other[0] - best[0]
+
+    def after_loss(self, best: Any, loss: Any) -> Any:
+        return best + loss
+
+
+class _Bottleneck(Builtin):
+    """A path weighs its worst edge, so a loss is the weight itself, and losses do not add up."""
+
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        return other[0]
+
+    def least_loss(self, best: float) -> float:
+        return best
+
+    def add_losses(self, total: Any, loss: Any) -> Any:
+        return np.maximum(total, loss)
+
+    def loss_within(self, total: float, cutoff: float) -> float:
+        return cutoff
+
+    def after_loss(self, best: Any, loss: Any) -> Any:
+        return loss
+
 
 LogViterbi: Semiring = _MaxPlus(
     "LogViterbi",
@@ -87,7 +129,7 @@ LogViterbi: Semiring = _MaxPlus(
     lanes=True,
     domain=_LOG_SCORES,
 )
-Viterbi: Semiring = Scaled(
+Viterbi: Semiring = _MaxTimes(
     "Viterbi",
     zero=0.0,
     one=1.0,
@@ -109,7 +151,7 @@ Real: Semiring = Scaled(
 Log: Semiring = _LogSum(
     "Log", zero=-math.inf, one=0.0, plus=scaled.plus, times=scaled.times, lanes=True, domain=_LOG_SCORES
 )
-Tropical: Semiring = Builtin(
+Tropical: Semiring = _MinPlus(
     "Tropical",
     zero=math.inf,
     one=0.0,
@@ -119,7 +161,7 @@ Tropical: Semiring = Builtin(
     lanes=True,
     domain=Domain(low=-_LARGEST, description="a finite cost, or inf to forbid"),
 )
-MinMax: Semiring = Builtin(
+MinMax: Semiring = _Bottleneck(
     "MinMax", zero=math.inf, one=-math.inf, plus=jit.minimum, times=jit.maximum, selective=True, lanes=True
 )
 Boolean: Semiring = _Truth(

@@ -60,6 +60,17 @@ def _each(function: Any, values: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.frompyfunc(function, 1, 1)(values))
 
 
+def _whole(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(np.int64) if values.max(initial=0) < _EXACT else _each(int, values)
+
+
+def _logs(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype == object:
+        return _each(lambda n: math.log(n) if n else -math.inf, values)
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values))
+
+
 class _Counting(Scaled):
     def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
         for name, values in arrays.items():
@@ -70,7 +81,7 @@ class _Counting(Scaled):
             counts = compute(Real, arrays)
             if counts.max(initial=0) < _EXACT:
                 return counts.astype(np.int64)
-        return self._by_residues(compute, {name: _each(int, values) for name, values in arrays.items()})
+        return self._by_residues(compute, {name: _whole(values) for name, values in arrays.items()})
 
     @staticmethod
     def _comparable(x: float) -> float:
@@ -79,7 +90,7 @@ class _Counting(Scaled):
     @staticmethod
     def _by_residues(compute: Computation, arrays: Arrays) -> NDArray[Any]:
         """Python integers, by the Chinese remainder theorem."""
-        logs = {name: _each(lambda n: math.log(n) if n else -math.inf, x) for name, x in arrays.items()}
+        logs = {name: _logs(values) for name, values in arrays.items()}
         sizes = compute(Log, logs)
         bits = max(sizes.max(initial=0), 0) / math.log(2) + 2
         counts, modulus, primes = np.zeros(sizes.size, object), 1, _primes()

@@ -178,6 +178,24 @@ class Semiring:
         """Whether adding up to `bound` leaves `total` as it is. `run` is a product of `terms` factors."""
         raise NotImplementedError
 
+    # Ranking. A loss says by how much a weight falls short of the best one; that of zero is infinite.
+
+    def loss(self, best: Weight, other: Weight) -> jit.Value:
+        raise InputError(f"k-best must order the values of {self}; it can for the built-in semirings")
+
+    def least_loss(self, best: float) -> float:
+        return 0.0
+
+    def add_losses(self, total: Any, loss: Any) -> Any:
+        return total + loss
+
+    def loss_within(self, total: float, cutoff: float) -> float:
+        """No loss of this or more, added to `total`, stays below `cutoff`."""
+        return (cutoff - total) * (1 + 1e-9) + 1e-9 * cutoff if total < cutoff else -math.inf
+
+    def after_loss(self, best: Any, loss: Any) -> Any:
+        return best - loss
+
     def _apply(self, name: str, x: Weight, y: Weight) -> Weight:
         operation, packed = getattr(self, name), self.planes > 1 or bool(self.value_shape)
         if not self.lanes:

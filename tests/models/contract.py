@@ -4,9 +4,12 @@ A model joins with a subclass named `Test...` that gives `build`, `enumerate`, `
 `argument`. Models over frames subclass `SequenceContract`, which adds batches.
 """
 
+import collections
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import hyperdp as hd
 
@@ -91,6 +94,72 @@ class DistributionContract:
         structures = list(truth.factors)
         for i in np.random.default_rng(seed).permutation(len(structures))[:20]:
             assert_close(model.log_prob(self.argument(structures[i])), truth.log_prob(structures[i]))
+
+    @pytest.mark.parametrize("seed", SEEDS[:4])
+    def test_kbest_lists_the_best_structures_once_and_in_order(self, seed):
+        tables = self.masked(seed)
+        model, truth = self.build(**tables), self.enumerate(**tables)
+        found, expected = model.kbest(40), sorted(map(float, truth.scores.values()), reverse=True)[:40]
+        structures = list(map(self.structure, found))
+        assert_close([x.score for x in found], expected)
+        assert_close([float(truth.scores[x]) for x in structures], expected)
+        assert len(set(structures)) == len(structures)
+        assert list(map(self.structure, model.kbest(5))) == structures[:5]
+        assert not found or structures[0] == self.structure(model.best())
+        assert model.count() == len(truth.scores)
+
+    def test_samples_follow_the_distribution(self):
+        tables, n = self.masked(0), 4000
+        model, truth = self.build(**tables), self.enumerate(**tables)
+        drawn = model.sample(n, seed=0)
+        assert_array_equal(model.sample(n, seed=0).score, drawn.score)
+        few = model.sample(30, seed=1)
+        assert_close(model.log_prob(few), few.score - truth.log_partition)
+        # Random scores tell the structures apart.
+        chances = collections.Counter()
+        for structure, score in truth.scores.items():
+            chances[float(score)] += np.exp(truth.log_prob(structure))
+        scores = np.array(list(chances))
+        assert (np.abs(drawn.score[:200, None] - scores).min(axis=1) < 1e-9).all()
+        for score, _ in chances.most_common(10):
+            chance = min(sum(chances[x] for x in scores[np.abs(scores - score) < 1e-9]), 1)
+            assert stats.binomtest(int((np.abs(drawn.score - score) < 1e-9).sum()), n, chance).pvalue > 1e-4
+
+    @pytest.mark.parametrize("seed", SEEDS[:4])
+    def test_entropies_and_expectations_agree_with_enumeration(self, seed):
+        tables, rng = self.masked(seed), np.random.default_rng(0)
+        model, truth = self.build(**tables), self.enumerate(**tables)
+        if truth.best is None:
+            with pytest.raises(hd.NoPathError):
+                model.entropy()
+            return
+        others = {name: 0.5 * table - 0.1 * rng.random(table.shape) for name, table in tables.items()}
+        other, rival = self.build(**others), self.enumerate(**others)
+        log_p, log_q = (np.array(list(map(x.log_prob, truth.scores))) for x in (truth, rival))
+        assert_close(model.entropy(), -np.exp(log_p) @ log_p)
+        assert_close(model.cross_entropy(other), -np.exp(log_p) @ log_q)
+        assert_close(model.kl(other), np.exp(log_p) @ (log_p - log_q))
+        features = mapped(lambda table: rng.normal(size=table.shape), truth.marginals)
+        expected = sum((truth.marginals[name] * x).sum() for name, x in features.items())
+        assert_close(model.expectation(**features), expected)
+
+    @pytest.mark.parametrize("seed", SEEDS[:4:2])
+    def test_max_marginals_and_minimum_risk_agree_with_enumeration(self, seed):
+        tables = self.masked(seed)
+        model, truth = self.build(**tables), self.enumerate(**tables)
+        best, gains = mapped(lambda x: np.full(x.shape, -np.inf), truth.marginals), {}
+        parts = model.parts or truth.marginals
+        for structure, score in truth.scores.items():
+            uses = [use for factor in truth.factors[structure] for use in factor.uses]
+            for name, index, _ in uses:
+                best[name][index] = max(best[name][index], score)
+            gains[structure] = sum(
+                n * truth.marginals[name][index] for name, index, n in uses if name in parts
+            )
+        for name in best.keys() - ({"duration", "tail"} if getattr(model, "censor", None) else set()):
+            assert_close(getattr(model.max_marginals(), name), best[name], name)
+        safest = model.min_risk()
+        assert_close([safest.score, gains[self.structure(safest)]], [max(gains.values())] * 2)
 
     def test_each_marginal_can_be_asked_for_alone(self):
         tables = self.masked(0)
@@ -368,3 +437,28 @@ class SequenceContract(DistributionContract):
         model = self.build(**self.tables(np.random.default_rng(0), T=3, N=3))
         with pytest.raises(ValueError, match="states"):
             model.log_prob(states)
+
+    @pytest.mark.parametrize("layout", ["padded", "packed"])
+    def test_every_query_of_a_batch_is_that_of_its_sequences(self, layout):
+        tables, sequences, lay_out = self.batch(layout)
+        model = self.build(emission=lay_out(sequences, np.nan), lengths=self.LENGTHS, **tables)
+        other = self.build(emission=lay_out([-x for x in sequences], np.nan), lengths=self.LENGTHS, **tables)
+        singles, moves = [model[k] for k in range(len(sequences))], tables["transition"]
+        assert_close(model.entropy(), [x.entropy() for x in singles])
+        assert_close(model.kl(other), [x.kl(other[k]) for k, x in enumerate(singles)])
+        assert_close(model.expectation(transition=moves), [x.expectation(transition=moves) for x in singles])
+        assert_array_equal(model.count(), [x.count() for x in singles])
+        assert_array_equal(model.min_risk().states, lay_out([x.min_risk().states for x in singles], -1))
+        maxima = [x.max_marginals() for x in singles]
+        assert_close(model.max_marginals().emission, lay_out([x.emission for x in maxima], -np.inf))
+        assert_close(model.max_marginals().transition, np.max([x.transition for x in maxima], axis=0))
+        lists = [x.kbest(5) for x in singles]
+        for rank, found in enumerate(model.kbest(5)):
+            assert_close(found.score, [x[rank].score if rank < len(x) else -np.inf for x in lists])
+            rows = [
+                x[rank].states if rank < len(x) else np.full(n, -1)
+                for x, n in zip(lists, self.LENGTHS, strict=True)
+            ]
+            assert_array_equal(found.states, lay_out(rows, -1))
+        for drawn in model.sample(3, seed=0):
+            assert_close(model.log_prob(drawn), drawn.score - model.log_partition())

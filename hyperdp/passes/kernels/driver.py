@@ -12,10 +12,11 @@ from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Slot
 from hyperdp.passes.kernels.team import Team
 from hyperdp.passes.kernels.trace import mark, marks
+from hyperdp.passes.kernels.walk import Plane
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.builtin import Mass
 
-Backward = Literal["marks", "mass", "outside"]
+Backward = Literal["marks", "mass", "outside", "walk"]
 """What the backward planes hold."""
 
 
@@ -29,6 +30,7 @@ class Total(enum.IntEnum):
     SHIFT = 0
     FIRST_CHOICE = enum.auto()
     RECORDED = enum.auto()
+    EXISTS = enum.auto()  # whether the root has a derivation, even one that underflows
     WHOLE = enum.auto()
     ROOT = enum.auto()  # one column for each part of a value
 
@@ -47,7 +49,9 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -
 
     longest = [frame[Field.LENGTHS + k] for k in range(lengths)]
     with jit.denormals_as_zero() if flush else contextlib.nullcontext():
-        run(0)
+        with jit.loop(0, frame[Field.DRAWS]) as draw:
+            frame[Field.DRAW] = draw
+            run(0)
         with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
             frame[Field.SEQUENCE], frame[Field.SHIFT], frame[Field.SHIFT_REST] = sequence, 0, 0
             frame[Field.FIRST_CHOICE] = frame[Field.RECORDED]
@@ -87,9 +91,10 @@ def clear(
         with jit.loop(first >> 6, (last >> 6) + 1) as word:
             marks(machine)[word] = 0
         return
-    zeros = (Mass if what == "mass" else machine.ring).zeros()
+    zeros = (machine.ring if what == "outside" else Mass).zeros()
+    planes = machine.planes[machine.backward + (Plane.TOP_TWO if what == "walk" else 0) :]
     with jit.loop(first, last, jit.LANES) as cell:
-        for plane, zero in zip(machine.planes[machine.backward :], zeros, strict=False):
+        for plane, zero in zip(planes, zeros, strict=False):
             plane.store(cell, zero.spread(jit.LANES))
 
 
@@ -118,6 +123,7 @@ def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: For
         frame[Field.RECORDED].to_float(),
     )
     row[Total.FIRST_CHOICE] = frame[Field.FIRST_CHOICE].to_float()
+    row[Total.EXISTS] = (~at.machine.ring.same(at.read(root), at.machine.ring.zeros())).to_int().to_float()
     row[Total.WHOLE], rest = at.machine.ring.lower_apart(at.read(root))
     for part, value in enumerate(rest):
         row[Total.ROOT + part] = value

@@ -24,6 +24,8 @@ class Field(enum.IntEnum):
     STOP = enum.auto()
     ALL_LENGTHS = enum.auto()  # address of int64[sequences, lengths], or 0 if all are as long as the tables
     SEQUENCE = enum.auto()
+    DRAW = enum.auto()  # the first phase runs DRAWS times, once for each sample
+    DRAWS = enum.auto()
     START = enum.auto()  # frames before this sequence, where sequences are concatenated
     SHIFT = enum.auto()  # a float: what centring has taken out of this sequence's scores
     SHIFT_REST = enum.auto()  # a float: what rounding has taken out of that
@@ -37,6 +39,7 @@ class Port(enum.IntEnum):
     """How kernels find one of the caller's arrays. The frame ends with the `id` of each array."""
 
     ARRAY = 0  # which entry of the frame
+    PER_DRAW = enum.auto()  # 1 if it has a first axis over the samples, before those below
     SKIP = enum.auto()  # 1 if its first axis is not the grid's
     PER_SEQUENCE = enum.auto()  # 1 if that axis runs over the sequences
     PER_FRAME = enum.auto()  # 1 if the sequences lie one after another along its first axis

@@ -23,7 +23,7 @@ class Machine:
         self.ring = family.within_kernel(frame[Field.PARAMETER])
         self.backward = self.ring.planes
         memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
-        self.planes = [memory + size * k for k in range(2 * self.ring.planes)]
+        self.planes = [memory + size * k for k in range(2 * self.ring.planes + 3)]
 
     def number(self, number: Number) -> jit.Operand:
         return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
@@ -39,13 +39,13 @@ class Machine:
         frame, port = self.frame, self.frame + self.number(slot)
         array = jit.Pointer(frame.fixed(port.fixed(Port.ARRAY)), "i64")
         strides = jit.Pointer(array.fixed(STRIDES), "i64")
-        row = port.fixed(Port.PER_SEQUENCE) * frame.fixed(Field.SEQUENCE) + port.fixed(
-            Port.PER_FRAME
-        ) * frame.fixed(Field.START)
-        offset = jit.Variable([0])
-        with jit.when(row != 0):  # an array of no axes has no strides
-            offset.value = row * strides[0]
-        return array.fixed(DATA) + offset.value, strides + port.fixed(Port.SKIP)
+        row = port.fixed(Port.PER_SEQUENCE) * frame.fixed(Field.SEQUENCE)
+        row += port.fixed(Port.PER_FRAME) * frame.fixed(Field.START)
+        address, per_draw = jit.Variable([array.fixed(DATA)]), port.fixed(Port.PER_DRAW)
+        for axis, position in (0, per_draw * frame.fixed(Field.DRAW)), (per_draw, row):
+            with jit.when(position != 0):  # an array of no axes has no strides
+                address.value += position * strides[axis]
+        return address.value, strides + (per_draw + port.fixed(Port.SKIP))
 
     def flag(self, status: int) -> None:
         self.frame[Field.STATUS] = self.frame[Field.STATUS] | status

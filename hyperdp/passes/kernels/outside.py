@@ -14,7 +14,7 @@ from hyperdp.semirings import Semiring, Weight
 def outside(
     numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, labels: bool
 ) -> None:
-    """With `labels`, each label outside a running product gets its outside weight too."""
+    """With `labels`, each label gets its marginal: the sum over the paths through the edges that use it."""
     machine = Machine(numbers, frame, family)
     for step in machine.steps(shape, backward=True):
         for block in reversed(shape.blocks):
@@ -37,8 +37,14 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, labels: b
             start = ring.multiply(above, run.extend(at)) if clause.running else above
             before = list(itertools.accumulate(weights[:-1], times, initial=start))
             after = list(itertools.accumulate(reversed(weights[1:]), times))[::-1]
+            whole = ring.product([before[-1], *weights[-1:]])
             for k, factor in enumerate(factors):
                 if factor.is_item or labels:
-                    others = ring.product([before[k], *after[k : k + 1]])
-                    at.credit(ring, factor.at, at.only_real(ring, others))
+                    weight = ring.product([before[k], *after[k : k + 1]]) if factor.is_item else whole
+                    at.credit(ring, factor.at, at.only_real(ring, weight))
+            if labels and clause.running:
+                run.remember(at, at.only_real(ring, whole)[0])
             run.settle()
+    if labels and clause.running:
+        assert ring.planes == 1
+        run.hand_back(head, ring, ring.zeros()[0])

@@ -59,19 +59,26 @@ class Plain:
 
     def choose(self, head: Cursor, take: Take) -> jit.Value:
         """Takes the first alternative that gives the head its weight, and returns its ordinal."""
-        ring, best, head = self.ring, head.read(self.block.head.at), self.band_of(head)
-        ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
-        with jit.block() as chosen:
-            for clause in self.block.sums:
-                run = Run(clause, head)
-                for at in head.within(clause.loops):
-                    with jit.when(ring.same(ring.settle(finished(clause, at, run.term(at))), best)):
-                        take(clause, at)
-                        chosen(True)
-                    run.settle()
-                    ordinal.value += 1
+        best, chosen = head.read(self.block.head.at), jit.Variable([0])
+        with jit.block() as done:
+            for clause, at, term, ordinal in self.scan(head):
+                with jit.when(self.ring.same(self.ring.settle(term), best)):
+                    take(clause, at)
+                    chosen.value = ordinal
+                    done(True)
             self.machine.flag(Status.OVERFLOW)
-        return ordinal.value
+        return chosen.value
+
+    def scan(self, head: Cursor) -> Iterator[tuple[Sum, Cursor, Weight, jit.Value]]:
+        """The alternatives of one head in order, each with its whole weight and its ordinal."""
+        head = self.band_of(head)
+        ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
+        for clause in self.block.sums:
+            run = Run(clause, head)
+            for at in head.within(clause.loops):
+                yield clause, at, finished(clause, at, run.term(at)), ordinal.value
+                run.settle()
+                ordinal.value += 1
 
     # The parts.
 
@@ -133,9 +140,10 @@ class Plain:
 
     def hand_down(self, clause: Sum, head: Cursor, mass: jit.Value) -> jit.Value:
         """Credits the varying and the running factors, and returns the posterior of the whole sum."""
-        total = self.hand_to_terms(clause, head, mass, Run(clause, head))
+        run = Run(clause, head)
+        total = self.hand_to_terms(clause, head, mass, run)
         if clause.running:
-            self.hand_to_run(clause, head, jit.constant(0.0))
+            run.hand_back(head, Mass, jit.constant(0.0))
         return total
 
     def hand_to_terms(self, clause: Sum, head: Cursor, mass: jit.Value, run: Run) -> jit.Value:
@@ -148,24 +156,9 @@ class Plain:
                 credit(at, clause.varying, probability)
                 total.value += probability
                 if clause.running:
-                    self._terms(clause).store(at.position[clause.loops[0].name] * head.width, probability)
+                    run.remember(at, probability)
             run.settle()
         return jit.mix_lanes(total.get(), Mass.add)[0].lane(0) if lanes > 1 else total.value
-
-    def hand_to_run(self, clause: Sum, head: Cursor, beyond: jit.Value) -> None:
-        """Position j of a running product is part of alternative j, of later ones, and of those `beyond`."""
-        (loop,) = clause.loops
-        start, stop = head.span(loop)
-        later = jit.Variable([beyond], head.width)
-        with jit.countdown(start, stop) as position:
-            later.value += self._terms(clause).load(position * head.width, head.width)
-            credit(head.at(loop.name, position), clause.running, later.value)
-        with jit.when(jit.any_lane(later.value > 0.0)), jit.loop(0, start) as position:
-            credit(head.at(loop.name, position), clause.running, later.value)
-
-    def _terms(self, clause: Sum) -> jit.Pointer:
-        assert clause.scratch is not None
-        return self.machine.scratch(clause.scratch)
 
 
 def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> None:

@@ -22,7 +22,7 @@ def trace(
     """Each head on the path appends its address and its alternative's ordinal to the port `record`."""
     machine = Machine(numbers, frame, family)
     tracers = [
-        _Tracer(method_for(machine, shape.step, block), picks=not record) for block in reversed(shape.blocks)
+        Tracer(method_for(machine, shape.step, block), picks=not record) for block in reversed(shape.blocks)
     ]
     count, choices = (
         jit.Variable([frame[Field.RECORDED]]),
@@ -51,12 +51,19 @@ def mark(machine: Machine, address: jit.Operand) -> None:
     words[cell >> 6] = words[cell >> 6] | 1 << (cell & 63)
 
 
-class _Tracer:
+def is_marked(machine: Machine, address: jit.Operand) -> jit.Value:
+    cell = jit.constant(address)
+    return (marks(machine)[cell >> 6] >> (cell & 63) & 1) != 0
+
+
+class Tracer:
     """In a recurrent block, the marks for the next step stay in a register."""
+
+    carries_marks = True
 
     def __init__(self, method: Plain, picks: bool) -> None:
         self.method, shortcut = method, method.block.shortcut
-        is_recurrent = isinstance(shortcut, Dense) and shortcut.is_recurrent
+        is_recurrent = self.carries_marks and isinstance(shortcut, Dense) and shortcut.is_recurrent
         self._source = (
             method.block.sums[0].varying[shortcut.vector]
             if isinstance(shortcut, Dense) and is_recurrent
@@ -74,8 +81,7 @@ class _Tracer:
         lane = block.lane
         if lane is None or block.head.at.stride(lane.name) != 1:
             for head in step.within((*block.loops, *([lane] if lane else []))):
-                cell = jit.constant(head.number(block.head.at))
-                with jit.when((words[cell >> 6] >> (cell & 63) & 1) != 0):
+                with jit.when(is_marked(step.machine, head.number(block.head.at))):
                     yield head
             return
         for outer in step.within(block.loops):
@@ -93,7 +99,7 @@ class _Tracer:
             if factor is self._source:
                 self._carried.value |= 1 << jit.constant(at.position[clause.loops[0].name])
             elif factor.is_item:
-                mark(at.machine, at.number(factor.at))
+                self.reach(at, at.number(factor.at))
             else:
                 self.pick(factor, at)
         for factor in clause.running:
@@ -101,6 +107,9 @@ class _Tracer:
                 (loop,) = clause.loops
                 with jit.loop(0, at.position[loop.name] + 1) as position:
                     self.pick(factor, at.at(loop.name, position))
+
+    def reach(self, at: Cursor, cell: jit.Operand) -> None:
+        mark(at.machine, cell)
 
     def pick(self, factor: Factor, at: Cursor) -> None:
         if factor.pick and factor.pick in self._ports:

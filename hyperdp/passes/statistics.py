@@ -1,0 +1,143 @@
+"""Entropies, expectations and counts for each sequence, from the totals and the posteriors."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.passes import queries
+from hyperdp.passes.batch import Batch, Mode
+from hyperdp.passes.kernels.driver import Total
+from hyperdp.passes.plan import without_shortcuts
+from hyperdp.passes.queries import Floats, Problem
+from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
+from hyperdp.semirings.builtin import FORBIDDEN, LARGE
+from hyperdp.semirings.semiring import Arrays
+
+_LARGE_FEATURE = 1e4
+"""Times more than this, the posteriors that a cut-off drops could show."""
+
+
+def unmasked(scores: Any) -> Floats:
+    values = np.asarray(scores, np.float64)
+    return np.where(values > FORBIDDEN, values, -np.inf)
+
+
+def centre(table: Any) -> Floats:
+    """As kernels read a centred table: a row's largest score is taken out of it, if it is `LARGE`."""
+    scores = unmasked(table)
+    top = scores.max(axis=-1, keepdims=True, initial=FORBIDDEN)
+    return np.asarray(scores - np.where(abs(top) > LARGE, top, 0.0))
+
+
+def expectation(problem: Problem, features: Arrays) -> tuple[Floats, Floats]:
+    """The totals, and the expected sum of the features of a path's labels."""
+    problem = _apart(problem, tuple(features))
+    sizes = [np.abs(x[np.isfinite(x)]).max(initial=0) for x in features.values()]
+    with without_shortcuts() if max(sizes, default=0) > _LARGE_FEATURE else contextlib.nullcontext():
+        totals, counts = queries.posteriors(problem, tuple(features))
+    return totals, _weighted(problem, counts, features)
+
+
+def entropy(problem: Problem) -> tuple[Floats, Floats]:
+    """The totals, and the entropy in nats."""
+    problem = _apart(_cleaned(problem), tuple(problem.tables))
+    totals, counts = queries.posteriors(problem, tuple(problem.tables))
+    return totals, np.maximum(_log_partition(totals) - _weighted(problem, counts, problem.tables), 0.0)
+
+
+def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
+    """The totals of `problem`, and the expected negative log probability under `other`."""
+    problem, other = _cleaned(problem), _cleaned(other)
+    totals, expected = expectation(
+        problem, {k: np.where(x > -np.inf, x, 0.0) for k, x in other.tables.items()}
+    )
+    result = np.maximum(_log_partition(queries.totals(other, Log)) - expected, 0.0)
+    # A posterior can underflow, so ask the best path whether any takes a label that `other` forbids.
+    problem = _apart(problem, tuple(problem.tables))
+    marks = {k: np.where(x > -np.inf, other.tables[k] == -np.inf, x) for k, x in problem.tables.items()}
+    if any(x.max(initial=0) > 0 for x in marks.values()):
+        result[queries.totals(Problem(problem.batch, marks), LogViterbi)[:, Total.ROOT] > 0] = np.inf
+    return totals, result
+
+
+def kl(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
+    totals, cross = cross_entropy(problem, other)
+    return totals, np.maximum(cross - entropy(problem)[1], 0.0)
+
+
+def count(problem: Problem, ring: Semiring = Log) -> NDArray[Any]:
+    """The number of paths whose weight in `ring` is not zero, exactly."""
+    batch = problem.batch
+    queries.check_tables(batch, problem.tables, ring)
+    is_empty = not all(batch.longest) if batch.lengths is None else ~batch.lengths.all(axis=1)
+
+    def compute(ring: Semiring, tables: Arrays) -> NDArray[Any]:
+        totals = queries.totals(Problem(batch, tables), ring)
+        return np.where(is_empty, ring.one, totals[:, Total.WHOLE] + totals[:, Total.ROOT])
+
+    return Counting.evaluate(
+        compute, {name: ring.is_nonzero(x).astype(float) for name, x in problem.tables.items()}
+    )
+
+
+def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
+    """The same paths, scored by `gains`; by default, each sequence's own expected use of each label."""
+    problem = _cleaned(problem)
+    if gains is None:
+        problem = _apart(problem, tuple(problem.tables))
+        gains = queries.posteriors(problem, tuple(problem.tables))[1]
+    problem = _apart(problem, tuple(k for k, x in gains.items() if x.size > problem.tables[k].size))
+    scores = {k: np.where(x > -np.inf, gains.get(k, 0.0), x) for k, x in problem.tables.items()}
+    return problem._replace(tables=scores, centred=())
+
+
+def _log_partition(totals: Floats) -> Floats:
+    return np.asarray(totals[:, Total.SHIFT] + totals[:, Total.WHOLE] + totals[:, Total.ROOT])
+
+
+def _cleaned(problem: Problem) -> Problem:
+    """The same distribution, checked and centred, with -inf for every mask and in all padding."""
+    batch, tables = problem.batch, {}
+    queries.check_tables(batch, problem.tables, Log)
+    for name, table in problem.tables.items():
+        scores = table if batch.lengths is None else np.where(batch.used(name, table), table, -np.inf)
+        tables[name] = (centre if name in problem.centred else unmasked)(scores)
+    return problem._replace(tables=tables)
+
+
+def _apart(problem: Problem, names: tuple[str, ...]) -> Problem:
+    """With a copy of these tables for each sequence, so that their counts are not summed."""
+    batch = problem.batch
+    if not batch.is_batched:
+        return problem
+    tables, modes = dict(problem.tables), list(batch.modes)
+    for k, (name, table) in enumerate(problem.tables.items()):
+        if name in names and modes[k].is_shared:
+            tables[name] = np.broadcast_to(table, (batch.count, *table.shape[modes[k] is Mode.BROADCAST :]))
+            modes[k] = Mode.PADDED
+    return problem._replace(batch=dataclasses.replace(batch, modes=tuple(modes)), tables=tables)
+
+
+def _weighted(problem: Problem, counts: Arrays, features: Arrays) -> Floats:
+    batch, total = problem.batch, np.zeros(problem.batch.count)
+    for name, mode in zip(problem.tables, batch.modes, strict=True):
+        if name in features:
+            terms = np.multiply(
+                counts[name], features[name], out=np.zeros_like(counts[name]), where=counts[name] != 0
+            )
+            total += _by_sequence(batch, terms, mode)
+    return total
+
+
+def _by_sequence(batch: Batch, terms: Floats, mode: Mode) -> Any:
+    if not batch.is_batched:
+        return terms.sum()
+    rows = terms.sum(axis=tuple(range(1, terms.ndim)))
+    if mode is not Mode.PACKED:
+        return rows
+    return np.bincount(np.repeat(np.arange(batch.count), np.diff(batch.starts)), rows, batch.count)

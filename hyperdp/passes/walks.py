@@ -1,0 +1,225 @@
+"""Samples and the k best derivations: one inside pass for each sequence, then a walk for each."""
+
+from __future__ import annotations
+
+import array
+import heapq
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
+from hyperdp.passes.kernels.driver import Total
+from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.walk import MOST_USES, State
+from hyperdp.passes.queries import Floats, Problem, Recorded, raise_for, routine_of
+from hyperdp.semirings import Log, Semiring
+
+_MOST_BYTES = 2**36
+_STATE, _DETOURS, _WALKS, _RESULTS = range(4)
+"""The ports that follow the tables and the totals."""
+
+
+class Found(NamedTuple):
+    """All samples with their log probabilities, or the walks of one rank with their losses."""
+
+    values: Floats
+    structures: dict[str, Ids] | Recorded
+
+
+class _Session:
+    """Holds one routine's storage while its caller runs it a sequence and a walk at a time."""
+
+    def __init__(self, problem: Problem, ring: Semiring, query: Any) -> None:
+        self.problem, self.ring, self.batch = problem, ring, problem.batch
+        self.routine, tables = routine_of(problem, ring, query, ())
+        self.totals = np.zeros((self.batch.count, Total.ROOT + 1))
+        blank = [np.zeros(0)] * (_RESULTS + max(len(problem.picks), 1))
+        self._arrays = [*tables, self.totals, *blank]
+        self.frame, self._first = self.routine.frame(self._arrays, self.batch.longest), -len(blank)
+        self._storage = self.routine.attach(self.frame)
+        self.frame[Field.STOP] = 0
+        self.run("before")
+
+    def connect(self, port: int, *arrays: Any) -> None:
+        for k, values in enumerate(arrays, self._first + port):
+            self._arrays[k], self.frame[k] = values, id(values)
+
+    def run(self, *phases: str, draws: int = 1) -> None:
+        self.frame[Field.DRAWS] = draws
+        self.routine.run_phases(phases, self.frame, 1)
+        raise_for(self.frame[Field.STATUS], self.problem, self.ring)
+
+    def walk(self, state: Floats, draws: int = 1) -> None:
+        self.frame[Field.RECORDED] = 0
+        self.run("wipe", "back_main", draws=draws)
+        if state[State.USE] >= MOST_USES:
+            raise InputError(f"a derivation has over {MOST_USES:,} nodes, counting each use of a shared one")
+
+    def sequences(self) -> Iterator[tuple[int, bool]]:
+        """Each sequence that has a derivation, with its inside chart in storage, and whether it is empty."""
+        batch, frame = self.batch, self.frame
+        for sequence in range(batch.count):
+            lengths = batch.longest if batch.lengths is None else batch.lengths[sequence].tolist()
+            frame[Field.SEQUENCE], frame[Field.SHIFT], frame[Field.SHIFT_REST] = sequence, 0, 0
+            frame[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
+            if all(lengths):
+                self.run("begin", "opening", "main", "closing", "clear", "end")
+            if not all(lengths) or self.totals[sequence, Total.EXISTS]:
+                yield sequence, not all(lengths)
+            frame[Field.START] += lengths[0] if lengths else 0
+
+    def picks(self, draws: int) -> dict[str, Ids]:
+        shapes = {name: (draws, *self.batch.rows_of(name)) for name in self.problem.picks}
+        refuse_beyond_memory(draws, 8 * sum(math.prod(shape[1:]) for shape in shapes.values()))
+        return {name: np.full(shape, -1) for name, shape in shapes.items()}
+
+
+def refuse_beyond_memory(count: int, bytes_each: int) -> None:
+    if count * (bytes_each + 24) > _MOST_BYTES:
+        raise InputError(
+            f"{count:,} structures would take {count * (bytes_each + 24) / 2**30:,.0f} GB; ask for fewer"
+        )
+
+
+def whole_number(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__") or isinstance(value, bool) or operator.index(value) < 0:
+        raise InputError(f"{name} is {value!r}; it must be an integer, 0 or more")
+    return operator.index(value)
+
+
+def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
+    """The totals, and `count` exact samples for each sequence. Results have a first axis over the samples."""
+    batch, session = problem.batch, _Session(problem, Log, "sample")
+    refuse_beyond_memory(count * batch.count, 0)
+    seeds = np.random.default_rng(seed).integers(2**63, size=batch.count)
+    state, walks, picks = np.zeros(State.ROUTE + 1), np.zeros((count, batch.count, 3)), session.picks(count)
+    choices = [np.empty((0, 2), np.int64)] * batch.count
+    session.connect(_STATE, state, np.zeros(0), walks, *picks.values())
+    for sequence, is_empty in session.sequences():
+        while not is_empty:
+            session.connect(_RESULTS, *([] if picks else [choices[sequence]]))
+            state[State.ROOM], state.view(np.int64)[State.SEED] = len(choices[sequence]), seeds[sequence]
+            session.walk(state, count)
+            if session.frame[Field.RECORDED] <= len(choices[sequence]):
+                break
+            choices[sequence] = np.empty((session.frame[Field.RECORDED], 2), np.int64)
+
+    def steps(draw: int, sequence: int) -> Ids:
+        return choices[sequence][int(walks[draw, sequence, 0]) : int(walks[draw, sequence, 1])]
+
+    return session.totals, Found(walks[..., 2], picks or Recorded(batch, session.routine.plan, steps))
+
+
+def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found]]:
+    """The totals, and up to k ranks. A sequence that has run out of derivations has an infinite loss.
+
+    A derivation is the best one with some detours. Those that follow from it have one more detour at a
+    later use, or the next best alternative at its last detour, so each is found once and in order.
+    """
+    batch, session = problem.batch, _Session(problem, ring, "rank")
+    losses: list[Floats] = []
+    picks: list[dict[str, Ids]] = []
+    choices: dict[tuple[int, int], Ids] = {}
+    ranker = _Ranker(session)
+    for sequence, is_empty in session.sequences():
+        frontier = _Frontier(ring, k, ring.least_loss(session.totals[sequence, Total.ROOT]))
+        for rank, route in enumerate(frontier):
+            if rank == len(losses):
+                refuse_beyond_memory(rank, sum(x.nbytes for x in picks[0].values()) if picks else 0)
+                losses.append(np.full(batch.count, np.inf))
+                picks.append(session.picks(1))
+            losses[rank][sequence] = route.total
+            if not is_empty:
+                session.connect(_RESULTS, *picks[rank].values())
+                choices[rank, sequence], detours = ranker.walk(route, frontier.limit(route))
+                frontier.extend(route, detours)
+    empty = np.empty((0, 2), np.int64)
+    recorded = Recorded(
+        batch, session.routine.plan, lambda rank, sequence: choices.get((rank, sequence), empty)
+    )
+    structures = [
+        {name: x[0] for name, x in found.items()} or recorded.of_draw(rank)
+        for rank, found in enumerate(picks)
+    ]
+    return session.totals, list(map(Found, losses, structures))
+
+
+class _Route(NamedTuple):
+    """`detours` holds (use, ordinal) pairs, flat. The last loses `last`, and the others `before`."""
+
+    total: float
+    serial: int
+    detours: tuple[float, ...]
+    before: float
+    last: float
+
+
+class _Frontier:
+    """The routes that may come next, best first; among equals, the one found first."""
+
+    def __init__(self, ring: Semiring, k: int, least: float) -> None:
+        self._ring, self._k, self._serial = ring, k, 0
+        self._waiting, self._worst_kept = [_Route(least, 0, (), least, 0.0)], [-least]
+
+    def __iter__(self) -> Iterator[_Route]:
+        for _ in range(self._k):
+            if not self._waiting:
+                return
+            yield heapq.heappop(self._waiting)
+
+    def _cutoff(self) -> float:
+        """No route that loses this much is among the first k."""
+        return -self._worst_kept[0] if len(self._worst_kept) >= self._k else math.inf
+
+    def limit(self, route: _Route) -> float:
+        return self._ring.loss_within(route.total, self._cutoff())
+
+    def extend(self, route: _Route, detours: Floats) -> None:
+        is_sibling = detours[:, 0] == (route.detours[-2] if route.detours else -1)
+        totals = self._ring.add_losses(np.where(is_sibling, route.before, route.total), detours[:, 2])
+        hopeful = np.flatnonzero(totals < self._cutoff())
+        if len(hopeful) > 4 * self._k:
+            hopeful = hopeful[totals[hopeful] <= np.partition(totals[hopeful], self._k)[self._k]]
+        hopeful = hopeful[np.argsort(totals[hopeful], kind="stable")][: self._k]
+        for total, sibling, (use, ordinal, loss) in zip(
+            *(x[hopeful].tolist() for x in (totals, is_sibling, detours)), strict=True
+        ):
+            if total >= self._cutoff():
+                break
+            kept, before = (route.detours[:-2], route.before) if sibling else (route.detours, route.total)
+            self._serial += 1
+            heapq.heappush(self._waiting, _Route(total, self._serial, (*kept, use, ordinal), before, loss))
+            (heapq.heapreplace if len(self._worst_kept) >= self._k else heapq.heappush)(
+                self._worst_kept, -total
+            )
+
+
+class _Ranker:
+    def __init__(self, session: _Session) -> None:
+        self._session = session
+        session.connect(_WALKS, np.zeros((1, session.batch.count, 3)))
+        self._make_room(1024)
+
+    def _make_room(self, rows: int) -> None:
+        self._detours, self._choices = np.empty((rows, 3)), np.empty((rows, 2), np.int64)
+        self._session.connect(_DETOURS, self._detours)
+
+    def walk(self, route: _Route, limit: float) -> tuple[Ids, Floats]:
+        """The choices along a route, if they are recorded, and the detours that may follow it."""
+        session, state = self._session, np.array([*[0.0] * State.ROUTE, *route.detours, -1.0])
+        state[State.LAST_FORCED] = route.detours[-2] if route.detours else -1
+        state[State.LAST_LOSS], state[State.LIMIT] = route.last, limit
+        session.connect(_STATE, state)
+        while True:
+            state[State.ROOM] = len(self._choices)
+            session.connect(_RESULTS, *([] if session.problem.picks else [self._choices]))
+            session.walk(state)
+            recorded, detours = session.frame[Field.RECORDED], int(state[State.DETOURS])
+            if max(recorded, detours) <= len(self._choices):
+                return self._choices[:recorded].copy(), self._detours[:detours]
+            self._make_room(2 * max(recorded, detours))
