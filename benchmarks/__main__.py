@@ -14,6 +14,7 @@ GROUPS = {
     "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
     "batches": ("Batches, small calls and real data", "batches.table"),
     "charts": ("Your own charts", "charts.table"),
+    "queries": ("Other queries", "queries.table"),
     "startup": ("Start-up and growth", "startup.table"),
     "limits": ("Distance from the processor's limits", "limits.table"),
     "random-chains": ("Chains of random sizes", "chains.random_sizes"),

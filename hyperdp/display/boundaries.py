@@ -5,31 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from hyperdp.display.posteriors import Floats, centred_weights
-from hyperdp.graph import Grid
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.semi_markov import SemiMarkov, semi_markov
-from hyperdp.passes import inside, outside
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
 
 
 def boundary_probabilities(model: Chain | SemiMarkov) -> Floats:
     """For each frame, the posterior probability that one segment gives way to another there; 0 at frame 0."""
-    graph, weights = model.graph, centred_weights(model)
-    below, above = inside(graph, weights, Log), outside(graph, weights, weight_type=Log)
-    above -= below[graph.root.id]
-
-    def nodes(items: Grid) -> np.ndarray:
-        return graph.node_ids(np.asarray(items))
-
-    if isinstance(model, SemiMarkov):
-        begin = nodes(graph.items.begin)[1:]
-        changes = np.exp(below[begin] + above[begin]).sum(axis=1)
-    else:
-        state, tables = nodes(graph.items.state), weights.tables(Log)
-        stay = unmasked(tables["transition"].diagonal()) + tables["emission"][1:]
-        changes = 1 - np.exp(below[state[:-1]] + stay + above[state[1:]]).sum(axis=1)
+    if isinstance(model, Chain):
+        model = _with_durations(model, 1)
+    changes = model.item_marginals("begin").begin[1:].sum(axis=1)
     return np.concatenate([[0.0], changes.clip(0, 1)])
 
 

@@ -191,7 +191,8 @@ class ChartBuilder:
             ]
             extents = broadcast((), [x.shape for x in given], ["a tail or label"] * len(given))
             blocks.append(self._block(head, (len(tail), len(plain), len(running)), given, extents))
-        if not blocks or None in blocks:
+        blocks = blocks or [self._block(head, (0, 0, 0), [], (0,))]
+        if None in blocks:
             raise ChartError(_IRREGULAR)
         self._add(blocks, None)  # type: ignore[arg-type]
 

@@ -67,6 +67,14 @@ def test_an_item_left_with_no_alternative_weighs_zero():
     assert hd.inside(graph, hd.transform(graph, np.ones(5)), weight_type=hd.Real).tolist() == [1, 1, 0, 0, 0]
 
 
+def test_an_item_of_a_chart_with_sizes_may_have_no_alternative():
+    n = hd.Length("n")
+    at = hd.Items(x=(n,))
+    c = hd.ChartBuilder(at, hd.Labels(w=(n,)))
+    c.set(at.x[0], [])
+    assert hd.Distribution(c.finish(), w=np.zeros(3)).log_partition() == -np.inf
+
+
 def test_labels_need_not_be_declared():
     c = hd.ChartBuilder(np.arange(2))
     c.init(0)

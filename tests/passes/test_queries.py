@@ -147,3 +147,16 @@ def test_a_bad_count_is_refused(bad):
             query(bad)
     with pytest.raises(hd.InputError, match="GB"):
         model.sample(10**12)
+
+
+def test_item_marginals_are_inside_times_outside():
+    rng = np.random.default_rng(0)
+    tables = [rng.normal(size=shape) for shape in [(9, 3), (3, 3), (3, 2)]]
+    batch = hd.semi_markov(*tables, tail=-np.ones(3), censor="right", lengths=[4, 5])
+    found, single = batch.item_marginals(), batch[1]
+    graph = single.graph
+    expected = np.exp(hd.marginals(graph, single.weights) - single.log_partition())
+    for name, mine in ("begin", found.begin[4:]), ("long", found.long[4:]), ("last", found.last[1]):
+        np.testing.assert_allclose(
+            mine, expected[graph.node_ids(np.asarray(getattr(graph.items, name)))], atol=1e-12
+        )
