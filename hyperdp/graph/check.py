@@ -51,19 +51,17 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
 
 def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
     """A quick look at CSR, whose ids are known to be in range: each row's latest tail precedes its head."""
-    clause, nodes = (
-        rule.clauses[0],
-        listing.node_of_item.astype(np.int32 if listing.count < 2**31 else np.int64),
-    )
+    nodes = listing.node_of_item.astype(np.int32 if listing.count < 2**31 else np.int64)
     nodes[np.flatnonzero(listing.node_of_item[:ABSENT] < 0)] = listing.count
-    counts = heads.extent(clause.axes[0])[1]
-    starts = (np.cumsum(counts) - counts)[counts > 0]
-    columns = [
-        lookup.index.values for tail in clause.tails for lookup in tail.index if isinstance(lookup, Lookup)
-    ]
-    return not len(starts) or all(
-        (np.maximum.reduceat(nodes.take(x), starts) < heads.source[counts > 0]).all() for x in columns
-    )
+    for clause in rule.clauses:
+        counts = heads.extent(clause.axes[0])[1]
+        starts = (np.cumsum(counts) - counts)[counts > 0]
+        columns = [x.index.values for tail in clause.tails for x in tail.index if isinstance(x, Lookup)]
+        if len(starts) and not all(
+            (np.maximum.reduceat(nodes.take(x), starts) < heads.source[counts > 0]).all() for x in columns
+        ):
+            return False
+    return True
 
 
 def _in_chunks(heads: Points, clause: Clause) -> Iterator[Points]:

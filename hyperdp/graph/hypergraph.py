@@ -263,6 +263,13 @@ class Hypergraph(Shown):
         ]
 
 
+def require_graph(graph: object) -> None:
+    if not isinstance(graph, Hypergraph):
+        raise InputError(
+            f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
+        )
+
+
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array

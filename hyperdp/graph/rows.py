@@ -150,16 +150,25 @@ def _packed(ids: Any) -> array[int] | None:
         return None
 
 
-def stage_of(rows: Rows) -> Stage:
-    """The stage whose step is the row. Its ids must have been checked."""
-    is_leaf = rows.counts == LEAF
+def stage_of(rows: Rows, *more: Rows) -> Stage:
+    """The stage whose step is the row. Its ids must have been checked.
+
+    `more` adds alternatives to the same heads, each with a running product of its own.
+    """
+    is_leaf, row = rows.counts == LEAF, Axis(len(rows.heads))
+    clauses = [_clause_of(part, row) for part in (rows, *more)]
+    if is_leaf.any():
+        clauses.append(Clause((Axis(Index(is_leaf.astype(np.int8))[row]),), leaf=True))
+    return Stage(row, (Rule(Operand(BY_ID, (Index(rows.heads)[row],)), (), tuple(clauses)),))
+
+
+def _clause_of(rows: Rows, row: Axis) -> Clause:
     counts = np.maximum(rows.counts, 0)
     kept: Any = slice(None)
     dropped = np.logical_or.reduce([column == DROPPED for column in rows.tails], initial=False)
     if np.any(dropped) and not rows.running:  # a running product still passes over a dropped alternative
         kept = ~dropped
         counts = np.bincount(np.repeat(np.arange(len(counts)), counts)[kept], minlength=len(counts))
-    row = Axis(len(counts))
     alternative = Axis(Index(counts)[row])
     edge = Index(np.cumsum(counts) - counts)[row] + alternative
 
@@ -170,7 +179,24 @@ def stage_of(rows: Rows) -> Stage:
         return tuple(Operand(BY_ID, (Index(padded(column[kept]))[edge],)) for column in columns)
 
     has_dropped = bool(rows.running and np.any(dropped))
-    clauses = [Clause((alternative,), *map(operands, rows[2:]), has_dropped=has_dropped)]  # type: ignore[arg-type,misc]
-    if is_leaf.any():
-        clauses.append(Clause((Axis(Index(is_leaf.astype(np.int8))[row]),), leaf=True))
-    return Stage(row, (Rule(Operand(BY_ID, (Index(rows.heads)[row],)), (), tuple(clauses)),))
+    return Clause((alternative,), *map(operands, rows[2:]), has_dropped=has_dropped)  # type: ignore[arg-type,misc]
+
+
+def rows_of(stage: Stage) -> list[Rows]:
+    """What `stage_of` made this stage from."""
+
+    def vector(lookup: Any) -> Ids:
+        return np.asarray(lookup.index.values)
+
+    def columns(operands: tuple[Operand, ...]) -> list[Ids]:
+        return [vector(operand.index[0]) for operand in operands]
+
+    (rule,) = stage.rules
+    heads = vector(rule.head.index[0])
+    parts = [
+        Rows(heads, vector(x.axes[0].stops[0]), columns(x.tails), columns(x.labels), columns(x.running))
+        for x in rule.clauses
+    ]
+    if rule.clauses[-1].leaf:
+        parts[0] = parts[0]._replace(counts=np.where(parts.pop().counts, LEAF, parts[0].counts))
+    return parts
