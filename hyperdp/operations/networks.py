@@ -1,0 +1,161 @@
+"""To and from networkx: a DAG as itself, and a hypergraph as a bipartite graph."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import ChartError, InputError
+from hyperdp.graph import ChartBuilder, Hypergraph, transform
+from hyperdp.graph.hypergraph import require_graph
+from hyperdp.passes.weighing import PER_EDGE, weighed
+from hyperdp.semirings import Semiring
+from hyperdp.semirings.semiring import as_numbers
+
+
+class Imported(NamedTuple):
+    """Node i of `graph` is the network's `nodes[i]`. Label j is its `edges[j]`, and weighs `scores[j]`."""
+
+    graph: Hypergraph
+    scores: NDArray[Any]
+    nodes: list[Hashable]
+    edges: list[Hashable]
+
+
+def to_networkx(
+    graph: Hypergraph,
+    weights: ArrayLike | None = None,
+    weight_type: Semiring | None = None,
+    *,
+    bipartite: bool | None = None,
+) -> Any:
+    """A `networkx.MultiDiGraph` whose arcs run from tails to heads, and whose nodes are the node ids.
+
+    If `bipartite`, each edge is a node `("edge", id)` too. By default it is so unless each edge has one tail.
+    """
+    import networkx as nx
+
+    require_graph(graph)
+    edges = list(graph.edges)
+    hyperedge = next((edge for edge in edges if len(edge.tail) != 1), None)
+    if bipartite is None:
+        bipartite = hyperedge is not None
+    if hyperedge is not None and not bipartite:
+        raise InputError(f"{hyperedge} has {len(hyperedge.tail)} tails, so it is no arc: use bipartite=True")
+    attributes: list[dict[str, Any]] = [{"edge_id": edge.id, "label": edge.label} for edge in edges]
+    if weights is not None:
+        for own, weight in zip(attributes, _by_edge(graph, weights, weight_type).tolist(), strict=True):
+            own["weight"] = weight
+    network = nx.MultiDiGraph(root=graph.root.id)
+    for node, is_leaf in zip(graph.nodes, graph.listing.is_leaf.tolist(), strict=True):
+        network.add_node(node.id, label=node.label, name=node.name, leaf=is_leaf)
+    if bipartite:
+        nx.set_node_attributes(network, 0, "bipartite")
+    for edge, own in zip(edges, attributes, strict=True):
+        if bipartite:
+            key = ("edge", edge.id)
+            network.add_node(key, hyperedge=True, bipartite=1, **own)
+            network.add_edges_from((tail.id, key, {"position": k}) for k, tail in enumerate(edge.tail))
+            network.add_edge(key, edge.head.id)
+        else:
+            network.add_edge(edge.tail[0].id, edge.head.id, edge.id, **own)
+    return network
+
+
+def _by_edge(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> NDArray[Any]:
+    ring, tables, by_edge = weighed(graph, weights, weight_type)
+    return tables[PER_EDGE] if by_edge else np.asarray(transform(graph, tables, ring))
+
+
+def from_networkx(
+    network: Any,
+    weight: str = "weight",
+    default: float = 1.0,
+    *,
+    sources: Iterable[Hashable] | None = None,
+    targets: Iterable[Hashable] | None = None,
+) -> Imported:
+    """The graph of the paths from any of `sources` to any of `targets` in a directed acyclic network.
+
+    By default those are the nodes with no arc in and with no arc out, or the leaves and the root that
+    `to_networkx` marked. A node with `hyperedge=True` is one edge, from its predecessors to its successor.
+    """
+    import networkx as nx
+
+    if not isinstance(network, nx.DiGraph):
+        raise InputError(f"network must be a networkx DiGraph or MultiDiGraph, not {type(network).__name__}")
+    nodes = [key for key in _in_order(network) if not network.nodes[key].get("hyperedge")]
+    ids = {key: number for number, key in enumerate(nodes)}
+    if sources is None:
+        sources = [key for key in nodes if network.nodes[key].get("leaf", not network.in_degree(key))]
+    if targets is None:
+        sinks = [key for key in nodes if not network.out_degree(key)]
+        targets = [network.graph["root"]] if "root" in network.graph else sinks
+    starts, ends = _chosen("sources", sources, ids), _chosen("targets", targets, ids)
+    if not ends:
+        raise InputError("the network has no target: a path needs a node to end at")
+    c = ChartBuilder(np.arange(len(nodes) + (len(ends) > 1)))
+    edges, scores = list[Hashable](), list[Any]()
+    for number, key in enumerate(nodes):
+        incoming = _incoming(network, key)
+        tails = [[ids[tail] for tail in edge.tails] for edge in incoming]
+        labels = list(range(len(edges), len(edges) + len(incoming)))
+        edges += [edge.key for edge in incoming]
+        scores += [edge.attributes.get(weight, default) for edge in incoming]
+        if number not in starts:
+            c.set(number, tails, labels)
+        elif incoming:
+            c.set(number, [[], *tails], [-1, *labels])
+        else:
+            c.init(number)
+    if len(ends) > 1:
+        c.set(len(nodes), [[end] for end in sorted(ends)])
+    graph = c.finish(root=min(ends) if len(ends) == 1 else None)
+    return Imported(graph, as_numbers(f"the attribute {weight!r}", scores), nodes, edges)
+
+
+def _in_order(network: Any) -> list[Hashable]:
+    """Tails before heads, and otherwise as the network lists them, so that a round trip keeps node ids."""
+    import networkx as nx
+
+    marked = {key for key, is_edge in network.nodes(data="hyperedge") if is_edge}
+    for key in marked:
+        heads = [head for _, head in network.out_edges(key)]
+        if len(heads) != 1 or heads[0] in marked:
+            raise ChartError(f"the hyperedge {key!r} leads to {heads}; it must lead to one node, its head")
+    rank = {key: -1 if key in marked else number for number, key in enumerate(network)}
+    try:
+        return list(nx.lexicographical_topological_sort(network, rank.get))
+    except nx.NetworkXUnfeasible:
+        cycle = [repr(arc[0]) for arc in nx.find_cycle(network)]
+        raise ChartError(f"the network has a cycle: {' -> '.join([*cycle, cycle[0]])}") from None
+
+
+def _chosen(name: str, keys: Iterable[Hashable], ids: dict[Hashable, int]) -> set[int]:
+    if isinstance(keys, str) or not isinstance(keys, Iterable):
+        raise InputError(f"{name} must be a collection of nodes, such as [{keys!r}]")
+    try:
+        return {ids[key] for key in keys}
+    except KeyError as error:
+        raise InputError(f"{name} holds {error}, which is not a node of the network") from None
+
+
+class _Incoming(NamedTuple):
+    key: Hashable
+    tails: list[Hashable]
+    attributes: dict[str, Any]
+
+
+def _incoming(network: Any, head: Hashable) -> list[_Incoming]:
+    found = []
+    for arc in network.in_edges(head, **({"keys": True} if network.is_multigraph() else {})):
+        if network.nodes[arc[0]].get("hyperedge"):
+            arcs = sorted(network.in_edges(arc[0], data="position", default=0), key=lambda x: x[2])
+            found.append(_Incoming(arc[0], [tail for tail, _, _ in arcs], network.nodes[arc[0]]))
+        else:
+            found.append(_Incoming(arc, [arc[0]], network.edges[arc]))
+    # networkx groups parallel arcs, which would change the order of alternatives and so the winner of a tie.
+    return sorted(found, key=lambda edge: edge.attributes.get("edge_id", 0))

@@ -1,0 +1,84 @@
+"""Smaller graphs that keep their items and labels, so that the same scores weigh them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hyperdp.errors import InputError
+from hyperdp.graph import Hypergraph, Weights
+from hyperdp.graph.hypergraph import require_graph
+from hyperdp.graph.weights import per_edge
+from hyperdp.operations.forest import kept, trimmed
+from hyperdp.operations.scores import log_scores, with_tails
+from hyperdp.passes import best_path, inside, outside
+from hyperdp.semirings import Boolean, Log, LogViterbi, Semiring
+from hyperdp.semirings.builtin import FORBIDDEN
+
+_ROUNDING = 1e-12
+"""Inside and outside add in different orders, so a tie may miss by this much of the total."""
+
+
+def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
+    """The graph of the derivations whose edges all have a true entry in `mask`. O(edges).
+
+    `mask` has one entry per edge; `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
+    """
+    require_graph(graph)
+    if isinstance(mask, Weights) and mask.graph.program is not graph.program:
+        raise InputError("mask belongs to another graph")
+    keep = per_edge(graph, "mask", mask, Boolean).astype(float)
+    Boolean.check("mask", keep)
+    pieces = kept(graph.listing.edges(), np.arange(len(keep)), keep > 0)
+    return trimmed(graph, pieces, "the mask leaves no derivation of the root").graph()
+
+
+def prune(
+    graph: Hypergraph,
+    weights: ArrayLike,
+    weight_type: Semiring | None = None,
+    *,
+    beam: float | None = None,
+    posterior: float | None = None,
+) -> Hypergraph:
+    """The graph without its unlikely edges. It takes two passes, and lists only the surviving nodes' edges.
+
+    With `beam`, an edge stays if the best path through it is within that many nats of the best of all.
+    With `posterior`, it stays if its expected number of uses is at least that.
+    """
+    ring, margin = _criterion(beam, posterior)
+    _, scores = log_scores(graph, weights, weight_type)
+    best = best_path(graph, scores, LogViterbi)
+    below = inside(graph, scores, ring)
+    above = outside(graph, scores, below, ring)
+    total = below[graph.root.id]
+    lowest = max(total - margin - _ROUNDING * (1 + abs(total)), np.finfo(float).min)
+    # No edge is likelier than its head. Whatever rounding does, a beam keeps the best path.
+    survives = below + above >= lowest
+    survives[best.node_ids] |= ring is LogViterbi
+    pieces = graph.listing.edges(np.flatnonzero(survives))
+    table = graph.listing.table(pieces)
+    own = scores[table.ids]
+    keep = with_tails(own, below, table.tails) + above[table.heads] >= lowest
+    if not isinstance(scores, Weights):
+        keep &= own > FORBIDDEN
+    if ring is LogViterbi:
+        keep |= np.isin(table.ids, best.edge_ids)
+    if_empty = f"no derivation has a posterior of at least {posterior} on every edge; lower it, or use beam="
+    return trimmed(graph, kept(pieces, table.ids, keep), if_empty).graph()
+
+
+def _criterion(beam: float | None, posterior: float | None) -> tuple[Semiring, float]:
+    """The semiring of the marginals, and how far below the total one may lie."""
+    if (beam is None) == (posterior is None):
+        raise InputError("prune() takes exactly one of beam= and posterior=")
+    if posterior is None:
+        if not (isinstance(beam, numbers.Real) and beam >= 0):
+            raise InputError(f"beam is {beam!r}; it must be a gap in log score, of at least 0")
+        return LogViterbi, float(beam)
+    if not (isinstance(posterior, numbers.Real) and 0 <= float(posterior) <= 1):
+        raise InputError(f"posterior is {posterior!r}; it must be a probability, from 0 to 1")
+    return Log, -math.log(posterior) if posterior else math.inf

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import hyperdp as hd
+from tests.operations.derivations import labels_used
+from tests.passes.plain import LABELS, irregular, regular, small
+
+
+def twice():
+    """The root uses item 1 twice, and each use takes label 0 or label 1."""
+    c = hd.ChartBuilder(np.arange(3), np.arange(2))
+    c.init(0)
+    c.set_t(1, [0, 0], labels=[0, 1])
+    c.set_t(2, 1, 1)
+    return c.finish()
+
+
+@pytest.mark.parametrize(("make", "seed"), [(irregular, 0), (irregular, 1), (irregular, 2), (regular, 0)])
+def test_the_path_is_the_best_that_meets_the_constraints(make, seed):
+    chart, rng = small(make, seed)
+    graph = chart.builder.finish()
+    uses = np.array(
+        [np.bincount(labels_used(chart, x), minlength=LABELS) for x in chart.derivations(chart.nodes[-1])]
+    )
+    for _ in range(10):
+        scores = np.where(rng.random(LABELS) < 0.02, -1e30, rng.normal(size=LABELS))
+        a, b = rng.integers(-1, 3, (2, LABELS))
+        exactly, at_most = rng.choice(uses @ a), rng.choice(uses @ b)
+        counts = [hd.Count(a, exactly=exactly), hd.Count(b, at_most=at_most)]
+        weights = hd.transform(graph, scores, hd.LogViterbi)
+        allowed = (uses @ a == exactly) & (uses @ b <= at_most) & (uses @ scores > -1e15)
+        if not allowed.any():
+            with pytest.raises(hd.NoPathError):
+                hd.constrained_path(graph, weights, counts)
+            continue
+        path = hd.constrained_path(graph, weights, counts)
+        assert path.score == pytest.approx((uses @ scores)[allowed].max())
+        assert hd.score(path, weights) == pytest.approx(path.score)
+        assert hd.score(path, hd.transform(graph, a, hd.LogViterbi)) == exactly
+
+
+def test_two_uses_of_a_node_count_twice_and_may_differ():
+    graph = twice()
+    weights = hd.transform(graph, [0.5, 0.25], hd.Viterbi)
+    for count, labels in enumerate([{0, -1}, {0, 1, -1}, {1, -1}]):
+        path = hd.constrained_path(graph, weights, hd.Count([0, 1], exactly=count))
+        assert path.score == pytest.approx(0.25 / 2**count)
+        assert set(path.labeling.tolist()) == labels
+
+
+def test_only_whole_paths_meet_a_constraint():
+    with pytest.raises(hd.NoPathError, match="none meets the constraints"):
+        hd.constrained_path(twice(), np.zeros(3), hd.Count([0, 2], exactly=1), hd.LogViterbi)
+
+
+def test_tiny_costs_and_coefficients_are_told_apart():
+    graph = twice()
+    for costs in ([1e-9, 2e-9, 0], [2e-9, 1e-9, 0]):
+        assert hd.constrained_path(graph, costs, [], hd.Tropical).score == pytest.approx(2e-9, abs=0)
+    count = hd.Count([0, 1e-9], at_least=0.5e-9)
+    assert hd.constrained_path(graph, [1, 2, 0], count, hd.Tropical).score == 3
+
+
+def test_a_dict_of_coefficients_broadcasts_and_may_leave_tables_out():
+    chart, rng = small(regular, 0)
+    graph = chart.builder.finish()
+    weights = hd.transform(graph, rng.normal(size=LABELS), hd.LogViterbi)
+    flat = np.zeros(LABELS)
+    flat[np.asarray(graph.labels.a[:, 1])] = 1
+    assert hd.score(hd.best_path(graph, weights), hd.transform(graph, flat, hd.LogViterbi)) != 1
+    by_name, by_id = (
+        hd.constrained_path(graph, weights, hd.Count(x, exactly=1)) for x in ({"a": [0, 1, 0]}, flat)
+    )
+    assert by_name.score == by_id.score
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: hd.Count([1, 1]), "either exactly"),
+        (lambda: hd.Count([1, 1], at_least=2, at_most=1), "more than at_most"),
+        (lambda: hd.Count([1, 1], exactly=np.nan), "must be a number"),
+        (lambda: hd.Count([1, np.inf], exactly=1), r"\[1\] is inf"),
+        (lambda: hd.Count([1, 1, 1], exactly=1), "has shape"),
+        (lambda: hd.Count({"score": 1}, exactly=1), "has the table 'score'"),
+        (lambda: hd.Count({"scores": [1, 1, 1]}, exactly=1), "must broadcast"),
+        (lambda: [[1, 1]], "must be an hd.Count"),
+    ],
+)
+def test_bad_constraints_are_named(make, message):
+    with pytest.raises(hd.InputError, match=message):
+        hd.constrained_path(twice(), np.zeros(3), make(), hd.LogViterbi)
