@@ -13,6 +13,7 @@ GROUPS = {
     "cap": ("The cost of a longer cap", "durations.cost_of_the_cap"),
     "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
     "batches": ("Batches, small calls and real data", "batches.table"),
+    "trees": ("Parsers", "trees.table"),
     "charts": ("Your own charts", "charts.table"),
     "queries": ("Other queries", "queries.table"),
     "startup": ("Start-up and growth", "startup.table"),

@@ -22,8 +22,12 @@ from hyperdp.graph import (
     running,
 )
 from hyperdp.models.chain import chain
+from hyperdp.models.cky import cky
 from hyperdp.models.distribution import Distribution
+from hyperdp.models.eisner import eisner
+from hyperdp.models.grammar import Grammar, Word
 from hyperdp.models.neural import viterbi_decode
+from hyperdp.models.pcfg import pcfg
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.passes import (
     best_path,
@@ -67,6 +71,7 @@ __all__ = [
     "Distribution",
     "Domain",
     "Edge",
+    "Grammar",
     "Hypergraph",
     "Index",
     "InputError",
@@ -85,14 +90,17 @@ __all__ = [
     "Tropical",
     "Viterbi",
     "Weights",
+    "Word",
     "best_path",
     "chain",
     "check_semiring",
+    "cky",
     "count",
     "cross_entropy",
     "display",
     "draw",
     "edge_marginals",
+    "eisner",
     "entropy",
     "expectation",
     "get_num_threads",
@@ -105,6 +113,7 @@ __all__ = [
     "marginals",
     "min_risk",
     "outside",
+    "pcfg",
     "product",
     "running",
     "sample",

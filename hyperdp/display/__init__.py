@@ -1,5 +1,7 @@
 """Pictures of hypergraphs and of distributions. Graphviz is loaded only when one is rendered."""
 
+from hyperdp.display import arcs as _arcs  # noqa: F401  (registers the picture of dependencies)
+from hyperdp.display import forest as _forest  # noqa: F401  (registers the picture of constituents)
 from hyperdp.display import pictures as _pictures  # noqa: F401  (registers what Distribution.draw calls)
 from hyperdp.display import summaries as _summaries  # noqa: F401  (registers the notebook displays)
 from hyperdp.display.drawing import Drawing
