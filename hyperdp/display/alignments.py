@@ -1,0 +1,123 @@
+"""The picture of an alignment: a row for each letter of one sequence, a column for each of the other."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hyperdp.display import style
+from hyperdp.display.drawing import Drawing
+from hyperdp.display.options import names_of, positions_in
+from hyperdp.display.pictures import _check
+from hyperdp.display.style import Scale, ScaleName
+from hyperdp.display.text import Attrs, dot_attrs, text_width
+from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
+from hyperdp.models.alignment import GAP, Aligner
+from hyperdp.models.distribution import picture
+
+_CELL, _POINTS_PER_INCH = 34, 72
+_SIDE, _MOST_CELLS = 30, 10_000
+
+Point = tuple[float, float]
+"""A row and a column. The centres of cells are whole numbers."""
+
+
+@picture.register(Aligner)
+def alignment_picture(
+    model: Aligner,
+    *,
+    x: Sequence[object] | None = None,
+    y: Sequence[object] | None = None,
+    paths: Mapping[str, Any] | None = None,
+    window: tuple[tuple[int, int], tuple[int, int]] | None = None,
+    scale: ScaleName = "linear",
+) -> Drawing:
+    """A cell's colour is the posterior that its letters pair. A path outlines its pairs and joins them."""
+    _check(model, object, object)
+    ink, posterior = Scale(scale), model.marginals("score").score
+    paths = {"best alignment": model.best()} if paths is None else paths
+    if not isinstance(paths, Mapping):
+        raise InputError("paths must map names to alignments, as in {'gold': columns, 'best': model.best()}")
+    routes = [model.columns_of(path) for path in paths.values()]
+    rows, columns = _shown(posterior.shape, routes, window)
+    own: list[Any] = [[side.alphabet[k] for k in side.codes[0]] for side in model.letters or ()]
+    own = own or [None, None]
+    left = names_of("x", own[0] if x is None else x, posterior.shape[0], rows)
+    top = names_of("y", own[1] if y is None else y, posterior.shape[1], columns)
+    width = max(_CELL, text_width(top.values()) + 6)
+    drawing = Drawing("alignment", node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(style.EDGE))
+
+    def place(point: Point) -> str:
+        return f"{(point[1] - columns.start) * width:g},{(rows.start - point[0]) * _CELL:g}"
+
+    def box(name: str, point: Point, inset: float, attrs: Attrs) -> None:
+        size = {"width": (width - inset) / _POINTS_PER_INCH, "height": (_CELL - inset) / _POINTS_PER_INCH}
+        drawing.node(
+            name, **dot_attrs({"shape": "box", "fixedsize": "shape", "pos": place(point)} | size | attrs)
+        )
+
+    margin = columns.start - 0.5 - (10 + text_width(left.values()) / 2) / width
+    headings = [(f"x{i}", (i, margin), text) for i, text in left.items()]
+    for name, point, text in headings + [(f"y{j}", (rows.start - 0.9, j), text) for j, text in top.items()]:
+        heading = {"shape": "plain", "label": text, "tooltip": text or " ", "fontsize": 12}
+        drawing.node(name, **dot_attrs(heading | {"pos": place(point)}))
+    for i, j in itertools.product(rows, columns):
+        value = float(posterior[i, j])
+        label = ink.text(value) if value >= ink.faintest / 2 else ""
+        look = {"style": "filled", "color": "#dde2e8", "fontsize": 9.5, "label": label, **ink.fill(value)}
+        box(f"cell{i}_{j}", (i, j), 0, look | {"tooltip": f"{left[i]} with {top[j]}: {value:.4g}"})
+    for number, route in enumerate(routes):
+        pen: Attrs = {"color": style.path_colour(number), "label": ""}
+        for i, j in route.tolist():
+            if i in rows and j in columns:
+                tip = f"{left[i]} with {top[j]}: {posterior[i, j]:.4g}"
+                box(f"path{number}_{i}_{j}", (i, j), 2 + 5 * number, pen | {"penwidth": 2, "tooltip": tip})
+        for k, ((row, column), is_down) in enumerate(_gaps(route)):
+            if (
+                rows.start - 0.5 <= row <= rows.stop - 0.5
+                and columns.start - 0.5 <= column <= columns.stop - 0.5
+            ):
+                bar = {"width" if is_down else "height": 0.03, "style": "filled", "tooltip": "gap"}
+                shift = 2.5 * number / _CELL
+                box(f"gap{number}_{k}", (row + shift * (not is_down), column + shift * is_down), 0, pen | bar)
+
+    captions = [] if model.mode == "dtw" else ["an outline pairs two letters; a bar is a gap"]
+    if (len(rows), len(columns)) != posterior.shape:
+        n, m = posterior.shape
+        captions.append(
+            f"x {rows.start:,}:{rows.stop:,} of {n:,}, y {columns.start:,}:{columns.stop:,} of {m:,}; "
+            "window= shows others"
+        )
+    drawing.attr(**dot_attrs(style.with_legend(style.GRAPH | {"layout": "nop2"}, ink, list(paths), captions)))
+    return drawing
+
+
+def _shown(shape: tuple[int, ...], routes: list[Ids], window: Any) -> tuple[range, range]:
+    """By default, the corner from which the first path sets out."""
+    if window is None:
+        firsts = routes[0][0] if routes and len(routes[0]) else (0, 0)
+        starts = [max(min(first, n - _SIDE), 0) for first, n in zip(firsts, shape, strict=True)]
+        rows, columns = (range(n)[start : start + _SIDE] for start, n in zip(starts, shape, strict=True))
+        return rows, columns
+    if np.shape(window) != (2, 2):
+        raise InputError(f"window is {window!r}; it must be ((start, stop), (start, stop)), for x and for y")
+    rows, columns = map(positions_in, window, shape)
+    if len(rows) * len(columns) > _MOST_CELLS:
+        raise InputError(
+            f"window holds {len(rows) * len(columns):,} cells; at most {_MOST_CELLS:,} are drawn"
+        )
+    return rows, columns
+
+
+def _gaps(route: Ids) -> Iterator[tuple[Point, bool]]:
+    """The middle of the border between cells along which each gap runs, and whether it runs down."""
+    read = np.maximum.accumulate(route, axis=0)
+    for (i, j), (last_i, last_j) in zip(route.tolist(), read.tolist(), strict=True):
+        if j == GAP:
+            yield (i, last_j + 0.5), True
+        elif i == GAP:
+            yield (last_i + 0.5, j), False
