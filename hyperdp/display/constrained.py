@@ -1,0 +1,32 @@
+"""The picture of a constrained model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hyperdp.display.options import names_of, states_of
+from hyperdp.errors import InputError
+from hyperdp.models.constrained import Constrained
+from hyperdp.models.distribution import picture
+
+
+@picture.register(Constrained)
+def constrained_picture(
+    model: Constrained,
+    *,
+    states: Sequence[object] | None = None,
+    paths: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """The model's lattice, with a row for each copy of a state that the automaton tells apart."""
+    if model.batched:
+        return picture(model.free, **options)  # which explains how to choose one sequence
+    T, N = model.tables["emission"].shape
+    names = names_of("states", model.state_names if states is None else states, N, range(N))
+    if paths is not None:
+        states_of(paths, T, N)
+        paths = {name: model.expand(path) for name, path in paths.items()}
+        for name in (name for name, path in paths.items() if not path.feasible):
+            raise InputError(f"paths[{name!r}] breaks the constraint; draw it on model.free")
+    return picture(model.expanded(), states=model.copy_names(list(names.values())), paths=paths, **options)
