@@ -14,6 +14,7 @@ GROUPS = {
     "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
     "batches": ("Batches, small calls and real data", "batches.table"),
     "trees": ("Parsers", "trees.table"),
+    "alignment": ("Alignment and CTC", "alignment.table"),
     "charts": ("Your own charts", "charts.table"),
     "queries": ("Other queries", "queries.table"),
     "startup": ("Start-up and growth", "startup.table"),

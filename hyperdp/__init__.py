@@ -21,14 +21,29 @@ from hyperdp.graph import (
     product,
     running,
 )
+from hyperdp.models.alignment import alignment
+from hyperdp.models.automaton import Automaton
 from hyperdp.models.chain import chain
 from hyperdp.models.cky import cky
+from hyperdp.models.constrained import constrain
+from hyperdp.models.ctc import ctc
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.eisner import eisner
 from hyperdp.models.grammar import Grammar, Word
 from hyperdp.models.neural import viterbi_decode
 from hyperdp.models.pcfg import pcfg
 from hyperdp.models.semi_markov import semi_markov
+from hyperdp.operations import (
+    Count,
+    binarize,
+    constrained_path,
+    filter,
+    from_networkx,
+    load,
+    prune,
+    save,
+    to_networkx,
+)
 from hyperdp.passes import (
     best_path,
     count,
@@ -63,10 +78,12 @@ from hyperdp.semirings import (
 )
 
 __all__ = [
+    "Automaton",
     "Axis",
     "Boolean",
     "ChartBuilder",
     "ChartError",
+    "Count",
     "Counting",
     "Distribution",
     "Domain",
@@ -91,18 +108,25 @@ __all__ = [
     "Viterbi",
     "Weights",
     "Word",
+    "alignment",
     "best_path",
+    "binarize",
     "chain",
     "check_semiring",
     "cky",
+    "constrain",
+    "constrained_path",
     "count",
     "cross_entropy",
+    "ctc",
     "display",
     "draw",
     "edge_marginals",
     "eisner",
     "entropy",
     "expectation",
+    "filter",
+    "from_networkx",
     "get_num_threads",
     "greatest",
     "inside",
@@ -110,16 +134,20 @@ __all__ = [
     "kbest",
     "kl",
     "least",
+    "load",
     "marginals",
     "min_risk",
     "outside",
     "pcfg",
     "product",
+    "prune",
     "running",
     "sample",
+    "save",
     "score",
     "semi_markov",
     "set_num_threads",
+    "to_networkx",
     "transform",
     "viterbi_decode",
 ]
