@@ -95,8 +95,10 @@ class Semiring:
 
     def check(self, name: str, values: NDArray[Any], used: ArrayLike = True) -> None:
         """Raise for the first entry that is used and lies outside the domain."""
+        # In a narrower float, the domain's bounds would round to infinity.
+        wide = values if values.dtype == object else values.astype(np.float64, copy=False)
         with np.errstate(invalid="ignore"):
-            wrong = ~self.domain.holds(values) & np.asarray(used)
+            wrong = ~self.domain.holds(wide) & np.asarray(used)
         if wrong.any():
             index = np.unravel_index(wrong.argmax(), values.shape)
             where = f"[{', '.join(map(str, index))}]" if index else ""

@@ -144,3 +144,14 @@ def test_counts_in_a_list_stay_exact(weights):
     graph = c.finish()
     for given in (weights, hd.transform(graph, weights)):
         assert hd.inside(graph, given, weight_type=hd.Counting)[1] == weights[0] + int(weights[1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_infinity_is_refused_in_a_narrow_float(kind):
+    emission = np.zeros((3, 2), kind)
+    model = hd.chain(emission, np.zeros((2, 2)))
+    assert model.count() == 8
+    emission[1, 1] = np.inf
+    with pytest.raises(hd.InputError, match=r"emission\[1, 1\] is inf"):
+        model.log_partition()
