@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,22 +51,33 @@ def by_equality(x: Letters, y: Letters, match: Any, mismatch: Any) -> NDArray[An
 
 
 def by_substitution(x: Letters, y: Letters, substitution: Any) -> NDArray[Any]:
-    """The same, from anything that takes `[a, b]`; a data frame is read by label."""
-    table = np.asarray(substitution) if isinstance(substitution, list) else substitution
-    table = getattr(table, "loc", table)
+    """The same, from a dict of pairs, or a matrix whose rows and columns are named or numbered."""
+    if isinstance(substitution, Mapping):
+        pairs = list(itertools.product(x.alphabet, y.alphabet))
+        for a, b in (pair for pair in pairs if pair not in substitution):
+            raise InputError(f"substitution has no entry [{a!r}, {b!r}]")
+        table = np.reshape([substitution[pair] for pair in pairs], (len(x.alphabet), len(y.alphabet)))
+    else:
+        matrix = as_numbers("substitution", substitution)
+        if matrix.ndim != 2:
+            raise InputError(
+                f"substitution has shape {matrix.shape}; it must be a matrix, or a dict of pairs"
+            )
+        alphabet = getattr(substitution, "alphabet", None)  # Biopython's; a data frame has axes
+        rows, columns = getattr(substitution, "axes", [alphabet or range(n) for n in matrix.shape])
+        table = matrix[np.ix_(_places(x, rows, "row"), _places(y, columns, "column"))]
+    table = as_numbers("substitution", table).astype(float)
+    for i, j in np.argwhere(~(table < np.inf)):
+        _score(f"substitution[{x.alphabet[i]!r}, {y.alphabet[j]!r}]", table[i, j])
+    return table
 
-    def entry(a: Any, b: Any) -> float:
-        try:
-            if type(table) is np.ndarray and min(a, b) < 0:
-                raise IndexError
-            value = table[a, b]
-        except (LookupError, TypeError):
-            raise InputError(f"substitution has no entry [{a!r}, {b!r}]") from None
-        return _score(f"substitution[{a!r}, {b!r}]", value)
 
-    return np.reshape(
-        [entry(a, b) for a in x.alphabet for b in y.alphabet], (len(x.alphabet), len(y.alphabet))
-    )
+def _places(letters: Letters, names: Iterable[Hashable], axis: str) -> list[int]:
+    places = {name: place for place, name in enumerate(names)}
+    try:
+        return [places[letter] for letter in letters.alphabet]
+    except KeyError as error:
+        raise InputError(f"substitution has no {axis} for the letter {error}") from None
 
 
 def score_matrices(x: Letters, y: Letters, table: NDArray[Any]) -> NDArray[Any]:

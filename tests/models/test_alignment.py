@@ -156,6 +156,14 @@ def test_global_alignments_number_delannoy():
     assert model.log_partition() == pytest.approx(math.log(delannoy), rel=1e-13)
 
 
+def test_empty_sequences_need_no_substitution_entries():
+    blosum = substitution_matrices.load("BLOSUM62")
+    for substitution in {}, blosum:
+        assert hd.alignment(
+            ["", ""], ["AC", ""], batch=True, substitution=substitution
+        ).best().score.tolist() == [-2, 0]
+
+
 def test_each_form_of_substitution_table_gives_the_same_scores():
     table = np.array([[0.1, -2], [-3, 4]])
     x, y, expected = "aba", "bbab", table[np.ix_([0, 1, 0], [1, 1, 0, 1])]
@@ -175,7 +183,8 @@ def test_each_form_of_substitution_table_gives_the_same_scores():
         (["ab", "c"], {"mode": "semi"}, "mode is 'semi'"),
         (["ab", "c"], {"mode": "dtw", "gap": -1}, "no gaps"),
         (["ab", "c"], {"substitution": {("a", "c"): 1}}, r"no entry \['b', 'c'\]"),
-        ([[-1], [0]], {"substitution": np.eye(2)}, r"no entry \[-1, 0\]"),
+        ([[-1], [0]], {"substitution": np.eye(2)}, "no row for the letter -1"),
+        ([[0], [1]], {"substitution": [[0, np.nan]]}, r"substitution\[0, 1\] is nan"),
         (["ab", "c"], {"substitution": {}, "match": 1}, "match cannot"),
         (["ab", "c"], {"match": np.nan}, "match is nan"),
         (["ab", "c"], {"gap": np.nan}, "gap is nan"),
