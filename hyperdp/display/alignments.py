@@ -11,7 +11,7 @@ import numpy as np
 from hyperdp.display import style
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.options import names_of, positions_in
-from hyperdp.display.pictures import _check
+from hyperdp.display.pictures import check_drawable
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.display.text import Attrs, dot_attrs, text_width
 from hyperdp.errors import InputError
@@ -37,7 +37,7 @@ def alignment_picture(
     scale: ScaleName = "linear",
 ) -> Drawing:
     """A cell's colour is the posterior that its letters pair. A path outlines its pairs and joins them."""
-    _check(model, object, object)
+    check_drawable(model, object, object)
     ink, posterior = Scale(scale), model.marginals("score").score
     paths = {"best alignment": model.best()} if paths is None else paths
     if not isinstance(paths, Mapping):

@@ -16,7 +16,8 @@ from hyperdp.display.style import MUTED, OUTLINE, Scale, ScaleName
 from hyperdp.display.text import dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Floats, picture
+from hyperdp.models.distribution import picture
+from hyperdp.models.model import Floats
 from hyperdp.models.sparse_pcfg import SparsePCFG
 from hyperdp.models.trees import TreeModel, fold, read_spans
 

@@ -34,7 +34,7 @@ def chart_picture(
     formatter: type[HypergraphMarginalFormatter] = HypergraphMarginalFormatter,
 ) -> Drawing:
     """The chart itself, coloured by posterior, with the best path marked."""
-    _check(distribution, formatter, HypergraphMarginalFormatter)
+    check_drawable(distribution, formatter, HypergraphMarginalFormatter)
     graph, weights = distribution.graph, distribution.weights
     if paths is None:
         paths = {"best path": best_path(graph, weights, weight_type=LogViterbi)}
@@ -66,14 +66,14 @@ def lattice_picture(
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:
     """A lattice with a column for each position and a row for each state."""
-    _check(distribution, formatter, LatticeFormatter)
+    check_drawable(distribution, formatter, LatticeFormatter)
     lattice = read_lattice(
         distribution, positions, states, paths, window, threshold, max_states, Scale(scale)
     )
     return draw_lattice(lattice, formatter(lattice))
 
 
-def _check(distribution: Distribution[Any], formatter: object, base: type) -> None:
+def check_drawable(distribution: Distribution[Any], formatter: object, base: type) -> None:
     if not (isinstance(formatter, type) and issubclass(formatter, base)):
         raise InputError(f"formatter must be a subclass of {base.__name__}: the class, not an instance")
     if distribution.batched:

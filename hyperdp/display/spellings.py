@@ -10,7 +10,7 @@ import numpy as np
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.lattice import Cell, Lattice, LatticeFormatter, Move, Span, draw_lattice
 from hyperdp.display.options import check_threshold, names_of, positions_in
-from hyperdp.display.pictures import _check
+from hyperdp.display.pictures import check_drawable
 from hyperdp.display.posteriors import Posteriors
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.errors import InputError
@@ -37,7 +37,7 @@ def spelling_picture(
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:
     """Row 2k is the blank after k tokens, and row 2k - 1 the k-th token. `tokens` names the vocabulary."""
-    _check(model, formatter, LatticeFormatter)
+    check_drawable(model, formatter, LatticeFormatter)
     ink, (T, V), graph, best = Scale(scale), model.tables["emission"].shape, model.graph, model.best()
     threshold = check_threshold(ink.faintest if threshold is None else threshold)
     columns = range(min(T, _COLUMNS)) if window is None else positions_in(window, T)

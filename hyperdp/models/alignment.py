@@ -13,8 +13,9 @@ from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models import alignment_charts as charts
-from hyperdp.models.distribution import Distribution, Floats, Gather, Terms
+from hyperdp.models.distribution import Distribution
 from hyperdp.models.letters import Letters, by_equality, by_substitution, score_matrices
+from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
 from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
@@ -135,12 +136,14 @@ class Aligner(Distribution[Alignment]):
             if (shape := arrays["score"].shape)[2:] == ():
                 raise InputError(f"score has shape {shape}; with lengths it must be (pairs, n, m)")
             lengths = checked_lengths("lengths", lengths, shape[0], shape[1:]) + 1
+        n, m = arrays["score"].shape[-2:]
+        self._is_tall = n > 2 * m  # so that memory is O(n m), and like pairs share one compiled chart
         if mode == "dtw":
-            graph = charts.warping()
+            graph = charts.warping(self._is_tall)
         elif mode == "local" or "extend" in arrays:
-            graph = charts.affine(mode == "local", "extend" in arrays)
+            graph = charts.affine(mode == "local", "extend" in arrays, self._is_tall)
         else:
-            graph = charts.linear()
+            graph = charts.linear(self._is_tall)
         self.picks = tuple(name for name, grid in tables_of(graph.items).items() if grid.shape)  # type: ignore[misc]
         self._hold(graph, arrays, lengths)
 
@@ -160,7 +163,7 @@ class Aligner(Distribution[Alignment]):
 
     def _derive(self, tables: Arrays) -> Arrays:
         for name, table in tables.items():
-            if name != "score":
+            if name != "score" and not is_below_infinity(table):
                 Log.check(name, as_floats(table).reshape(table.shape))
         return {name: x if x.ndim else x.repeat(2) for name, x in tables.items()}
 
@@ -180,6 +183,8 @@ class Aligner(Distribution[Alignment]):
     def _decode(self, score: Any, found: Any) -> Alignment:
         """A path has at most one item on each diagonal, and skips a diagonal only to pair two letters."""
         read = np.atleast_2d(np.maximum.reduce(list(found.values())))
+        if self._is_tall:
+            read = np.where(read < 0, -1, np.arange(read.shape[1]) - read)
         sequence, t = np.nonzero(read[:, 1:] >= 0)
         i, before = read[sequence, t + 1], read[sequence, t]
         columns = np.column_stack([i - 1, t - i])

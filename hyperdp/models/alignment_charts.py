@@ -6,6 +6,7 @@ An item `[t, i]` has read `i` letters of the first sequence and `t - i` of the s
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -15,12 +16,30 @@ ROWS, COLUMNS = Length("rows"), Length("columns")
 DELETE, INSERT = 0, 1
 
 _DIAGONALS = ROWS + COLUMNS - 1
-_SCORE, _WAVEFRONT, _CORNER = (ROWS - 1, COLUMNS - 1), (_DIAGONALS, ROWS), (_DIAGONALS - 1, ROWS - 1)
+_SCORE, _CORNER = (ROWS - 1, COLUMNS - 1), (_DIAGONALS - 1, ROWS - 1)
 
 
-def _inner(t: Any) -> Axis:
+@dataclasses.dataclass(frozen=True)
+class _Cells:
+    """A grid of items `[t, i]`. If the first sequence is the longer, it stores them by `t - i`."""
+
+    grid: Grid
+    is_tall: bool
+
+    def __getitem__(self, cell: tuple[Any, Any]) -> Any:
+        t, i = cell
+        return self.grid[t, t - i if self.is_tall else i]
+
+
+def _wavefront(is_tall: bool) -> tuple[Any, Any]:
+    return _DIAGONALS, COLUMNS if is_tall else ROWS
+
+
+def _inner(t: Any, is_tall: bool) -> Any:
     """The items of a diagonal that have read some of each sequence."""
-    return Axis(greatest(1, t - COLUMNS + 1), least(ROWS, t))
+    own, other = (COLUMNS, ROWS) if is_tall else (ROWS, COLUMNS)
+    stored = Axis(greatest(1, t - other + 1), least(own, t))
+    return t - stored if is_tall else stored
 
 
 def _forbid(c: ChartBuilder, ids: Labels, *items: Grid) -> None:
@@ -29,34 +48,37 @@ def _forbid(c: ChartBuilder, ids: Labels, *items: Grid) -> None:
 
 
 @functools.cache
-def linear() -> Hypergraph:
+def linear(is_tall: bool) -> Hypergraph:
     """Needleman and Wunsch's global alignment, and edit distance."""
-    ids, at = Labels(score=_SCORE, gap=(2,)), Items(cell=_WAVEFRONT)
-    c = ChartBuilder(at, ids)
-    c.init(at.cell[0, 0])
+    ids, at = Labels(score=_SCORE, gap=(2,)), Items(cell=_wavefront(is_tall))
+    c, cell = ChartBuilder(at, ids), _Cells(at.cell, is_tall)
+    c.init(cell[0, 0])
     with c.repeat(1, ROWS) as t:
-        c.set_t(at.cell[t, t], at.cell[t - 1, t - 1], labels=ids.gap[DELETE])
+        c.set_t(cell[t, t], cell[t - 1, t - 1], labels=ids.gap[DELETE])
     with c.repeat(1, COLUMNS) as t:
-        c.set_t(at.cell[t, 0], at.cell[t - 1, 0], labels=ids.gap[INSERT])
+        c.set_t(cell[t, 0], cell[t - 1, 0], labels=ids.gap[INSERT])
     with c.repeat(2, _DIAGONALS) as t:
-        i = _inner(t)
+        i = _inner(t, is_tall)
         c.set(
-            at.cell[t, i],
-            [[at.cell[t - 2, i - 1]], [at.cell[t - 1, i - 1]], [at.cell[t - 1, i]]],
+            cell[t, i],
+            [[cell[t - 2, i - 1]], [cell[t - 1, i - 1]], [cell[t - 1, i]]],
             labels=[ids.score[i - 1, t - i - 1], ids.gap[DELETE], ids.gap[INSERT]],
         )
-    return c.finish(root=at.cell[_CORNER])
+    return c.finish(root=cell[_CORNER])
 
 
 @functools.cache
-def affine(is_local: bool, has_extend: bool) -> Hypergraph:
+def affine(is_local: bool, has_extend: bool, is_tall: bool) -> Hypergraph:
     """Gotoh's alignment. An item's grid is the kind of its last column, so each alignment has one path."""
     ids = Labels(score=_SCORE, gap=(2,), **({"extend": (2,)} if has_extend else {}))
-    at = Items(start=(), pair=_WAVEFRONT, delete=_WAVEFRONT, insert=_WAVEFRONT, root=())
-    kinds, extend = (at.pair, at.delete, at.insert), ids.extend if has_extend else ids.gap
+    at = Items(
+        start=(), pair=_wavefront(is_tall), delete=_wavefront(is_tall), insert=_wavefront(is_tall), root=()
+    )
+    kinds = [_Cells(grid, is_tall) for grid in (at.pair, at.delete, at.insert)]
+    extend = ids.extend if has_extend else ids.gap
     c = ChartBuilder(at, ids)
 
-    def gap(kind: Grid, side: int, t: Any, i: Any) -> None:
+    def gap(kind: _Cells, side: int, t: Any, i: Any) -> None:
         tails = [[before[t - 1, i - int(side == DELETE)]] for before in kinds]
         c.set(kind[t, i], tails, labels=[(extend if before is kind else ids.gap)[side] for before in kinds])
 
@@ -74,33 +96,34 @@ def affine(is_local: bool, has_extend: bool) -> Hypergraph:
         gap(insert, INSERT, t, 0)
         _forbid(c, ids, pair[t, 0], delete[t, 0])
     with c.repeat(2, _DIAGONALS) as t:
-        i = _inner(t)
+        i = _inner(t, is_tall)
         tails = [[at.start]] * is_local + [[before[t - 2, i - 1]] for before in kinds]
         c.set(pair[t, i], tails, labels=[ids.score[i - 1, t - i - 1]] * len(tails))
         gap(delete, DELETE, t, i)
         gap(insert, INSERT, t, i)
     end = Axis(2, _DIAGONALS)
     c.set(
-        at.root, [[at.start], [pair[end, _inner(end)]]] if is_local else [[kind[_CORNER]] for kind in kinds]
+        at.root,
+        [[at.start], [pair[end, _inner(end, is_tall)]]] if is_local else [[kind[_CORNER]] for kind in kinds],
     )
     return c.finish(root=at.root)
 
 
 @functools.cache
-def warping() -> Hypergraph:
+def warping(is_tall: bool) -> Hypergraph:
     """Dynamic time warping: a path pays for each cell that it enters."""
-    ids, at = Labels(score=_SCORE), Items(cell=_WAVEFRONT)
-    c = ChartBuilder(at, ids)
-    c.init(at.cell[0, 0])
+    ids, at = Labels(score=_SCORE), Items(cell=_wavefront(is_tall))
+    c, cell = ChartBuilder(at, ids), _Cells(at.cell, is_tall)
+    c.init(cell[0, 0])
     with c.repeat(1, ROWS) as t:
-        _forbid(c, ids, at.cell[t, t])
+        _forbid(c, ids, cell[t, t])
     with c.repeat(1, COLUMNS) as t:
-        _forbid(c, ids, at.cell[t, 0])
+        _forbid(c, ids, cell[t, 0])
     with c.repeat(2, _DIAGONALS) as t:
-        i = _inner(t)
+        i = _inner(t, is_tall)
         c.set(
-            at.cell[t, i],
-            [[at.cell[t - 2, i - 1]], [at.cell[t - 1, i - 1]], [at.cell[t - 1, i]]],
+            cell[t, i],
+            [[cell[t - 2, i - 1]], [cell[t - 1, i - 1]], [cell[t - 1, i]]],
             labels=[ids.score[i - 1, t - i - 1]] * 3,
         )
-    return c.finish(root=at.cell[_CORNER])
+    return c.finish(root=cell[_CORNER])

@@ -14,7 +14,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Size
-from hyperdp.models.distribution import Floats
+from hyperdp.models.model import Floats
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 

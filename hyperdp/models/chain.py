@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size, product
-from hyperdp.models.distribution import Terms
+from hyperdp.models.model import Terms
 from hyperdp.models.sequence import SequenceModel, Space
 from hyperdp.semirings.semiring import Arrays
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size
-from hyperdp.models.distribution import Floats, Gather, OnEmpty, Terms, is_below_infinity
+from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
 from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, entries
 from hyperdp.passes.statistics import centre
 from hyperdp.semirings.semiring import Arrays, as_numbers

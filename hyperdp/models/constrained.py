@@ -13,8 +13,8 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.models.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.chain import Chain
-from hyperdp.models.distribution import Floats, Gather, Terms
 from hyperdp.models.merging import merged
+from hyperdp.models.model import Floats, Gather, Terms
 from hyperdp.models.pairs import Pairs
 from hyperdp.models.results import StatePath
 from hyperdp.models.semi_markov import SemiMarkov

@@ -13,8 +13,9 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
-from hyperdp.models.distribution import Distribution, Floats, Gather, Terms, is_below_infinity
+from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
+from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
 from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
 from hyperdp.passes import inside
 from hyperdp.passes.queries import Problem

@@ -14,7 +14,8 @@ from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
-from hyperdp.models.distribution import Distribution, Floats, Gather, Terms, is_below_infinity
+from hyperdp.models.distribution import Distribution
+from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
 from hyperdp.models.trees import alone, entries, lengths_of, no_tree
 from hyperdp.passes.batch import Batch
 from hyperdp.passes.statistics import centre

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.models.model import is_below_infinity
 from hyperdp.semirings.semiring import as_numbers
 
 
@@ -23,24 +24,18 @@ class Letters(NamedTuple):
 
     @classmethod
     def read(cls, name: str, sequences: Any) -> Letters:
-        numbers: dict[Hashable, int] = {}
         try:
-            rows = [
-                [
-                    numbers.setdefault(x, len(numbers))
-                    for x in (row.tolist() if hasattr(row, "tolist") else row)
-                ]
-                for row in sequences
-            ]
+            rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in sequences]
+            numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
         except TypeError as error:
             raise InputError(
                 f"{name} must be a sequence of hashable letters, or with batch=True a list of them: {error}"
             ) from None
-        lengths = np.array([len(row) for row in rows], np.int64)
-        codes = np.zeros((len(rows), lengths.max(initial=0)), np.int64)
-        for padded, row in zip(codes, rows, strict=True):
-            padded[: len(row)] = row
-        return cls(list(numbers), codes, lengths)
+        lengths = list(map(len, rows))
+        codes = np.zeros((len(rows), max(lengths, default=0)), np.int64)
+        for k, row in enumerate(rows):
+            codes[k, : len(row)] = np.fromiter(map(numbers.__getitem__, row), np.int64, len(row))
+        return cls(list(numbers), codes, np.array(lengths, np.int64))
 
 
 def by_equality(x: Letters, y: Letters, match: Any, mismatch: Any) -> NDArray[Any]:
@@ -65,9 +60,9 @@ def by_substitution(x: Letters, y: Letters, substitution: Any) -> NDArray[Any]:
             )
         alphabet = getattr(substitution, "alphabet", None)  # Biopython's; a data frame has axes
         rows, columns = getattr(substitution, "axes", [alphabet or range(n) for n in matrix.shape])
-        table = matrix[np.ix_(_places(x, rows, "row"), _places(y, columns, "column"))]
+        table = matrix.take(_places(x, rows, "row"), 0).take(_places(y, columns, "column"), 1)
     table = as_numbers("substitution", table).astype(float)
-    for i, j in np.argwhere(~(table < np.inf)):
+    for i, j in () if is_below_infinity(table) else np.argwhere(~(table < np.inf)):
         _score(f"substitution[{x.alphabet[i]!r}, {y.alphabet[j]!r}]", table[i, j])
     return table
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Floats, Gather
+from hyperdp.models.model import Floats, Gather
 
 
 def merged(values: Floats, taken: Ids, count: int, axis: int, gather: Gather) -> Floats:

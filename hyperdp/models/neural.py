@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.models.distribution import Floats
+from hyperdp.models.model import Floats
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import as_numbers

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
@@ -73,6 +71,9 @@ class Pairs(NamedTuple):
 
 
 def _reached(moves: Mask, sources: Mask) -> Mask:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
     if not sources.any():
         return sources
     steps = dijkstra(csr_array(moves), indices=np.flatnonzero(sources), unweighted=True, min_only=True)

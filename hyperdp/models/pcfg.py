@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, greatest, product
-from hyperdp.models.distribution import Floats, Gather, OnEmpty, Terms, is_below_infinity
 from hyperdp.models.frames import Frames
 from hyperdp.models.grammar import Grammar
+from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
 from hyperdp.models.sparse_pcfg import SparsePCFG
 from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, by_ends, entries
 from hyperdp.passes.statistics import centre, with_gains

@@ -24,7 +24,7 @@ from hyperdp.graph import (
     running,
 )
 from hyperdp.models import censoring
-from hyperdp.models.distribution import SUM, Floats, Gather, Terms
+from hyperdp.models.model import SUM, Floats, Gather, Terms
 from hyperdp.models.sequence import SequenceModel, Space
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays

@@ -13,9 +13,10 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution, Terms, is_below_infinity
+from hyperdp.models.distribution import Distribution
 from hyperdp.models.frames import Frames
 from hyperdp.models.labelled import aligned
+from hyperdp.models.model import Terms, is_below_infinity
 from hyperdp.models.results import StatePath
 from hyperdp.passes.queries import check_tables
 from hyperdp.passes.statistics import centre, unmasked

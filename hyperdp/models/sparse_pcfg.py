@@ -13,8 +13,8 @@ import numpy as np
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Index, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Floats, Gather, OnEmpty, Terms, is_below_infinity
 from hyperdp.models.grammar import FREE, Binarized, Grammar, Production, Word
+from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
 from hyperdp.models.trees import Tree, TreeModel, alone, by_ends, fold, no_tree
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import unmasked, with_gains

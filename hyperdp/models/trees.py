@@ -13,7 +13,8 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
-from hyperdp.models.distribution import Distribution, Floats, OnEmpty
+from hyperdp.models.distribution import Distribution
+from hyperdp.models.model import Floats, OnEmpty
 from hyperdp.passes.batch import Batch
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem

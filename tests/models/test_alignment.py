@@ -83,6 +83,16 @@ class AlignmentContract(DistributionContract):
     def test_an_empty_sequence_agrees_with_enumeration(self, shape):
         self.check(self.tables(np.random.default_rng(0), shape))
 
+    def test_a_long_first_sequence_agrees_with_enumeration(self):
+        tables = self.tables(np.random.default_rng(0), (5, 2))
+        self.check(tables)
+        self.check({name: np.zeros_like(x) for name, x in tables.items()})
+
+    def test_the_chart_grows_with_the_shorter_sequence(self):
+        for shape in (1000, 3), (3, 1000):
+            graph = self.build(**self.tables(np.random.default_rng(0), shape)).graph
+            assert graph.items.size < 20_000
+
     def test_one_gap_score_serves_both_sides(self):
         self.check({name: x if name == "score" else x[0] for name, x in self.masked(0).items()})
 

@@ -1,0 +1,234 @@
+"""`Model`: a chart with its tables, and the hooks through which a ready model shapes the queries."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.graph import Hypergraph, Path, Weights
+from hyperdp.graph.grids import tables_of
+from hyperdp.graph.shown import Shown
+from hyperdp.models.results import Paths
+from hyperdp.passes import inside, queries, score
+from hyperdp.passes.batch import Mode
+from hyperdp.passes.matching import batch_of, tables_along
+from hyperdp.passes.paths import no_path
+from hyperdp.passes.queries import Problem
+from hyperdp.semirings import Log, LogViterbi
+from hyperdp.semirings.semiring import Arrays, as_numbers
+
+Structure = TypeVar("Structure")
+Floats = NDArray[np.float64]
+Terms = tuple[Floats, NDArray[np.int64]]
+"""Log scores, and the sequence that each belongs to."""
+OnEmpty = Literal["raise", "skip"]
+_CHECKED_AT_ONCE = 2**16
+
+
+class Gather(NamedTuple):
+    """How the results of several entries of the chart come together in one entry of the user's."""
+
+    add: np.ufunc
+    zero: float
+
+
+SUM, MAX = Gather(np.add, 0.0), Gather(np.maximum, -np.inf)
+
+
+class Model(Shown, Generic[Structure]):
+    """What a distribution holds: a batch of one chart, and tables of log scores for its labels."""
+
+    centred: ClassVar[tuple[str, ...]] = ()
+    """Tables of which every structure uses exactly one entry in each row."""
+    picks: ClassVar[tuple[str, ...]] = ()
+    """Grids from which `_decode` learns, for each row, the entry that the best path uses."""
+    parts: ClassVar[tuple[str, ...]] = ()
+    """The tables whose entries `min_risk` counts; by default all of the chart's."""
+    derived: ClassVar[tuple[str, ...]] = ()
+    """The last grids of labels, whose tables `_derive` makes from the user's."""
+
+    def __init__(
+        self, graph: Hypergraph, /, *, lengths: ArrayLike | None = None, **tables: ArrayLike
+    ) -> None:
+        if not isinstance(graph, Hypergraph):
+            raise InputError(
+                f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
+            )
+        names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
+        if reserved := {"lengths", "feasible", "on_empty"}.intersection(names):
+            raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
+        if tables.keys() != set(names):
+            raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")
+        self._hold(graph, {name: as_numbers(name, tables[name]) for name in names}, lengths)
+
+    def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
+        self._given = tables
+        matched = self._matched(tables)
+        self._batch = batch_of(graph, matched, lengths)
+        if matched is tables:
+            # Every query checks all tables as it reads them. Reading a large one twice would cost as much.
+            self._check({name: x for name, x in self._log_scores().items() if x.size <= _CHECKED_AT_ONCE})
+
+    # One sequence.
+
+    @property
+    def batched(self) -> bool:
+        return self._batch.is_batched
+
+    @property
+    def tables(self) -> dict[str, Floats]:
+        """The tables as log scores."""
+        return {name: np.asarray(table, np.float64) for name, table in self._log_scores().items()}
+
+    @functools.cached_property
+    def graph(self) -> Hypergraph:
+        """The chart, bound to the sizes of this sequence."""
+        if self.batched:
+            raise InputError("a batch has one graph for each sequence: select one, as in distribution[0]")
+        if not all(self._batch.sizes):
+            raise InputError("an empty sequence has no graph")
+        return self._batch.bound(0)
+
+    @property
+    def weights(self) -> Weights:
+        """Log scores for `graph`, to use with any pass."""
+        return Weights(self.graph, self._problem().tables, Log)
+
+    def __getitem__(self, sequence: int) -> Self:
+        """The distribution of one sequence of a batch."""
+        if not self.batched:
+            raise InputError("this distribution holds one sequence, and cannot be indexed")
+        if not isinstance(sequence, int | np.integer):
+            raise InputError(
+                f"a batch is indexed by one integer, not by {sequence!r}; slice its tables instead"
+            )
+        if not -self._batch.count <= sequence < self._batch.count:
+            raise IndexError(f"sequence {sequence} is out of range for a batch of {self._batch.count}")
+        return self._select(sequence % self._batch.count)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name}: {table.shape}" for name, table in self._given.items())
+        return f"{type(self).__name__}({shapes}{f', {self._batch.count} sequences' if self.batched else ''})"
+
+    # What a model overrides.
+
+    def _log_scores(self) -> Arrays:
+        return self._given
+
+    def _derive(self, tables: Arrays) -> Arrays:
+        """All the chart's tables, in the order of its labels."""
+        return tables
+
+    def _matched(self, tables: Arrays) -> Arrays:
+        """The tables whose shapes give the sizes and the layout of the batch."""
+        return tables
+
+    def _push(self, features: Arrays) -> Arrays:
+        """Features of the user's tables as features of the chart's."""
+        if type(self)._derive is Model._derive:
+            return features
+        return self._derive({name: features.get(name, np.zeros(x.shape)) for name, x in self._given.items()})
+
+    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The chart's tables whose results `_pull_back` needs to give those of these."""
+        return names
+
+    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+        """Results by entry of the chart's tables, gathered by entry of the user's."""
+        return counts
+
+    def _select(self, sequence: int) -> Self:
+        single = copy.copy(self)
+        single._given = self._batch.select(self._given, sequence)
+        single._batch = batch_of(self._batch.graph, self._matched(single._given), None)
+        return single
+
+    def _count_of(self, structure: Any) -> int | None:
+        """How many structures there are, if one sequence is given several."""
+        scores: Any = getattr(structure, "score", 0.0)
+        return len(scores) if np.ndim(scores) == 1 else None
+
+    def _decode(self, score: Any, found: Any) -> Structure:
+        return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value]
+
+    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+        """The terms of a structure's score. The largest entry of each row of a centred table counts as 0."""
+        paths = (
+            list(structure) if self.batched and isinstance(structure, Paths | list | tuple) else [structure]
+        )
+        if len(paths) != self._batch.count or not all(isinstance(path, Path) for path in paths):
+            raise InputError(f"log_prob takes one Path for each of the {self._batch.count} sequences")
+        for sequence, path in enumerate(paths):
+            sizes = self._batch.sizes_of(sequence)
+            if path.graph.program is not self._batch.graph.program or (
+                all(sizes.values()) and path.graph.sizes != sizes
+            ):
+                raise InputError(f"the path for sequence {sequence} belongs to another graph")
+            if all(sizes.values()):
+                parts = {
+                    name: np.modf(x.astype(float)) for name, x in self._batch.select(tables, sequence).items()
+                }
+                halves = [
+                    Weights(path.graph, {name: x[k] for name, x in parts.items()}, None) for k in range(2)
+                ]
+                scores = [score(path, half, LogViterbi) if len(path.node_ids) else -np.inf for half in halves]
+                yield np.array(scores), np.full(2, sequence)
+
+    def _no_path(self, sequence: int | None) -> NoPathError:
+        """Called on the distribution of one sequence."""
+        return no_path(self.graph, inside(self.graph, self.weights, LogViterbi) > -np.inf, sequence)
+
+    # Shared steps.
+
+    def _problem(self) -> Problem:
+        return Problem(self._batch, self._derive(self._log_scores()), self.centred, self.picks)
+
+    def _repeated(self, count: int) -> Self:
+        """This one sequence as a batch of `count`, to read or write that many structures."""
+        many, along = copy.copy(self), tables_along(self._batch.graph)
+        modes = [
+            Mode.PADDED if name in along else Mode.SHARED
+            for name in tables_of(self._batch.graph.program.labels)
+        ]
+        many._batch = dataclasses.replace(self._batch, count=count, is_batched=True, modes=tuple(modes))
+        return many
+
+    def _per_sequence(self, values: NDArray[Any]) -> Any:
+        return values if self.batched else values.item()
+
+    def _check(self, tables: Arrays) -> None:
+        for name, table in tables.items():
+            if not is_below_infinity(table):
+                queries.check_tables(self._batch, {name: table}, Log)
+
+    def _scores(self, totals: Floats) -> Any:
+        is_batched = self._batch.is_batched
+        shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
+        scores = (shift + whole) + rest
+        if not (is_below_infinity(scores) if is_batched else scores < math.inf):
+            raise InputError("the scores are too large: their sum along a path overflows float64")
+        return scores
+
+    def _feasible(self, scores: Any, on_empty: OnEmpty) -> Any:
+        feasible = scores > -math.inf
+        if on_empty not in ("raise", "skip"):
+            raise InputError(f"on_empty is {on_empty!r}; it must be 'raise' or 'skip'")
+        if feasible is not True and on_empty == "raise" and not np.all(feasible):
+            sequence = int(np.argmin(feasible))
+            raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)
+        return feasible
+
+
+def is_below_infinity(table: NDArray[Any]) -> bool:
+    """False for NaN too. `argmax` starts up faster than `max`, but copies a strided array."""
+    if table.size > 4096:
+        return bool(table.max() < math.inf) and table.dtype != object
+    return not table.size or (table.item(table.argmax()) < math.inf and not table.dtype.hasobject)
