@@ -124,6 +124,11 @@ class Hypergraph(Shown):
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Hypergraph, open_labels=self.open_labels), (self.program, self._sizes)
 
+    def is_like(self, other: Hypergraph) -> bool:
+        """Whether it is the same chart at the same sizes."""
+        mine, theirs = ([x.sizes[size] for size in x.program.sizes] for x in (self, other))
+        return mine == theirs and self.program.is_like(other.program)
+
     def bind(self, **sizes: int) -> Hypergraph:
         """The graph with a value for each size, by name."""
         names = [size.name for size in self.program.sizes]

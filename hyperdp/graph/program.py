@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import io
+import pickle
 from dataclasses import dataclass, field
 from typing import Any
 
-from hyperdp.graph.affine import Length, Size
+from hyperdp.graph.affine import Axis, Length, Size
 from hyperdp.graph.grids import Space, sizes_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import Operand, Stage
+
+
+class _Anonymous(pickle.Pickler):
+    """Leaves out the serial numbers of axes, which count all that the process has made."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return (Axis, (), {**vars(value), "serial": 0}) if type(value) is Axis else NotImplemented
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +38,20 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plans hold addresses within this process, so they stay behind."""
-        return Program, (self.items, self.labels, self.stages, self.root, self.public)
+        return Program, self._parts, {"digest": self.digest}
+
+    def is_like(self, other: Program) -> bool:
+        """Whether it is the same program, perhaps as another process has built or received it."""
+        return self is other or self.digest == other.digest
+
+    @property
+    def _parts(self) -> tuple[Any, ...]:
+        return self.items, self.labels, self.stages, self.root, self.public
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        _Anonymous(text := io.BytesIO()).dump(self._parts)
+        return hashlib.sha256(text.getbuffer()).digest()
 
     @functools.cached_property
     def sizes(self) -> tuple[Size, ...]:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.shown import Shown
 from hyperdp.models.results import Paths
 from hyperdp.passes import inside, queries, score
@@ -58,10 +59,7 @@ class Model(Shown, Generic[Structure]):
     def __init__(
         self, graph: Hypergraph, /, *, lengths: ArrayLike | None = None, **tables: ArrayLike
     ) -> None:
-        if not isinstance(graph, Hypergraph):
-            raise InputError(
-                f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
-            )
+        require_graph(graph)
         names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
         if reserved := {"lengths", "feasible", "on_empty"}.intersection(names):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
@@ -168,11 +166,10 @@ class Model(Shown, Generic[Structure]):
             raise InputError(f"log_prob takes one Path for each of the {self._batch.count} sequences")
         for sequence, path in enumerate(paths):
             sizes = self._batch.sizes_of(sequence)
-            if path.graph.program is not self._batch.graph.program or (
-                all(sizes.values()) and path.graph.sizes != sizes
-            ):
+            is_empty = not all(sizes.values())
+            if len(path.node_ids) if is_empty else not path.graph.is_like(self._batch.bound(sequence)):
                 raise InputError(f"the path for sequence {sequence} belongs to another graph")
-            if all(sizes.values()):
+            if not is_empty:
                 parts = {
                     name: np.modf(x.astype(float)) for name, x in self._batch.select(tables, sequence).items()
                 }

@@ -52,8 +52,15 @@ class Paths(Shown):
     def __iter__(self) -> Iterator[Path]:
         return (self[sequence] for sequence in range(len(self)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Paths, (self.score, functools.partial(_made, list(self)))
+
     def __repr__(self) -> str:
         return f"<Paths of {len(self):,} sequences>"
+
+
+def _made(paths: list[Path], sequence: int, score: float) -> Path:
+    return paths[sequence]
 
 
 class StatePath(Shown):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import ChartError, InputError
-from hyperdp.graph import ChartBuilder, Hypergraph, transform
+from hyperdp.graph import ChartBuilder, Hypergraph, Path, transform
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.passes.weighing import PER_EDGE, weighed
 from hyperdp.semirings import Semiring
@@ -23,6 +23,14 @@ class Imported(NamedTuple):
     scores: NDArray[Any]
     nodes: list[Hashable]
     edges: list[Hashable]
+
+    def nodes_on(self, path: Path) -> list[Hashable]:
+        """The network's nodes on a path, without the root that joins several targets."""
+        return [self.nodes[k] for k in path.node_ids if k < len(self.nodes)]
+
+    def edges_on(self, path: Path) -> list[Hashable]:
+        """The network's edges on a path, without those that only start or end it."""
+        return [self.edges[k] for k in path.labeling if k >= 0]
 
 
 def to_networkx(

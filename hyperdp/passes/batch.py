@@ -84,9 +84,13 @@ class Batch:
 
     def is_like(self, other: Batch) -> bool:
         """Whether it has the same chart, sizes and sequences. Which tables are shared may differ."""
-        mine, theirs = ((x.graph.program, x.sizes, x.count, x.is_batched, x.is_packed) for x in (self, other))
+        mine, theirs = ((x.sizes, x.count, x.is_batched, x.is_packed) for x in (self, other))
         first, second = (x.longest if x.lengths is None else x.lengths for x in (self, other))
-        return mine == theirs and bool(np.equal(first, second).all())
+        return (
+            mine == theirs
+            and self.graph.program.is_like(other.graph.program)
+            and bool(np.equal(first, second).all())
+        )
 
     def mode_of_item(self, name: str) -> Mode:
         first = tables_of(self.graph.program.items)[name].shape[:1]

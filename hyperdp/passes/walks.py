@@ -96,7 +96,12 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
     """The totals, and `count` exact samples for each sequence. Results have a first axis over the samples."""
     batch, session = problem.batch, _Session(problem, Log, "sample")
     refuse_beyond_memory(count * batch.count, 0)
-    seeds = np.random.default_rng(seed).integers(2**63, size=batch.count)
+    try:
+        seeds = np.random.default_rng(seed).integers(2**63, size=batch.count)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"seed is {seed!r}; it must be an integer from 0, a NumPy generator or None"
+        ) from None
     state, walks, picks = np.zeros(State.ROUTE + 1), np.zeros((count, batch.count, 3)), session.picks(count)
     choices = [np.empty((0, 2), np.int64)] * batch.count
     session.connect(_STATE, state, np.zeros(0), walks, *picks.values())

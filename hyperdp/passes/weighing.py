@@ -10,6 +10,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Items, Labels, Weights
 from hyperdp.graph.affine import affine
+from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import LEAF, NARROW, Ids, Rows, stage_of
@@ -30,14 +31,11 @@ class Weighed(NamedTuple):
 
 
 def weighed(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> Weighed:
-    if not isinstance(graph, Hypergraph):
-        raise InputError(
-            f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
-        )
+    require_graph(graph)
     if not isinstance(weights, Weights):
         ring = required(weight_type)
         return Weighed(ring, {PER_EDGE: per_edge(graph, "weights", weights, ring)}, True)
-    if weights.graph.program is not graph.program or weights.graph.sizes != graph.sizes:
+    if weights.graph is not graph and not weights.graph.is_like(graph):
         raise InputError("weights belong to another graph")
     ring = required(weight_type or weights.weight_type)
     declared = weights.weight_type

@@ -8,6 +8,7 @@ from Bio.Align import PairwiseAligner, substitution_matrices
 from numpy.testing import assert_array_equal
 
 import hyperdp as hd
+from hyperdp.graph.grids import count_of
 from tests.models.contract import DistributionContract, assert_close
 from tests.models.oracles import Enumeration, entry
 
@@ -91,7 +92,7 @@ class AlignmentContract(DistributionContract):
     def test_the_chart_grows_with_the_shorter_sequence(self):
         for shape in (1000, 3), (3, 1000):
             graph = self.build(**self.tables(np.random.default_rng(0), shape)).graph
-            assert graph.items.size < 20_000
+            assert count_of(graph.items) < 20_000
 
     def test_one_gap_score_serves_both_sides(self):
         self.check({name: x if name == "score" else x[0] for name, x in self.masked(0).items()})

@@ -94,3 +94,13 @@ def test_bad_networks_are_named():
 def test_importing_hyperdp_imports_neither_networkx_nor_scipy():
     code = "import sys, hyperdp; assert not {'networkx', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("anywhere", [False, True])
+def test_a_path_among_several_targets_reads_as_the_networks_own(anywhere):
+    network = nx.DiGraph()
+    network.add_weighted_edges_from([("a", "b", 3), ("a", "c", 1), ("z", "a", -1)])
+    dag = hd.from_networkx(network, **({"sources": network, "targets": network} if anywhere else {}))
+    path = hd.best_path(dag.graph, hd.transform(dag.graph, dag.scores), hd.LogViterbi)
+    assert dag.nodes_on(path) == ["z", "a", "b"][anywhere:]
+    assert dag.edges_on(path) == [("z", "a"), ("a", "b")][anywhere:]
