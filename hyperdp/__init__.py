@@ -31,6 +31,7 @@ from hyperdp.models.distribution import Distribution
 from hyperdp.models.eisner import eisner
 from hyperdp.models.grammar import Grammar, Word
 from hyperdp.models.neural import viterbi_decode
+from hyperdp.models.online import OnlineDecoder
 from hyperdp.models.pcfg import pcfg
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.operations import (
@@ -100,6 +101,7 @@ __all__ = [
     "MinMax",
     "NoPathError",
     "Node",
+    "OnlineDecoder",
     "Path",
     "Real",
     "Semiring",
