@@ -210,7 +210,7 @@ class OnlineDecoder:
             raise InputError("this stream is finished; make a new OnlineDecoder for the next one")
 
     def _read_chunk(self, chunk: Any) -> Floats:
-        if isinstance(chunk, Sized) and getattr(chunk, "ndim", 1) and not len(chunk):
+        if isinstance(chunk, Sized) and getattr(chunk, "shape", None) != () and not len(chunk):
             return np.empty((0, self._count))
         if self._emissions is None:
             name, scores = "chunk", self._aligned("emission", chunk)
@@ -235,6 +235,10 @@ class OnlineDecoder:
 
 def _log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | None, dict[str, Floats]]:
     """The names of the states and copies of the tables, as the offline models read and check them."""
+    if hasattr(given["transition"], "nnz"):
+        raise InputError(
+            "transition is sparse; online it must be dense, with -inf or probability 0 to forbid"
+        )
     shape = as_numbers("transition", given["transition"]).shape
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise InputError(

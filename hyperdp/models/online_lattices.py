@@ -123,15 +123,15 @@ class ChainLattice:
 class SegmentLattice:
     def __init__(self, tables: dict[str, Floats]) -> None:
         duration, derived = tables["duration"], censoring.derive(tables)
-        count, self._longest = duration.shape
-        tail = tables.get("tail", np.full(count, -np.inf))
+        self._count, self._longest = duration.shape
+        tail = tables.get("tail", np.full(self._count, -np.inf))
         self._model = {
             "transition": tables["transition"],
             "duration": duration,
             "tail": tail,
             "closing": derived["survival"],
             "excess": derived["excess"],
-            "final": np.zeros(count),
+            "final": np.zeros(self._count),
         }
         self._most, self._least = _prospects(duration, tail)
 
@@ -173,7 +173,7 @@ class SegmentLattice:
         # A moving window adds in blocks of its own length. Cutting between them keeps its rounding.
         period = self._longest + 1
         first = max(row - 1, 0) // period * period
-        leaves = {name: np.full((last + 1 - first, len(self._most.T)), -np.inf) for name in ("begin", "long")}
+        leaves = {name: np.full((last + 1 - first, self._count), -np.inf) for name in ("begin", "long")}
         leaves[grid][row - first, state] = _carried(search.inside[grid][row, state])
         return Stretch(stretch.origin + first, stretch.emission[first:].copy(), **leaves)
 
@@ -212,4 +212,4 @@ def _prospects(duration: Floats, tail: Floats) -> tuple[Floats, Floats]:
     slope = np.where(has_tail, tail[:, None], 0.0) * np.arange(duration.shape[1])
     level = (duration - slope)[:, ::-1]
     most, least = (bound.accumulate(level, axis=1)[:, ::-1] + slope for bound in (np.maximum, np.minimum))
-    return most.T, np.where(has_tail, least, -np.inf).T
+    return np.asarray(most.T, np.float64), np.where(has_tail, least, -np.inf).T

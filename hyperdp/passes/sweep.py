@@ -14,7 +14,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.matching import batch_of
-from hyperdp.passes.plan import Plan, plan_for, planning
+from hyperdp.passes.plan import Plan, plan_for, planning, shortcuts
 from hyperdp.passes.queries import Floats, Problem, raise_for
 from hyperdp.passes.routine import Phases, Routine
 from hyperdp.semirings import Semiring
@@ -30,9 +30,10 @@ class Sweep:
     def __init__(
         self, graph: Hypergraph, tables: Mapping[str, Floats], ring: Semiring, names: tuple[str, ...]
     ) -> None:
+        tables = {name: np.asarray(table, np.float64, order="C") for name, table in tables.items()}
         batch = batch_of(graph, tables, None)
         self._problem, self._ring = Problem(batch, tables), ring
-        key = (Sweep, ring.family, names)
+        key = (Sweep, ring.family, names, shortcuts.get())
         if key not in batch.routines:
             if not graph.is_proven:
                 batch.bound(0)  # checks the chart for these sizes

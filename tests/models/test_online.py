@@ -284,6 +284,11 @@ def test_bad_arguments_are_named(arguments, message):
         hd.OnlineDecoder(**{"transition": STICKY} | arguments)
 
 
+def test_a_sparse_transition_is_refused():
+    with pytest.raises(hd.InputError, match="must be dense"):
+        hd.OnlineDecoder(pytest.importorskip("scipy.sparse").csr_array(STICKY))
+
+
 def test_an_empty_stream_has_an_empty_path():
     decoder = hd.OnlineDecoder(STICKY)
     assert decoder.feed([]).filtered.shape == (0, 2)
