@@ -1,0 +1,131 @@
+"""Emissions from a finite set of symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.emissions import Emissions
+from hyperdp.learn.families.family import Family, Floats, draw_columns, logarithm, parameter, proportions
+from hyperdp.learn.families.observations import Columns, as_table, is_missing
+
+Codes = NDArray[np.intp]
+
+# EM never revives a zero, so a start gives this share of each state to the overall frequencies.
+POOLED_SHARE = 0.05
+# Starts look for clusters among this many of the commonest symbols.
+MOST_FEATURES = 32
+
+
+class Categorical(Family, Emissions):
+    """One symbol a frame, a string or a number: `probabilities[state, k]` is that of `symbols[k]`.
+
+    `symbols` defaults to 0, 1, 2, ... if `probabilities` is given, and else to those in the data, sorted.
+
+    >>> Categorical().adapted(["b", None, "a", "b"]).symbols
+    ('a', 'b')
+    """
+
+    probabilities: Any = parameter("distribution", axes=2)
+    symbols: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        columns = None if self.probabilities is None else self.probabilities.shape[1]
+        if self.symbols is None:
+            self._set("symbols", None if columns is None else tuple(range(columns)))
+            return
+        if not isinstance(self.symbols, Iterable):
+            raise InputError(f"symbols is {self.symbols!r}; it must list the symbols")
+        symbols = tuple(map(_plain, self.symbols))
+        if not symbols or len(set(symbols)) < len(symbols) or any(map(is_missing, symbols)):
+            raise InputError("symbols must be one or more distinct values, none of them None or NaN")
+        if columns not in (None, len(symbols)):
+            raise InputError(f"probabilities has {columns} columns; there are {len(symbols)} symbols")
+        self._set("symbols", symbols)
+
+    def adapted(self, X: Any) -> Self:
+        if self.symbols is not None:
+            return self
+        seen = [symbol for symbol in _distinct(X)[0] if not is_missing(symbol)]
+        if not seen:
+            raise InputError("every frame of X is missing, so there are no symbols to learn")
+        numbers = all(isinstance(symbol, int | float) for symbol in seen)
+        return self.replace(symbols=sorted(seen) if numbers else sorted(seen, key=str))
+
+    def encode(self, X: Any) -> Codes:
+        """Each frame's index in `symbols`; one past the last if it is missing."""
+        if self.symbols is None:
+            raise InputError("Categorical has no symbols yet; give them, or fit the model")
+        seen, which = _distinct(X)
+        index = {symbol: k for k, symbol in enumerate(self.symbols)}
+        known = np.array([len(index) if is_missing(x) else index.get(x, -1) for x in seen], np.intp)
+        codes: Codes = known[which]
+        if (known < 0).any():
+            frame = np.argmax(codes < 0)
+            listed = ", ".join(map(repr, self.symbols[:8])) + ", ..." * (len(index) > 8)
+            raise InputError(
+                f"X[{frame}] is {seen[which[frame]]!r}, which is not among the symbols ({listed}); "
+                "list it in Categorical(symbols=...), or mark it as missing"
+            )
+        return codes
+
+    def features(self, data: Codes) -> Floats:
+        missing = len(self.symbols)
+        commonest = np.argsort(-np.bincount(data, minlength=missing)[:missing], kind="stable")[:MOST_FEATURES]
+        return Columns(np.where(data[:, None] == missing, np.nan, data[:, None] == commonest)).standardised
+
+    def started(self, data: Codes, weights: Floats) -> Self:
+        self._require_states(weights.shape[1])
+        counts = self._counts(data, weights)
+        pooled = (counts.sum(axis=0) + 1) / (counts.sum() + len(self.symbols))
+        blend = (1 - POOLED_SHARE) * proportions(counts, pooled) + POOLED_SHARE * pooled
+        return self._filled(probabilities=blend)
+
+    def log_density(self, data: Codes) -> Floats:
+        self._require_complete()
+        table = np.zeros((len(self.symbols) + 1, len(self.probabilities)))
+        table[:-1] = logarithm(self.probabilities).T
+        return table.take(data, axis=0)
+
+    def updated(self, data: Codes, weights: Floats, smoothing: float = 0.0) -> Self:
+        self._require_complete()
+        counts = self._counts(data, weights)
+        return self._learned(probabilities=proportions(counts, self.probabilities, smoothing))
+
+    def sample(self, states: Any, rng: np.random.Generator) -> NDArray[Any]:
+        self._require_complete()
+        mixed = len({isinstance(symbol, str) for symbol in self.symbols}) > 1
+        symbols = np.array(self.symbols, dtype=object if mixed else None)
+        return symbols[draw_columns(self.probabilities, states, rng)]
+
+    def _counts(self, data: Codes, weights: Floats) -> Floats:
+        bins = len(self.symbols) + 1
+        return np.array([np.bincount(data, each, bins)[:-1] for each in weights.T], dtype=np.float64)
+
+
+def _plain(symbol: Any) -> Any:
+    """As a Python value. Whole numbers arrive as floats when NaN is among them."""
+    value = symbol.item() if isinstance(symbol, np.generic) else symbol
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _distinct(X: Any) -> tuple[list[Any], Codes]:
+    """The distinct values of X, and each frame's index among them."""
+    # NumPy would turn a NaN in a list of strings into the string "nan".
+    table = as_table(np.array(X, dtype=object) if isinstance(X, list | tuple) else X)
+    if table.shape[1] != 1:
+        raise InputError(f"X has {table.shape[1]} features; categorical emissions take one symbol a frame")
+    if table.dtype != object:
+        values, which = np.unique(table[:, 0], return_inverse=True)
+        return list(map(_plain, values)), which
+    index: dict[Any, int] = {}
+    try:
+        which = np.array([index.setdefault(value, len(index)) for value in table[:, 0]], np.intp)
+    except TypeError as error:
+        raise InputError(f"X must hold one symbol a frame, a string or a number: {error}") from error
+    return list(map(_plain, index)), which

@@ -1,0 +1,187 @@
+"""The protocol of duration families, and the limits on lengths that built-in ones share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.family import Family, Floats, draw_columns
+
+Tables = tuple[Floats, Floats | None]
+
+
+class Durations(ABC):
+    """How long each state lasts. A family of your own needs only `tables` and `updated`.
+
+    For a formula with a few parameters, `ParametricDurations` supplies both.
+    """
+
+    @abstractmethod
+    def tables(self) -> Tables:
+        """The logs `duration[N, D]` and `tail[N]` (or None), as `semi_markov` takes them."""
+
+    @abstractmethod
+    def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
+        """The M-step: the family that maximises `(counts * duration).sum() + tail_counts @ tail`.
+
+        The last column of `counts` is for all lengths from D on; `tail_counts` sums their frames beyond D.
+        """
+
+    def started(self, means: Any, cap: int) -> Self:
+        """With every unset parameter chosen for these mean lengths, and `cap` columns unless it has a cap."""
+        return self
+
+    def sample(self, states: Any, rng: np.random.Generator) -> NDArray[np.intp]:
+        """A length for each of `states`."""
+        shares, stay = self._shares()
+        lengths = draw_columns(shares, states, rng) + 1
+        long = lengths == shares.shape[1]
+        lengths[long] += rng.geometric(1 - stay[np.asarray(states)[long]]) - 1
+        return lengths
+
+    @property
+    def mean(self) -> Floats:
+        """The mean length in each state."""
+        shares, stay = self._shares()
+        return np.asarray(shares @ np.arange(1, shares.shape[1] + 1) + shares[:, -1] * stay / (1 - stay))
+
+    @property
+    def cap(self) -> int | None:
+        """The width D of the table."""
+        return int(self.tables()[0].shape[1]) if self.is_complete else None
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers are free to be learned."""
+        raise InputError(f"{type(self).__name__} does not count its parameters; define its n_parameters")
+
+    @property
+    def n_states(self) -> int | None:
+        return len(self.tables()[0]) if self.is_complete else None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every parameter has a value: by default, whether no attribute is None."""
+        return all(value is not None for value in vars(self).values())
+
+    def _shares(self) -> tuple[Floats, Floats]:
+        """The probability of each column, the last for all lengths from D on; and that of going on there."""
+        duration, tail = self.tables()
+        shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
+        shares[:, -1] /= 1 - stay
+        return shares, stay
+
+
+class Limited(Family, Durations):
+    """A family with a `min_length` and a `max_length`, each one number or one for each state."""
+
+    _: KW_ONLY
+    min_length: Any = 1
+    max_length: Any = None
+    cap: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("min_length", _limit("min_length", self.min_length, optional=False))
+        self._set("max_length", _limit("max_length", self.max_length, optional=True))
+        self._check_limits(self.n_states or max(self._shortest.size, self._longest.size))
+        if self.cap is not None:
+            if not isinstance(self.cap, int | np.integer) or self.cap < self._least_cap:
+                raise InputError(
+                    f"cap is {self.cap!r}; it must be an integer of at least {self._least_cap}, "
+                    "so that the table reaches every min_length and max_length"
+                )
+            self._set("cap", int(self.cap))
+
+    @abstractmethod
+    def _tabulated(self) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def _guessed(self, means: Floats) -> Self: ...
+
+    @abstractmethod
+    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self: ...
+
+    def tables(self) -> Tables:
+        return self._tables
+
+    def started(self, means: Any, cap: int) -> Self:
+        means = np.asarray(means, dtype=np.float64)
+        if means.ndim != 1 or not (np.isfinite(means) & (means > 0)).all():
+            raise InputError(f"means is {means}; it must be a positive length for each state")
+        self._require_states(len(means))
+        self._check_limits(len(means))
+        inside = np.maximum(np.minimum(means, self._longest), self._shortest + 0.1)
+        return self._filled(cap=self._width(cap))._guessed(inside)
+
+    def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
+        """`smoothing` adds that many segments to each state, with lengths distributed as they are now."""
+        duration, tail = self.tables()
+        if np.shape(counts) != duration.shape:
+            raise InputError(f"counts has shape {np.shape(counts)}; the table has {duration.shape}")
+        counts = np.where(duration > -np.inf, np.maximum(counts, 0), 0.0)
+        beyond = np.zeros(len(counts))
+        if tail is not None and tail_counts is not None:
+            beyond = np.where(tail > -np.inf, np.maximum(tail_counts, 0), 0.0)
+        if smoothing:
+            shares, stay = self._shares()
+            counts += smoothing * shares
+            beyond += smoothing * shares[:, -1] * stay / (1 - stay)
+        return (self if self.cap else self.replace(cap=duration.shape[1]))._fitted(counts, beyond)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        self._require_complete()
+        duration, tail = self._tabulated()
+        duration.flags.writeable = tail.flags.writeable = False
+        return duration, tail if (tail > -np.inf).any() else None
+
+    @cached_property
+    def _shortest(self) -> Floats:
+        return np.array(self.min_length, dtype=np.float64, ndmin=1)
+
+    @cached_property
+    def _longest(self) -> Floats:
+        return np.nan_to_num(np.array(self.max_length, dtype=np.float64, ndmin=1), nan=np.inf)
+
+    @property
+    def _least_cap(self) -> int:
+        return int(np.where(self._longest < np.inf, self._longest, self._shortest).max())
+
+    def _width(self, wanted: int) -> int:
+        return self._least_cap if (self._longest < np.inf).all() else max(int(wanted), self._least_cap)
+
+    def _allowed(self, lengths: Floats) -> NDArray[np.bool_]:
+        return (lengths >= self._shortest[:, None]) & (lengths <= self._longest[:, None])
+
+    def _check_limits(self, states: int) -> None:
+        for name in ("min_length", "max_length"):
+            limit = getattr(self, name)
+            if isinstance(limit, tuple) and len(limit) != states:
+                raise InputError(f"{name} has {len(limit)} entries; there are {states} states")
+        if (self._shortest > self._longest).any():
+            raise InputError(f"min_length is {self.min_length}, which exceeds max_length, {self.max_length}")
+
+
+def _limit(name: str, value: Any, optional: bool) -> Any:
+    """As an int or a tuple of them, with None for no limit."""
+
+    def one(length: Any) -> int | None:
+        if optional and (length is None or length == np.inf):
+            return None
+        if not isinstance(length, int | float | np.number) or not float(length).is_integer() or length < 1:
+            raise InputError(
+                f"{name} holds {length!r}; a length must be a whole number of frames, at least 1"
+            )
+        return int(length)
+
+    lengths = np.array(value, dtype=object)
+    if not lengths.size:
+        raise InputError(f"{name} is empty; it must be one length, or one for each state")
+    return tuple(map(one, lengths.tolist())) if lengths.ndim else one(lengths.item())

@@ -1,0 +1,227 @@
+"""What built-in families share: declared parameters that are checked, read-only, and unset or frozen."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+
+Floats = NDArray[np.float64]
+
+# An expected count below this is rounding error, and its state is unvisited.
+UNVISITED = 1e-100
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a parameter may take, and a map of them onto the real line, for searching."""
+
+    wording: str
+    holds: Callable[[Floats], Any]
+    to_line: Callable[[Floats], Floats] = np.asarray
+    from_line: Callable[[Floats], Floats] = np.asarray
+    search: tuple[float, float] = (-np.inf, np.inf)
+
+
+def _is_distribution(x: Floats) -> Any:
+    return (x >= 0) & (np.abs(x.sum(axis=-1, keepdims=True) - 1) < 1e-6)
+
+
+DOMAINS = {
+    "real": Domain("finite", np.isfinite),
+    "positive": Domain("positive and finite", lambda x: x > 0, np.log, np.exp, (1e-9, 1e12)),
+    "probability": Domain(
+        "above 0 and below 1",
+        lambda x: (x > 0) & (x < 1),
+        lambda x: np.log(x) - np.log1p(-x),
+        lambda x: 1 / (1 + np.exp(-x)),
+        (1e-9, 1 - 1e-9),
+    ),
+    "fraction": Domain("at least 0 and below 1", lambda x: (x >= 0) & (x < 1)),
+    "distribution": Domain("in a row of probabilities that sums to 1", _is_distribution),
+}
+
+
+def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float] | None = None) -> Any:
+    """Declare a parameter with states along its first axis: "real", "positive" or "probability".
+
+    Missing last axes get size 1. A numerical M-step stays within `search`.
+    """
+    if domain not in DOMAINS:
+        raise InputError(f"domain is {domain!r}; it must be one of {', '.join(map(repr, DOMAINS))}")
+    values = dataclasses.replace(DOMAINS[domain], search=search or DOMAINS[domain].search)
+    return field(default=None, metadata={"domain": values, "axes": axes})
+
+
+def checked(name: str, value: Any, domain: Domain) -> Floats:
+    """A read-only copy as floats."""
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    rows = np.atleast_1d(array)
+    valid = np.isfinite(rows) & domain.holds(rows)
+    if not valid.all():
+        at = np.argwhere(~valid)[0].tolist()
+        raise InputError(f"{name}{at if array.ndim else ''} is {rows[*at]}; it must be {domain.wording}")
+    array.flags.writeable = False
+    return array
+
+
+def per_state(values: Any, like: Floats) -> Any:
+    """`values` with axes added, so that its first ones line up with those of `like`."""
+    return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
+
+
+def ratio(above: Floats, below: Floats, otherwise: Any = 0.0) -> Floats:
+    """`above / below`, and `otherwise` where the count `below` is nothing."""
+    visited = below > UNVISITED
+    return np.where(visited, above / np.where(visited, below, 1), otherwise)
+
+
+def proportions(counts: Floats, otherwise: Floats, smoothing: float = 0.0) -> Floats:
+    """Each row of counts as a distribution; a row with no counts is that of `otherwise`."""
+    total = counts.sum(axis=-1, keepdims=True)
+    return ratio(counts + smoothing, (total + smoothing * counts.shape[-1]) * (total > UNVISITED), otherwise)
+
+
+def logarithm(x: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def draw_columns(probabilities: Floats, rows: Any, rng: np.random.Generator) -> NDArray[np.intp]:
+    """One column for each of `rows`, drawn from that row of `probabilities`."""
+    rows = np.asarray(rows)
+    columns, uniform = np.zeros(rows.shape, np.intp), rng.random(rows.shape)
+    for row, cumulative in enumerate(probabilities.cumsum(axis=1)):
+        here = rows == row
+        columns[here] = np.searchsorted(cumulative / cumulative[-1], uniform[here], side="right")
+    return columns
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+class _Record:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+@functools.cache
+def _declared(kind: Any) -> dict[str, Any]:
+    return {each.name: each.metadata for each in dataclasses.fields(kind) if "domain" in each.metadata}
+
+
+class Family(_Record):
+    """An immutable record. Each subclass is a dataclass, with `parameter()` for what is learned."""
+
+    frozen: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set("frozen", (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen))
+        for name in self._given():
+            value = checked(name, getattr(self, name), self._domain(name))
+            axes = self._axes(name)
+            if not 1 <= value.ndim <= axes or not value.size:
+                raise InputError(
+                    f"{name} has shape {value.shape}; it must have an entry for each state along its "
+                    f"first axis, and at most {axes} {'axis' if axes == 1 else 'axes'}"
+                )
+            self._set(name, value.reshape(value.shape + (1,) * (axes - value.ndim)))
+        self._agree("states", 0, *self._given())
+        for name in self.frozen:
+            if name not in self.parameters:
+                raise InputError(
+                    f"frozen names {name!r}; the parameters of {type(self).__name__} are "
+                    f"{', '.join(map(repr, self.parameters))}"
+                )
+            if getattr(self, name) is None:
+                raise InputError(f"{name} is frozen but has no value; give it one, or let it be learned")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each parameter by name; None while it is unset."""
+        return {name: getattr(self, name) for name in _declared(self.__class__)}
+
+    @property
+    def n_states(self) -> int | None:
+        return next((len(value) for value in self._given().values()), None)
+
+    @property
+    def is_complete(self) -> bool:
+        return all(value is not None for value in self.parameters.values())
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers are free to be learned."""
+        self._require_complete()
+        return sum(self._freedom(name) for name in self.parameters if name not in self.frozen)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these arguments changed."""
+        return dataclasses.replace(self, **changes)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        def short(value: Any) -> str:
+            if not isinstance(value, np.ndarray):
+                return repr(value) if np.size(value) <= 8 else f"<{len(value)} values>"
+            if value.size > 8:
+                return f"<{'×'.join(map(str, value.shape))}>"
+            return "".join(
+                np.array2string(value, separator=", ", formatter={"all": "{:.4g}".format}).split("\n")
+            )
+
+        fields = sorted(dataclasses.fields(self), key=lambda each: bool(each.kw_only))
+        values = {each.name: (short(getattr(self, each.name)), repr(each.default)) for each in fields}
+        shown = (f"{name}={value}" for name, (value, default) in values.items() if value != default)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _domain(self, name: str) -> Domain:
+        domain: Domain = _declared(self.__class__)[name]["domain"]
+        return domain
+
+    def _axes(self, name: str) -> int:
+        return int(_declared(self.__class__)[name]["axes"])
+
+    def _freedom(self, name: str) -> int:
+        value = getattr(self, name)
+        return int(value.size - (len(value) if self._domain(name).holds is _is_distribution else 0))
+
+    def _given(self) -> dict[str, Floats]:
+        return {name: value for name, value in self.parameters.items() if value is not None}
+
+    def _agree(self, what: str, axis: int, *names: str) -> None:
+        sizes = {name: value.shape[axis] for name in names if (value := getattr(self, name)) is not None}
+        if len(set(sizes.values())) > 1:
+            found = " and ".join(f"{name} has {size}" for name, size in sizes.items())
+            raise InputError(f"{type(self).__name__} needs one number of {what}, but {found}")
+
+    def _require_states(self, count: int) -> None:
+        if self.n_states not in (None, count):
+            raise InputError(f"{type(self).__name__} has {self.n_states} states; the model has {count}")
+
+    def _require_complete(self) -> None:
+        if not self.is_complete:
+            unset = " and ".join(name for name, value in self.parameters.items() if value is None)
+            raise InputError(f"{type(self).__name__} has no {unset} yet; give a value, or fit the model")
+
+    def _filled(self, **values: Any) -> Self:
+        """With these values wherever there is none yet."""
+        return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
+
+    def _learned(self, **values: Any) -> Self:
+        """With these values, except for frozen parameters."""
+        return self.replace(**{name: value for name, value in values.items() if name not in self.frozen})

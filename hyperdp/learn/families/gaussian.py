@@ -1,0 +1,135 @@
+"""Gaussian emissions."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.emissions import Numeric
+from hyperdp.learn.families.family import DOMAINS, UNVISITED, Floats, checked, parameter, per_state
+from hyperdp.learn.families.normal import Correlated, Independent, outer
+from hyperdp.learn.families.observations import Columns
+
+Covariance = Literal["diag", "full"]
+
+# The default floor of a variance, as a share of the square of the data's scale.
+RELATIVE_FLOOR = 1e-3
+# No correlation matrix comes nearer than this to singular, so that it can still be factored.
+LEAST_EIGENVALUE = 1e-12
+
+
+class Gaussian(Numeric):
+    """Normal emissions: `mean` is (N, F), and `variance` is (N, F), or (N, F, F) if `covariance="full"`.
+
+    No variance is learned below `min_variance`, which by default follows the scale of the data.
+
+    >>> family = Gaussian(mean=[0, 3], variance=[1, 1])
+    >>> family.log_density(family.encode([0.5, np.nan])).round(3)
+    array([[-1.044, -4.044],
+           [ 0.   ,  0.   ]])
+    """
+
+    mean: Any = parameter(axes=2)
+    variance: Any = parameter(axes=2)
+    _: KW_ONLY
+    covariance: Covariance = "diag"
+    min_variance: Any = None
+
+    def __post_init__(self) -> None:
+        if self.covariance not in ("diag", "full"):
+            raise InputError(f"covariance is {self.covariance!r}; it must be 'diag' or 'full'")
+        super().__post_init__()
+        self._agree("features", 1, "mean", "variance")
+        if self.min_variance is not None:
+            self._set("min_variance", checked("min_variance", self.min_variance, DOMAINS["positive"]))
+        if self.variance is not None and self._full:
+            _check_covariances(self.variance)
+        elif self.variance is not None:
+            checked("variance", self.variance, DOMAINS["positive"])
+
+    def adapted(self, X: Any) -> Self:
+        return self.replace(min_variance=self._floor(self.encode(X)))
+
+    def log_density(self, data: Independent) -> Floats:
+        self._require_complete()
+        return data.log_density(self.mean, self.variance)
+
+    def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
+        self._require_complete()
+        full = self._full
+        count, mean, variance = (
+            data.joint_moments(weights, self.mean, self.variance) if full else data.moments(weights)
+        )
+        if "mean" in self.frozen:
+            variance = variance + (outer if full else np.square)(mean - self.mean)
+        # A variance that was set below the floor may stay there, or the likelihood could fall.
+        if full:
+            variance = _floored(variance, self._floor(data), self.variance)
+        else:
+            variance = np.maximum(variance, np.minimum(self._floor(data), self.variance))
+        visited = count > UNVISITED
+        return self._learned(
+            mean=np.where(per_state(visited, mean), mean, self.mean),
+            variance=np.where(per_state(visited, variance), variance, self.variance),
+        )
+
+    def sample(self, states: Any, rng: np.random.Generator) -> Floats:
+        self._require_complete()
+        states = np.asarray(states)
+        noise = rng.standard_normal((len(states), self.mean.shape[1]))
+        if not self._full:
+            return np.asarray(self.mean[states] + noise * np.sqrt(self.variance)[states])
+        for state, root in enumerate(np.linalg.cholesky(self.variance)):
+            noise[states == state] @= root.T
+        return np.asarray(self.mean[states] + noise)
+
+    @property
+    def _full(self) -> bool:
+        return self.covariance == "full"
+
+    def _axes(self, name: str) -> int:
+        return super()._axes(name) + (name == "variance" and self._full)
+
+    def _freedom(self, name: str) -> int:
+        states, features = self.mean.shape
+        return int(states * features * ((features + 1) / 2 if name == "variance" and self._full else 1))
+
+    def _encoded(self, X: Any) -> Columns:
+        return Correlated(X) if self._full else Independent(X)
+
+    def _pooled(self, data: Columns) -> dict[str, Floats]:
+        variance = np.maximum(data.variance, self._floor(data))
+        return {"mean": data.centre, "variance": np.diag(variance) if self._full else variance}
+
+    def _floor(self, data: Columns) -> Floats:
+        if self.min_variance is None:
+            return RELATIVE_FLOOR * data.scale**2
+        if self.min_variance.shape not in ((), (data.n_features,)):
+            raise InputError(
+                f"min_variance has shape {self.min_variance.shape}; it must be one number, "
+                f"or one for each of the {data.n_features} features"
+            )
+        return np.full(data.n_features, self.min_variance)
+
+
+def _check_covariances(matrices: Floats) -> None:
+    if matrices.shape[1] != matrices.shape[2]:
+        raise InputError(f"variance has shape {matrices.shape}; full covariances must be square matrices")
+    spread = np.sqrt(np.abs(np.einsum("nii->ni", matrices)))
+    correlation = matrices / outer(np.where(spread > 0, spread, 1))
+    valid = np.abs(correlation - correlation.mT).max(axis=(1, 2)) < 1e-6
+    valid &= np.linalg.eigvalsh(correlation)[:, 0] > LEAST_EIGENVALUE / 100
+    if not valid.all():
+        raise InputError(f"variance[{np.argmin(valid)}] must be symmetric and positive definite")
+
+
+def _floored(covariance: Floats, floor: Floats, before: Floats) -> Floats:
+    """The likeliest covariances that exceed diag(floor), or as much of it as those `before` did."""
+    unit = outer(np.sqrt(floor)[None])
+    least = np.clip(np.linalg.eigvalsh(before / unit)[:, :1], LEAST_EIGENVALUE, 1)
+    values, vectors = np.linalg.eigh(covariance / unit)
+    raised = covariance + unit * ((vectors * np.maximum(least - values, 0)[:, None, :]) @ vectors.mT)
+    return np.asarray((raised + raised.mT) / 2 * (1 + LEAST_EIGENVALUE * np.eye(len(floor))))

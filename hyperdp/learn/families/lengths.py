@@ -1,0 +1,89 @@
+"""The built-in parametric duration families. Each parameter has one value for each state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hyperdp.learn.families.family import Floats, parameter
+from hyperdp.learn.families.parametric import ParametricDurations
+
+
+class _Shifted(ParametricDurations):
+    """A length is `min_length` plus a count."""
+
+    def _extra(self, lengths: Floats) -> Floats:
+        return np.maximum(lengths - self._shortest[:, None], 0)
+
+
+class Geometric(_Shifted):
+    """After `min_length` frames, a segment goes on with probability `stay`, as in an HMM.
+
+    >>> Geometric(stay=[0.5, 0.9]).mean
+    array([ 2., 10.])
+    """
+
+    stay: Any = parameter("probability")
+
+    def log_weight(self, lengths: Floats, stay: Floats) -> Floats:
+        return self._extra(lengths) * np.log(stay)
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        return {"stay": 1 - 1 / (means - self._shortest + 1)}
+
+    def _natural_cap(self) -> int:
+        return self._least_cap
+
+    def _from_cap(self, weights: Floats, parameters: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
+        stay = np.where(self._longest < np.inf, 0, parameters["stay"])
+        return weights[..., 0] - np.log1p(-stay), np.log(stay), np.log1p(-stay)
+
+
+class ShiftedPoisson(_Shifted):
+    """`min_length` plus a Poisson count with mean `rate`."""
+
+    rate: Any = parameter("positive")
+
+    def log_weight(self, lengths: Floats, rate: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        extra = self._extra(lengths)
+        return np.asarray(extra * np.log(rate) - gammaln(extra + 1))
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        return {"rate": means - self._shortest}
+
+
+class NegativeBinomial(_Shifted):
+    """`min_length` plus a count with mean `rate` and variance `rate + rate² / shape`.
+
+    A `shape` of 1 is geometric, and a large one nearly Poisson.
+    """
+
+    rate: Any = parameter("positive")
+    shape: Any = parameter("positive", search=(1e-4, 1e4))
+
+    def log_weight(self, lengths: Floats, rate: Floats, shape: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        extra = self._extra(lengths)
+        return np.asarray(gammaln(extra + shape) - gammaln(extra + 1) - extra * np.log1p(shape / rate))
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        return {"rate": means - self._shortest, "shape": np.ones(len(means))}
+
+
+class LogNormal(ParametricDurations):
+    """Lengths in proportion to the log-normal density: their logs have about mean `mu` and deviation `sigma`."""
+
+    mu: Any = parameter(search=(-30, 30))
+    sigma: Any = parameter("positive", search=(0.02, 10))
+
+    def log_weight(self, lengths: Floats, mu: Floats, sigma: Floats) -> Floats:
+        logs = np.log(lengths)
+        return (logs - mu) ** 2 * (-0.5 / sigma**2) - logs
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        sigma = np.full(len(means), 0.8) if self.sigma is None else self.sigma
+        return {"mu": np.log(means) - sigma**2 / 2, "sigma": sigma}

@@ -1,0 +1,129 @@
+"""Emissions that are a mixture of Gaussians in each state."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.emissions import Emissions
+from hyperdp.learn.families.family import (
+    Family,
+    Floats,
+    draw_columns,
+    logarithm,
+    parameter,
+    proportions,
+    ratio,
+)
+from hyperdp.learn.families.gaussian import Covariance, Gaussian
+from hyperdp.learn.families.observations import Columns
+
+
+class GaussianMixture(Family, Emissions):
+    """M Gaussians in each state: `weights` is (N, M), `mean` (N, M, F), and `variance` as for `Gaussian`.
+
+    `n_components` is M: by default that of the parameters given, or else 2.
+    """
+
+    n_components: Any = None
+    _: KW_ONLY
+    weights: Any = parameter("distribution", axes=2)
+    mean: Any = parameter(axes=3)
+    variance: Any = parameter(axes=3)
+    covariance: Covariance = "diag"
+    min_variance: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._agree("components", 1, *self.parameters)
+        given = next((value.shape[1] for value in self._given().values()), None)
+        count = (given or 2) if self.n_components is None else self.n_components
+        if not isinstance(count, int | np.integer) or count < 1 or given not in (None, count):
+            right = f"{given}, as in the parameters" if given else "a positive integer"
+            raise InputError(f"n_components is {count!r}; it must be {right}")
+        self._set("n_components", int(count))
+        self._set("min_variance", self._components.min_variance)
+
+    def adapted(self, X: Any) -> Self:
+        return self.replace(min_variance=self._components.adapted(X).min_variance)
+
+    def encode(self, X: Any) -> Any:
+        return self._components.encode(X)
+
+    def features(self, data: Columns) -> Floats:
+        return data.standardised
+
+    def started(self, data: Any, weights: Floats) -> Self:
+        self._require_states(weights.shape[1])
+        if self.is_complete:
+            return self
+        slices = np.hstack([_sliced(data.standardised, each, self.n_components) for each in weights.T])
+        even = np.full((weights.shape[1], self.n_components), 1 / self.n_components)
+        return self._filled(weights=even, **self._grouped(self._components.started(data, slices)))
+
+    def log_density(self, data: Any) -> Floats:
+        peak, shares = self._shares(data)
+        density = peak + np.log(shares.sum(axis=0))
+        if data.has_gaps:
+            density[~data.observed.any(axis=1)] = 0
+        return np.asarray(density)
+
+    def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
+        _, shares = self._shares(data)
+        shares *= weights * data.observed.any(axis=1, keepdims=True) / shares.sum(axis=0)
+        components = self._components.updated(data, shares.transpose(1, 2, 0).reshape(len(weights), -1))
+        mixing = proportions(shares.sum(axis=1).T, self.weights, smoothing)
+        return self._learned(weights=mixing, **self._grouped(components))
+
+    def sample(self, states: Any, rng: np.random.Generator) -> Floats:
+        self._require_complete()
+        chosen = np.asarray(states) * self.n_components + draw_columns(self.weights, states, rng)
+        return self._components.sample(chosen, rng)
+
+    @cached_property
+    def _components(self) -> Gaussian:
+        """All N M components, as the states of one family."""
+        given = {name: value for name, value in self._given().items() if name != "weights"}
+        return Gaussian(
+            **{name: value.reshape(-1, *value.shape[2:]) for name, value in given.items()},
+            covariance=self.covariance,
+            min_variance=self.min_variance,
+            frozen=tuple(name for name in self.frozen if name in given),
+        )
+
+    def _grouped(self, components: Gaussian) -> dict[str, Floats]:
+        return {
+            name: value.reshape(-1, self.n_components, *value.shape[1:])
+            for name, value in components.parameters.items()
+        }
+
+    def _shares(self, data: Any) -> tuple[Floats, Floats]:
+        """The (T, N) log of the largest weighted density, and the (M, T, N) ratios of each to it."""
+        self._require_complete()
+        densities = self._components.log_density(data).reshape(-1, *self.weights.shape)
+        joint = np.add(densities.transpose(2, 0, 1), logarithm(self.weights).T[:, None, :], order="C")
+        peak = joint.max(axis=0)
+        joint -= peak
+        return peak, np.exp(joint, out=joint)
+
+    def _axes(self, name: str) -> int:
+        return super()._axes(name) + (name == "variance" and self.covariance == "full")
+
+    def _freedom(self, name: str) -> int:
+        return super()._freedom(name) if name == "weights" else self._components._freedom(name)
+
+
+def _sliced(points: Floats, weights: Floats, count: int) -> Floats:
+    """One state's weights as (T, count) slices of equal mass, cut across its direction of most spread."""
+    shares = ratio(weights, weights.sum(), 1 / len(weights))
+    apart = points - shares @ points
+    direction = np.linalg.eigh((apart.T * shares) @ apart)[1][:, -1]
+    order = np.argsort(apart @ direction, kind="stable")
+    before = shares[order].cumsum() - shares[order] / 2
+    slices = np.zeros((len(points), count))
+    slices[order, np.minimum(before * count, count - 1).astype(int)] = shares[order]
+    return slices

@@ -1,0 +1,120 @@
+"""Raw observations as columns of floats, with NaN for what is missing."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.family import Floats, ratio
+
+
+def as_table(X: Any) -> NDArray[Any]:
+    table = np.asarray(X)
+    if table.ndim not in (1, 2) or 0 in table.shape[1:]:
+        raise InputError(f"X has shape {table.shape}; it must be (frames,) or (frames, features)")
+    return table[:, None] if table.ndim == 1 else table
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is None, NaN, or pandas' NA, which has no truth value."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
+
+
+def as_numbers(X: Any) -> Floats:
+    """X as a (T, F) table of floats."""
+    table = as_table(X)
+    if table.dtype == object:
+        table = np.where(np.vectorize(is_missing, otypes=[bool])(table), np.nan, table)
+    elif table.dtype.kind not in "biuf":
+        raise InputError(f'X holds {table.dtype}, not real numbers; for symbols use emissions="categorical"')
+    try:
+        return np.ascontiguousarray(table, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f'X must hold numbers ({error}); for symbols use emissions="categorical"') from error
+
+
+class Columns:
+    """Numeric observations. Whatever is derived from them is computed once, when first needed."""
+
+    def __init__(self, X: Any) -> None:
+        self.values = as_numbers(X)
+        self.observed = ~np.isnan(self.values)
+        self.has_gaps = not self.observed.all()
+        self.n_features: int = self.values.shape[1]
+        self.require(np.abs(self.values) < 1e150, "finite and below 1e150, or NaN if it is missing")
+
+    def require(self, valid: NDArray[np.bool_], wording: str) -> None:
+        wrong = self.observed & ~valid
+        if wrong.any():
+            frame, feature = np.argwhere(wrong)[0]
+            at = f"{frame}, {feature}" if self.n_features > 1 else frame
+            raise InputError(f"X[{at}] is {self.values[frame, feature]}; it must be {wording}")
+
+    def zeroed(self, values: Floats) -> Floats:
+        """`values`, with 0 where the observation is missing."""
+        return np.where(self.observed, values, 0.0) if self.has_gaps else values
+
+    def average(self, values: Floats) -> Floats:
+        ones = np.ones(len(values))
+        return ratio(ones @ self.zeroed(values), ones @ self.observed)
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.average(self.values)
+
+    @cached_property
+    def centred(self) -> Floats:
+        return self.zeroed(self.values - self.centre)
+
+    @cached_property
+    def variance(self) -> Floats:
+        return self.average(self.centred**2)
+
+    @cached_property
+    def standardised(self) -> Floats:
+        return ratio(self.centred, np.sqrt(self.variance))
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The lower quartile of each feature's changes from frame to frame.
+
+        Unlike the standard deviation, it does not grow with outliers or with the distance between states.
+        """
+
+        def of(column: Floats) -> float:
+            steps = np.abs(np.diff(column))
+            size = np.abs(column).max(initial=0)
+            # Changes in the last digits are rounding, in a signal that stands still.
+            steps = steps[steps > 1e-14 * np.abs(column[1:])]
+            return float(np.quantile(steps, 0.25) if len(steps) else size or 1.0)
+
+        return np.array([of(x[seen]) for x, seen in zip(self.values.T, self.observed.T, strict=True)])
+
+
+class Design:
+    """Statistics of each feature side by side, so that log densities and M-steps are one product each."""
+
+    def __init__(self, columns: Columns, *statistics: Floats) -> None:
+        self._features, self._has_gaps = columns.n_features, columns.has_gaps
+        present = columns.observed if columns.has_gaps else np.ones((len(columns.values), 1))
+        self._matrix = np.vstack([*(columns.zeroed(each).T for each in statistics), present.T])
+        self._split = len(statistics) * self._features
+
+    def combine(self, constant: Floats, *coefficients: Floats) -> Floats:
+        """The (T, N) sum over observed features of `constant + coefficients · statistics`, all (N, F)."""
+        last = constant if self._has_gaps else constant.sum(axis=1, keepdims=True)
+        return self._matrix.T @ np.hstack([*coefficients, last]).T
+
+    def averages(self, weights: Floats) -> tuple[Floats, ...]:
+        """The weight that each state gives each feature, then its mean of each statistic, all (N, F)."""
+        sums = (self._matrix @ weights).T
+        count = np.broadcast_to(sums[:, self._split :], (len(sums), self._features))
+        starts = range(0, self._split, self._features)
+        return count, *(ratio(sums[:, start : start + self._features], count) for start in starts)

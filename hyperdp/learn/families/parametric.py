@@ -1,0 +1,117 @@
+"""Duration families given by a formula: their tables and their M-step.
+
+Lengths below the cap D follow the formula. Those from D on are geometric, with the probability and
+the mean that the formula gives them, so a cap that is too small blurs long lengths but does not bias them.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.learn.families.durations import Limited
+from hyperdp.learn.families.family import Floats, ratio
+from hyperdp.learn.families.newton import maximise
+
+# Sums from the cap on are taken over cells that widen by a tenth, each stood for by its middle length.
+WIDTHS = 2 * np.floor(1.1 ** np.arange(128) / 4) + 1
+MIDDLES = WIDTHS.cumsum() - (WIDTHS + 1) / 2
+MOMENTS = np.column_stack([WIDTHS, WIDTHS * MIDDLES])
+# Without a cap, the table leaves this much probability to the tail, if it can within WIDEST columns.
+LEFT_TO_TAIL, WIDEST = 1e-6, 1000
+
+
+class ParametricDurations(Limited):
+    """Declare each parameter with `parameter()`, and define `log_weight` and `guess`.
+
+    >>> from hyperdp.learn.families import parameter
+    >>> class Logarithmic(ParametricDurations):
+    ...     p: np.ndarray = parameter("probability")
+    ...
+    ...     def log_weight(self, lengths, p):
+    ...         return lengths * np.log(p) - np.log(lengths)
+    ...
+    ...     def guess(self, means):
+    ...         return {"p": 1 - 1 / means}
+    >>> Logarithmic(p=[0.5], max_length=2).mean
+    array([1.2])
+    """
+
+    @abstractmethod
+    def log_weight(self, lengths: Floats, *args: Any, **parameters: Any) -> Floats:
+        """The log probability of each length, up to a constant. Parameters come by name, and broadcast."""
+
+    @abstractmethod
+    def guess(self, means: Floats) -> dict[str, Any]:
+        """Parameters by name, for roughly these mean lengths."""
+
+    def _guessed(self, means: Floats) -> Self:
+        return self._filled(**self.guess(means))
+
+    def _tabulated(self) -> tuple[Floats, Floats]:
+        duration, tail = self._tables_at(self.parameters, self.cap or self._natural_cap())
+        if np.isnan(duration).any():
+            state = np.isnan(duration).any(axis=1).argmax()
+            raise InputError(
+                f"{type(self).__name__}.log_weight gives state {state} NaN, or no possible length"
+            )
+        return duration, tail
+
+    def _natural_cap(self) -> int:
+        duration, _ = self._tables_at(self.parameters, self._width(WIDEST))
+        return self._width(1 + (np.exp(duration).cumsum(axis=1)[:, :-1] < 1 - LEFT_TO_TAIL).sum(axis=1).max())
+
+    def _tables_at(self, parameters: dict[str, Floats], cap: int) -> tuple[Floats, Floats]:
+        """The tables for parameters with any axes in front of that of the states."""
+        lengths = np.concatenate([np.arange(1.0, cap), cap + MIDDLES])
+        with np.errstate(all="ignore"):
+            weights = self.log_weight(lengths, **{name: x[..., None] for name, x in parameters.items()})
+            if self.min_length != 1 or self.max_length is not None:
+                weights = np.where(self._allowed(lengths), weights, -np.inf)
+            rest, tail, leave = self._from_cap(weights[..., cap - 1 :], parameters)
+            duration = np.concatenate([weights[..., : cap - 1], rest[..., None]], axis=-1)
+            duration -= duration.max(axis=-1, keepdims=True)
+            duration -= np.log(_exp(duration).sum(axis=-1, keepdims=True))
+        duration[..., -1] += leave
+        return duration, tail
+
+    def _from_cap(self, weights: Floats, parameters: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
+        """As logs: the weight of all lengths from the cap on, and the chances to stay and to leave there."""
+        peak = weights.max(axis=-1)
+        sums = _exp(weights - np.where(peak > -np.inf, peak, 0)[..., None]) @ MOMENTS
+        total, beyond = sums[..., 0], np.where(self._longest < np.inf, 0, sums[..., 1] / sums[..., 0])
+        beyond *= peak > -np.inf
+        return peak + np.log(total), np.log(beyond) - np.log1p(beyond), -np.log1p(beyond)
+
+    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self:
+        free = {name: self._domain(name) for name in self.parameters if name not in self.frozen}
+        if not free:
+            return self
+        segments = counts.sum(axis=1)
+        shares, beyond = ratio(counts, segments[:, None]), ratio(tail_counts, segments)
+
+        def at(point: Any) -> dict[str, Floats]:
+            return {name: free[name].from_line(x) for name, x in zip(free, point, strict=True)}
+
+        def objective(point: list[Floats]) -> Floats:
+            duration, tail = self._tables_at(self.parameters | at(point), counts.shape[1])
+            # An impossible length with no count must add 0, not NaN.
+            duration, tail = np.maximum(duration, -1e100, out=duration), np.maximum(tail, -1e100)
+            return np.asarray(np.vecdot(duration, shares) + tail * beyond)
+
+        start = np.column_stack([domain.to_line(getattr(self, name)) for name, domain in free.items()])
+        low, high = np.column_stack([domain.to_line(np.array(domain.search)) for domain in free.values()])
+        best = maximise(objective, start, low, high)
+        moved = (best != start).any(axis=1)
+        return self.replace(
+            **{name: np.where(moved, x, getattr(self, name)) for name, x in at(best.T).items()}
+        )
+
+
+def _exp(x: Floats) -> Floats:
+    """Never 0, since results that underflow are many times slower to compute."""
+    bounded = np.maximum(x, -600.0)
+    return np.exp(bounded, out=bounded)
