@@ -21,6 +21,7 @@ from hyperdp.graph import (
     product,
     running,
 )
+from hyperdp.learn import HMM, HSMM
 from hyperdp.models.alignment import alignment
 from hyperdp.models.automaton import Automaton
 from hyperdp.models.chain import chain
@@ -79,6 +80,8 @@ from hyperdp.semirings import (
 )
 
 __all__ = [
+    "HMM",
+    "HSMM",
     "Automaton",
     "Axis",
     "Boolean",

@@ -1,0 +1,35 @@
+"""scikit-learn's protocol for settings, without importing it."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, Self
+
+from hyperdp.errors import InputError
+
+
+class Conventions:
+    """A constructor stores its arguments untouched, under their own names; `fit` checks them."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        if unknown := sorted(params.keys() - known.keys()):
+            raise InputError(
+                f"{type(self).__name__} has no setting {unknown[0]!r}; it has {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        shown = (f"{k}={x!r}" for k, x in self.get_params().items() if repr(x) != repr(defaults[k].default))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(one_d_array=True, allow_nan=True)
+        return Tags("density_estimator", TargetTags(required=False), input_tags=inputs)

@@ -1,0 +1,105 @@
+"""`HSMM`: a hidden semi-Markov model, fitted to observations."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
+from hyperdp.learn.em import Search, Start
+from hyperdp.learn.estimator import Estimator
+from hyperdp.learn.families import Durations, Emissions
+from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.starts import Starts
+
+_PILOT_UPDATES, _PILOT_TOL = 100, 1e-2
+_SMALLEST_CAP = 32
+
+
+class HSMM(Estimator):
+    """A hidden semi-Markov model: each state has its own distribution of durations.
+
+    `transition[from, to]` moves between segments, and by default never to the same state. The last
+    segment may run on after the recording, unless `censor` is None. The other arguments are as in `HMM`.
+    One update takes O(T (N² + N D)) time and O(T N) memory.
+
+    >>> counts = [1, 0, 2, 1, 30, 28, 33, 29, 0, 1]
+    >>> HSMM(2, "poisson", "poisson", random_state=0).fit(counts).posterior(counts).best().segments[:, :2]
+    array([[ 0,  4],
+           [ 4,  8],
+           [ 8, 10]])
+    """
+
+    _learned = ("initial", "transition", "emissions", "durations")
+    durations_: Durations
+
+    def __init__(
+        self,
+        n_states: int | None = None,
+        emissions: str | Emissions = "gaussian",
+        durations: str | Durations = "negative-binomial",
+        *,
+        initial: ArrayLike | None = None,
+        transition: ArrayLike | None = None,
+        censor: Literal["right"] | None = "right",
+        frozen: Collection[str] = (),
+        smoothing: float | None = None,
+        n_init: int = 10,
+        n_iter: int = 1000,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_states, self.emissions, self.durations = n_states, emissions, durations
+        self.initial, self.transition, self.censor = initial, transition, censor
+        self.frozen, self.smoothing = frozen, smoothing
+        self.n_init, self.n_iter, self.tol = n_init, n_iter, tol
+        self.random_state, self.progress = random_state, progress
+
+    def _starts(self, starts: Starts, search: Search) -> Iterator[Start]:
+        """An HMM is cheap and cannot be trapped by its durations, so the best one gives the first start.
+
+        Its segments also size the table of durations, which all starts share so that they compare fairly.
+        """
+        if not starts.given.unset:
+            yield "given", starts.given
+            return
+        pilots = dataclasses.replace(starts, given=_without_durations(starts.given))
+        frozen = {*search.frozen} - {"transition"}
+        brief = dataclasses.replace(search, frozen=frozen, n_iter=_PILOT_UPDATES, tol=_PILOT_TOL, runs={})
+        pilot = brief.run(super()._starts(pilots, brief)).parameters
+        path = pilot.posterior(starts.evidence).best()
+        longest = int(np.max(path.segments[:, -2] - path.segments[:, -3]))
+        cap = max(min(2 * longest, int(starts.sizes.max())), _SMALLEST_CAP)
+        yield "HMM", starts.parameters(path.states, cap)
+        for kind, guess in itertools.islice(starts.guesses(), len(starts) - 1):
+            yield kind, starts.parameters(guess, cap)
+
+    def _count_starts(self, starts: Starts) -> int:
+        return 2 * len(starts) if starts.given.unset else 1
+
+    def _count_states(self, given: Parameters, labels: Ids | None) -> int:
+        n = super()._count_states(given, labels)
+        if n == 1 and given.transition is None:
+            raise InputError("an HSMM needs at least 2 states, since a segment is followed by another state")
+        return n
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.censor not in ("right", None):
+            raise InputError(f"censor is {self.censor!r}; it must be 'right' or None")
+
+
+def _without_durations(given: Parameters) -> Parameters:
+    """An HMM that allows the same moves between states."""
+    transition = given.transition
+    if transition is not None:
+        transition = transition + 9 * np.eye(len(transition))
+        transition /= transition.sum(axis=1, keepdims=True)
+    return dataclasses.replace(given, transition=transition, durations=None, censor=None)

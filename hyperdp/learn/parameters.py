@@ -1,0 +1,156 @@
+"""The parameters of a model: its posterior, which is the E-step, and its update, which is the M-step."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hyperdp.errors import InputError
+from hyperdp.graph.rows import Ids
+from hyperdp.learn.families import Durations, Emissions
+from hyperdp.models.chain import chain
+from hyperdp.models.model import Floats
+from hyperdp.models.results import Marginals
+from hyperdp.models.semi_markov import semi_markov
+from hyperdp.models.sequence import SequenceModel
+from hyperdp.semirings.semiring import as_numbers
+
+TABLES, FAMILIES = ("initial", "transition", "stop"), ("emissions", "durations")
+_ROUNDING = 2e-3
+"""How far from 1 a row of printed probabilities may sum."""
+
+
+class Evidence(NamedTuple):
+    """Observations as the emissions have encoded them, and a state or -1 for each frame."""
+
+    data: Any
+    lengths: Ids | None
+    labels: Ids | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameters:
+    """Probabilities, and families. With `durations`, `transition` moves between segments and not frames."""
+
+    emissions: Emissions
+    initial: Floats | None = None
+    transition: Floats | None = None
+    stop: Floats | None = None
+    durations: Durations | None = None
+    censor: Literal["right"] | None = None
+
+    @property
+    def unset(self) -> list[str]:
+        tables = [name for name in ("initial", "transition") if getattr(self, name) is None]
+        families = {name: getattr(self, name) for name in FAMILIES}
+        return tables + [name for name, x in families.items() if x is not None and not x.is_complete]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of states, according to each parameter that is set."""
+        tables = {name: len(x) for name in TABLES if (x := getattr(self, name)) is not None}
+        families = {name: getattr(getattr(self, name), "n_states", None) for name in FAMILIES}
+        return tables | {name: size for name, size in families.items() if size is not None}
+
+    @property
+    def moves(self) -> Floats:
+        """`transition`, with `stop` as one more column, so that each row is a distribution."""
+        assert self.transition is not None
+        return self.transition if self.stop is None else np.column_stack([self.transition, self.stop])
+
+    def logs(self) -> dict[str, Any]:
+        """Every table but the emission, named as the models take them."""
+        given = {"transition": self.transition, "initial": self.initial, "final": self.stop}
+        with np.errstate(divide="ignore"):
+            tables: dict[str, Any] = {name: np.log(x) for name, x in given.items() if x is not None}
+        if self.durations is not None:
+            tables["duration"], tables["tail"] = self.durations.tables()
+        return tables
+
+    def distribution(self, emission: Floats, lengths: Ids | None) -> SequenceModel:
+        if self.durations is None:
+            return chain(emission, **self.logs(), lengths=lengths, space="log")
+        return semi_markov(emission, **self.logs(), lengths=lengths, censor=self.censor, space="log")
+
+    def posterior(self, evidence: Evidence) -> SequenceModel:
+        emission = self.emissions.log_density(evidence.data)
+        if evidence.labels is not None:
+            labels = evidence.labels[:, None]
+            emission = np.where((labels < 0) | (labels == np.arange(emission.shape[1])), emission, -np.inf)
+        return self.distribution(emission, evidence.lengths)
+
+    def updated(self, counts: Marginals, data: Any, frozen: Collection[str], smoothing: float) -> Parameters:
+        assert self.initial is not None
+        new: dict[str, Any] = {}
+        if "initial" not in frozen:
+            new["initial"] = _estimate(counts.initial, self.initial, smoothing)
+        if "transition" not in frozen and self.stop is None:
+            new["transition"] = _estimate(counts.transition, self.moves, smoothing)
+        elif "transition" not in frozen:
+            moves = _estimate(np.column_stack([counts.transition, counts.final]), self.moves, smoothing)
+            new["transition"], new["stop"] = moves[:, :-1], moves[:, -1]
+        if "emissions" not in frozen:
+            new["emissions"] = self.emissions.updated(data, counts.emission, smoothing)
+        if "durations" not in frozen and self.durations is not None:
+            new["durations"] = self.durations.updated(
+                counts.duration, getattr(counts, "tail", None), smoothing
+            )
+        return dataclasses.replace(self, **new)
+
+    def checked(self, n_states: int | None) -> Parameters:
+        """With its tables as arrays of one number of states, whose rows sum to 1 exactly."""
+        arrays = {name: _probabilities(name, x) for name in TABLES if (x := getattr(self, name)) is not None}
+        new = dataclasses.replace(self, **arrays)  # type: ignore[arg-type]
+        sizes = new.sizes | ({} if n_states is None else {"n_states": n_states})
+        if len(set(sizes.values())) > 1:
+            each = ", ".join(f"{size} in {name}" for name, size in sizes.items())
+            raise InputError(f"the parameters disagree on the number of states: {each}")
+        if new.initial is not None:
+            arrays["initial"] = new.initial / _totals("initial", new.initial, may_end=False)
+        if new.transition is not None:
+            name = "transition" if new.stop is None else "transition with stop"
+            totals = _totals(name, new.moves, may_end=new.durations is not None)
+            arrays["transition"] = new.transition / totals[:, None]
+            if new.stop is not None:
+                arrays["stop"] = new.stop / totals
+        return dataclasses.replace(self, **arrays)  # type: ignore[arg-type]
+
+
+def free_entries(allowed: ArrayLike) -> int:
+    """Degrees of freedom of rows that sum to 1 over their allowed entries."""
+    return int(np.maximum(np.count_nonzero(allowed, axis=-1) - 1, 0).sum())
+
+
+def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
+    """Forbidden entries stay forbidden, and a row that was never used stays as it was."""
+    counts = counts + smoothing * (old > 0)
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.divide(counts, totals, out=old.copy(), where=totals > 0)
+
+
+def _probabilities(name: str, table: ArrayLike) -> Floats:
+    array = as_numbers(name, table).astype(np.float64)
+    rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
+    if array.ndim != rank or len(set(array.shape)) != 1:
+        raise InputError(f"{name} has shape {array.shape}; it must be {wanted}")
+    if (wrong := ~((array >= 0) & (array <= 1 + _ROUNDING))).any():
+        place = np.argwhere(wrong)[0].tolist()
+        raise InputError(
+            f"{name}{place} is {array[wrong][0]}; it must be a probability, not a log or a count"
+        )
+    return array
+
+
+def _totals(name: str, table: Floats, may_end: bool) -> Floats:
+    """In a duration model, a row of zeros is a state that nothing follows."""
+    totals: Floats = table.sum(axis=-1)
+    if may_end:
+        totals = np.where(totals == 0, 1.0, totals)
+    if (wrong := np.abs(totals - 1) > _ROUNDING).any():
+        where = name if table.ndim == 1 else f"row {wrong.argmax()} of {name}"
+        raise InputError(f"{where} sums to {np.ravel(totals)[wrong.argmax()]:g}; it must sum to 1")
+    return totals

@@ -1,0 +1,78 @@
+"""Parameters to start EM from: what the user set, and the rest from a guess at the states."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from hyperdp.graph.rows import Ids
+from hyperdp.learn.guesses import agreeing, guesses, pair_counts
+from hyperdp.learn.parameters import Evidence, Parameters
+from hyperdp.models.model import Floats
+
+_DOUBT = 0.01
+"""The share of each frame that is spread over all states, since EM never revives a probability of 0."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Starts:
+    given: Parameters
+    evidence: Evidence
+    sizes: Ids
+    n_states: int
+    n_init: int
+    rng: np.random.Generator
+
+    def __len__(self) -> int:
+        """Restarts are of no use where the labels or the given emissions say what the states are."""
+        labels = self.evidence.labels
+        is_labelled = labels is not None and bool((labels >= 0).all())
+        return 1 if is_labelled or self.given.emissions.is_complete or self.n_states == 1 else self.n_init
+
+    def guesses(self) -> Iterator[tuple[str, Ids]]:
+        return itertools.islice(self._guesses(), len(self))
+
+    def _guesses(self) -> Iterator[tuple[str, Ids]]:
+        emissions, (data, _, labels), n = self.given.emissions, self.evidence, self.n_states
+        if emissions.is_complete:
+            yield "given", emissions.log_density(data).argmax(axis=1)
+        if labels is not None and (labels >= 0).all():
+            yield "labels", labels
+        elif labels is not None and np.bincount(labels + 1, minlength=n + 1)[1:].all():
+            taught = emissions.started(data, self._weights(labels))
+            yield "labels", np.where(labels < 0, taught.log_density(data).argmax(axis=1), labels)
+        for kind, guess in guesses(emissions.features(data), self.sizes, n, self.rng):
+            yield kind, guess if labels is None else agreeing(guess, labels, n)
+
+    def parameters(self, guess: Ids, cap: int | None = None) -> Parameters:
+        """`cap` is the width of the table of durations, in a model that has them."""
+        given, n = self.given, self.n_states
+        moves = pair_counts(guess[:-1], guess[1:], n)
+        emissions, durations = given.emissions, given.durations
+        if not emissions.is_complete:
+            emissions = emissions.started(self.evidence.data, self._weights(guess))
+        if durations is None:
+            moves += 1 + moves.sum(axis=1, keepdims=True) * _DOUBT
+        else:
+            assert cap is not None
+            frames = moves.sum(axis=1)
+            np.fill_diagonal(moves, 0)
+            durations = durations.started((frames + 2) / (moves.sum(axis=1) + 1), cap)
+            moves += 1 - np.eye(n)
+        transition = moves / moves.sum(axis=1, keepdims=True)
+        if given.stop is not None:
+            transition *= 1 - given.stop[:, None]
+        return dataclasses.replace(
+            given,
+            emissions=emissions,
+            durations=durations,
+            initial=np.full(n, 1 / n) if given.initial is None else given.initial,
+            transition=transition if given.transition is None else given.transition,
+        )
+
+    def _weights(self, guess: Ids) -> Floats:
+        weights: Floats = (guess[:, None] == np.arange(self.n_states)) * (1 - _DOUBT)
+        return weights + _DOUBT / self.n_states * np.mean(guess >= 0)
