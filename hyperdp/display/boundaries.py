@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from hyperdp.display.posteriors import Floats, centred_weights
+from hyperdp.display.posteriors import Floats
+from hyperdp.errors import InputError
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution
+from hyperdp.models.moves import FIXED
+from hyperdp.models.segmented import centred_weights
 from hyperdp.models.semi_markov import SemiMarkov, semi_markov
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
@@ -14,14 +17,14 @@ from hyperdp.semirings import Log
 
 def boundary_probabilities(model: Chain | SemiMarkov) -> Floats:
     """For each frame, the posterior probability that one segment gives way to another there; 0 at frame 0."""
-    if isinstance(model, Chain):
-        model = _with_durations(model, 1)
-    changes = model.item_marginals("begin").begin[1:].sum(axis=1)
+    changes = model.segment_starts()[1:].sum(axis=1)
     return np.concatenate([[0.0], changes.clip(0, 1)])
 
 
 def expected_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
     """By state and length, the expected number of segments. The last column holds `longest` or more."""
+    if model._moves != FIXED if isinstance(model, Chain) else "duration" in model._per_frame:
+        raise InputError("durations are plotted from a dense table that is the same at every frame")
     if isinstance(model, Chain):
         model = _with_durations(model, longest)
     # On the bare chart, the tables that censoring derives pass none of their counts back to `duration`.
@@ -31,7 +34,7 @@ def expected_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
 
 def assumed_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
     """The same as probabilities, before any frame is seen. NaN where the weights have no finite sum."""
-    tables = {name: unmasked(table) for name, table in model.tables.items() if name != "emission"}
+    tables = {name: unmasked(table) for name, table in model._log_scores().items() if name != "emission"}
     with np.errstate(divide="ignore", invalid="ignore"):
         if isinstance(model, Chain):
             tail = tables["transition"].diagonal() - np.logaddexp.reduce(tables["transition"], axis=1)
@@ -44,7 +47,7 @@ def assumed_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
 
 def _with_durations(model: Chain, longest: int) -> SemiMarkov:
     """The same distribution, with each run of a state as one segment."""
-    tables = model.tables
+    tables = model._log_scores()
     stay = unmasked(tables["transition"].diagonal())
     moves, lasts = np.where(np.eye(len(stay)), -np.inf, tables["transition"]), _geometric(stay, longest)
     return semi_markov(tables["emission"], moves, lasts, tables["initial"], tables["final"], tail=stay)

@@ -187,7 +187,7 @@ def _longest(model: Chain | SemiMarkov, longest: int | None) -> int:
         raise InputError(f"longest is {longest!r}; it must be an integer of at least 1")
     start, stop, _ = model.best().segments.T
     if isinstance(model, SemiMarkov):
-        columns = int(model.graph.labels.duration.shape[1])
+        columns = int(model.graph.labels.duration.shape[-1])
         return min(longest or columns, columns)
     return longest or min(int(1.5 * np.quantile(stop - start, 0.95)) + 1, _MOST_CHAIN_LENGTHS)
 

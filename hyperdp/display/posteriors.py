@@ -8,13 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError
-from hyperdp.graph import Edge, EdgeTable, Hypergraph, Weights, transform
+from hyperdp.graph import Edge, EdgeTable, Hypergraph
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
-from hyperdp.models.chain import Chain
-from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.passes import inside, outside
-from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import PER_EDGE, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
 
@@ -57,17 +54,6 @@ class Posteriors:
             self._known[edge.id] = self.of_edges(row).item()
         return self._known[edge.id]
 
-    def of_route(self, nodes: Ids) -> float:
-        """That a path descends through `nodes`, each the one tail of a hyperedge into the one before."""
-        edges = self._graph.edge_table(nodes[:-1])
-        order = np.argsort(nodes[:-1])
-        following = nodes[1:][order[np.searchsorted(nodes[:-1], edges.heads, sorter=order)]]
-        taken = edges.ids[(edges.tails == following[:, None]).any(axis=1)]
-        if len(taken) < len(nodes) - 1:
-            return 0.0
-        between = self._as_logs(self._weigh(taken)).sum()
-        return float(self._share(self._outside[nodes[0]] + between + self._inside[nodes[-1]]))
-
     def _weigh(self, ids: Ids) -> Floats:
         if self._by_edge:
             return self._tables[PER_EDGE][ids]
@@ -85,10 +71,3 @@ class Posteriors:
             raise InputError("a weight is negative; posteriors need weights of zero or more")
         with np.errstate(divide="ignore"):
             return np.log(floats)
-
-
-def centred_weights(model: Chain | SemiMarkov) -> Weights:
-    """Less each frame's largest emission, which changes no posterior but would swallow digits."""
-    tables = model.weights.tables(Log)
-    emission = unmasked(tables["emission"])
-    return transform(model.graph, tables | {"emission": emission - emission.max(axis=1, keepdims=True)})

@@ -11,13 +11,13 @@ import numpy as np
 
 from hyperdp.display.lattice import Cell, Lattice, Move, Span
 from hyperdp.display.options import check_threshold, names_of, positions_in, states_of
-from hyperdp.display.posteriors import Floats, Posteriors, centred_weights
-from hyperdp.display.segments import open_ends, segment_posterior
+from hyperdp.display.posteriors import Floats, Posteriors
 from hyperdp.display.style import Scale
 from hyperdp.errors import InputError
 from hyperdp.graph import EdgeTable, Grid
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import Chain
+from hyperdp.models.segmented import centred_weights
 from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.semirings import Log
 
@@ -67,12 +67,13 @@ def read_lattice(
     moves: list[Move] = []
     if columns:
         posteriors = Posteriors(model.graph, centred_weights(model), Log)
-        spans = [
-            _span(model, posterior, posteriors, start, stop, int(route[start]), index)
+        shown = [
+            (start, stop, int(route[start]), index)
             for index, (path, route) in enumerate(zip(paths.values(), routes, strict=True))
             for start, stop in _segments(path, route, has_durations)
             if start < columns.stop and stop > columns.start
         ]
+        spans = _spans(model, posterior, shown)
         steps = _step_posteriors(model, posterior, posteriors, columns, rows)
         moves = _moves(steps, _steps_taken(spans, columns), threshold)
     captions = []
@@ -139,19 +140,17 @@ def _segments(path: Any, states: Ids, has_durations: bool) -> Iterator[tuple[int
     return itertools.pairwise([*starts.tolist(), len(states)])
 
 
-def _span(
-    model: Chain | SemiMarkov,
-    posterior: Floats,
-    posteriors: Posteriors,
-    start: int,
-    stop: int,
-    state: int,
-    path: int,
-) -> Span:
-    if not isinstance(model, SemiMarkov):
-        return Span(start, stop, state, path, float(posterior[start, state]))
-    value = segment_posterior(model, posteriors, start, stop, state)
-    return Span(start, stop, state, path, value, open_ends(model, start, stop))
+def _spans(
+    model: Chain | SemiMarkov, posterior: Floats, shown: list[tuple[int, int, int, int]]
+) -> list[Span]:
+    """From rows of (start, stop, state, path)."""
+    if not (isinstance(model, SemiMarkov) and shown):
+        return [Span(*row, float(posterior[row[0], row[2]])) for row in shown]
+    left, right = model.censor in ("left", "both"), model.censor in ("right", "both")
+    return [
+        Span(*row, value, (left and row[0] == 0, right and row[1] == len(posterior)))
+        for row, value in zip(shown, model.segment_prob([row[:3] for row in shown]).tolist(), strict=True)
+    ]
 
 
 def _moves(
@@ -196,9 +195,11 @@ def _step_posteriors(
 
     sources, targets = cells(left, columns[:-1]), cells(entered, columns[1:])
     edges = graph.edge_table(list(targets))
-    shown = np.isin(edges.tails[:, 0], list(sources))
+    shown = np.isin(edges.tails[:, :1], list(sources)).any(axis=1)
     edges = EdgeTable(*(column[shown] for column in edges))
-    for tail, head, value in zip(edges.tails[:, 0], edges.heads, posteriors.of_edges(edges), strict=True):
+    for tail, head, value in zip(
+        edges.tails[:, :1].ravel().tolist(), edges.heads, posteriors.of_edges(edges), strict=True
+    ):
         (_, source), (t, target) = sources[tail], targets[head]
         yield _Step(t, source, target, False), float(value)
     if has_durations:

@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import io
-import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hyperdp.graph.affine import Axis, Length, Size
+import numpy as np
+
+from hyperdp.graph.affine import Length, Size
 from hyperdp.graph.grids import Space, sizes_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import Operand, Stage
 
 
-class _Anonymous(pickle.Pickler):
-    """Leaves out the serial numbers of axes, which count all that the process has made."""
-
-    def reducer_override(self, value: Any) -> Any:
-        return (Axis, (), {**vars(value), "serial": 0}) if type(value) is Axis else NotImplemented
+def _spelled(value: Any, seen: dict[int, int]) -> Iterator[bytes]:
+    """Bytes that depend only on what a value holds. The serial number of an axis is left out."""
+    if isinstance(value, np.ndarray):
+        yield from (repr((value.dtype, value.shape)).encode(), value.tobytes())
+    elif isinstance(value, tuple | list | dict):
+        yield b"(%d" % len(value)
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _spelled(part, seen)
+    elif not hasattr(value, "__dict__"):
+        yield repr(value).encode()
+    elif id(value) in seen:
+        yield b"#%d" % seen[id(value)]
+    else:
+        seen[id(value)] = len(seen)
+        yield from _spelled({name: x for name, x in vars(value).items() if name != "serial"}, seen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +49,7 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plans hold addresses within this process, so they stay behind."""
-        return Program, self._parts, {"digest": self.digest}
+        return Program, self._parts
 
     def is_like(self, other: Program) -> bool:
         """Whether it is the same program, perhaps as another process has built or received it."""
@@ -50,8 +61,7 @@ class Program:
 
     @functools.cached_property
     def digest(self) -> bytes:
-        _Anonymous(text := io.BytesIO()).dump(self._parts)
-        return hashlib.sha256(text.getbuffer()).digest()
+        return hashlib.sha256(b" ".join(_spelled(self._parts, {}))).digest()
 
     @functools.cached_property
     def sizes(self) -> tuple[Size, ...]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Size
+from hyperdp.models.frames import Frames
 from hyperdp.models.model import Floats
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
@@ -37,13 +38,15 @@ def check_tail(tables: Arrays) -> None:
 def derive(tables: Arrays) -> dict[str, Floats]:
     check_tail(tables)
     duration = unmasked(tables["duration"])
-    beyond = -np.log(-np.expm1(unmasked(tables["tail"]))) if "tail" in tables else np.zeros(len(duration))
+    beyond = (
+        -np.log(-np.expm1(unmasked(tables["tail"]))) if "tail" in tables else np.zeros(duration.shape[-2])
+    )
     survival = _sums_onward(duration, beyond)
     excess = _sums_onward(survival, beyond)
     return {
         "survival": survival,
         "excess": excess,
-        "rate": _ratio(survival[:, 0], excess[:, 0], 0.0),
+        "rate": _ratio(survival[..., 0], excess[..., 0], 0.0),
         "beyond": beyond,
     }
 
@@ -51,11 +54,11 @@ def derive(tables: Arrays) -> dict[str, Floats]:
 def pull_back(counts: Arrays, tables: Arrays) -> dict[str, Floats]:
     """The gradients for `duration` and `tail`, from those for the derived tables."""
     survival, excess, beyond = tables["survival"], tables["excess"], tables["beyond"]
-    first = np.arange(survival.shape[1]) == 0
-    to_survival = _share(counts["excess"] - first * counts["rate"][:, None], survival, beyond, excess)
-    total = to_survival + counts["survival"] + first * counts["rate"][:, None]
+    first = np.arange(survival.shape[-1]) == 0
+    to_survival = _share(counts["excess"] - first * counts["rate"][..., None], survival, beyond, excess)
+    total = to_survival + counts["survival"] + first * counts["rate"][..., None]
     to_duration = _share(total, unmasked(tables["duration"]), beyond, survival)
-    to_beyond = counts["beyond"] + to_survival[:, -1] + to_duration[:, -1]
+    to_beyond = counts["beyond"] + (to_survival + to_duration)[..., -1].reshape(-1, len(beyond)).sum(axis=0)
     return {"duration": to_duration, "tail": to_beyond * np.expm1(beyond)}
 
 
@@ -76,16 +79,62 @@ def push(features: Arrays, tables: Arrays) -> dict[str, Floats]:
     )
     of_excess = averaged(of_survival, survival, excess)
     return dict(
-        zip(TABLES, (of_survival, of_excess, of_survival[:, 0] - of_excess[:, 0], of_beyond), strict=True)
+        zip(TABLES, (of_survival, of_excess, of_survival[..., 0] - of_excess[..., 0], of_beyond), strict=True)
     )
 
 
+class LastStarts:
+    """The same three steps for durations that differ by frame.
+
+    A last segment seen for d + 1 frames has one start, so `survival[s, d]` comes from that frame's table.
+    """
+
+    def __init__(self, frames: Frames, longest: int) -> None:
+        self._frames = frames
+        self._sequence, self._column = np.nonzero(frames.lengths[:, None] > np.arange(longest))
+        self._rows = frames.rows(
+            "duration", self._sequence, frames.lengths[self._sequence] - 1 - self._column
+        )
+        self._own = np.arange(len(self._column)), slice(None), self._column
+
+    def derive(self, tables: Arrays) -> dict[str, Floats]:
+        return self._by_sequence(derive(self._by_start(tables)))
+
+    def push(self, features: Arrays, tables: Arrays) -> dict[str, Floats]:
+        return self._by_sequence(push(self._by_start(features), self._all(tables)))
+
+    def pull_back(self, counts: Arrays, tables: Arrays) -> dict[str, Floats]:
+        own = self._all(tables)
+        spread = {name: np.zeros_like(own[name]) for name in TABLES} | {"beyond": counts["beyond"]}
+        survival = counts["survival"].reshape(self._frames.count, *own["survival"].shape[1:])
+        spread["survival"][self._own] = survival[self._sequence, :, self._column]
+        gradients, duration = pull_back(spread, own), np.zeros(tables["duration"].shape)
+        np.add.at(duration, self._rows, gradients["duration"])
+        return gradients | {"duration": duration}
+
+    def _by_start(self, tables: Arrays) -> Arrays:
+        return {name: x[self._rows] if name == "duration" else x for name, x in tables.items()}
+
+    def _all(self, tables: Arrays) -> Arrays:
+        return {**(own := self._by_start(tables)), **derive(own)}
+
+    def _by_sequence(self, derived: Arrays) -> dict[str, Floats]:
+        survival = np.zeros((self._frames.count, *derived["survival"].shape[1:]))
+        survival[self._sequence, :, self._column] = derived["survival"][self._own]
+        survival = survival if self._frames.is_batched else survival[0]
+        return dict(
+            zip(TABLES, (survival, survival, np.zeros(survival.shape[:-1]), derived["beyond"]), strict=True)
+        )
+
+
 def _with_tail(terms: Floats, beyond: Floats) -> Floats:
-    return np.concatenate([terms[:, :-1], terms[:, -1:] + beyond[:, None]], axis=1)
+    return np.concatenate([terms[..., :-1], terms[..., -1:] + beyond[:, None]], axis=-1)
 
 
 def _sums_onward(terms: Floats, beyond: Floats) -> Floats:
-    return np.ascontiguousarray(np.logaddexp.accumulate(_with_tail(terms, beyond)[:, ::-1], axis=1)[:, ::-1])
+    return np.ascontiguousarray(
+        np.logaddexp.accumulate(_with_tail(terms, beyond)[..., ::-1], axis=-1)[..., ::-1]
+    )
 
 
 def _ratio(above: Floats, below: Floats, otherwise: float) -> Floats:
@@ -100,6 +149,6 @@ def _share(gradient: Floats, terms: Floats, beyond: Floats, sums: Floats) -> Flo
     def share(positive: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             rates = _ratio(np.log(positive), sums, -np.inf)
-        return np.asarray(np.exp(np.logaddexp.accumulate(rates, axis=1) + _with_tail(terms, beyond)))
+        return np.asarray(np.exp(np.logaddexp.accumulate(rates, axis=-1) + _with_tail(terms, beyond)))
 
     return share(np.maximum(gradient, 0)) - share(np.maximum(-gradient, 0))

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size, product
-from hyperdp.models.model import Terms
-from hyperdp.models.sequence import SequenceModel, Space
+from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
+from hyperdp.graph.rows import Ids
+from hyperdp.models.given import Space, read
+from hyperdp.models.model import Floats, Terms
+from hyperdp.models.moves import Moves
+from hyperdp.models.segmented import Halves, Segmented, sums_over
 from hyperdp.semirings.semiring import Arrays
 
 
@@ -27,46 +30,74 @@ def chain(
     """Distribution over the state sequences of an HMM or a linear-chain CRF.
 
     `emission[frame, state]` and `transition[from, to]` hold log scores, unless `space="probability"`.
-    O(T N²) time, O(T N) memory.
+    `transition` may be sparse, or have an entry for each frame. O(T N²) time, O(T N) memory.
 
     >>> chain([[0.0, -1.0], [-2.0, 0.0]], np.zeros((2, 2))).best().states
     array([0, 1])
     """
     tables = {"emission": emission, "transition": transition, "initial": initial, "final": final}
-    return Chain(_chart(), tables, lengths, space)
+    given = read(tables, lengths is not None, space)
+    return Chain(_chart(given.moves), given, lengths, space)
 
 
-@functools.cache
-def _chart() -> Hypergraph:
-    T, N = Length("frames"), Size("states")
-    ids = Labels(emission=(T, N), transition=(N, N), initial=(N,), final=(N,))
+@functools.lru_cache(64)
+def _chart(moves: Moves) -> Hypergraph:
+    T, N = Length("frames"), moves.states()
+    ids = Labels(emission=(T, N), transition=moves.shape(T, N), initial=(N,), final=(N,))
     at = Items(start=(), state=(T, N), root=())
-    s, previous = Axis(N), Axis(N)
+    s = Axis(N)
 
     c = ChartBuilder(at, ids)
     c.init(at.start)
     c.set_t(at.state[0, s], at.start, labels=product(ids.initial[s], ids.emission[0, s]))
     with c.repeat(1, T) as t:
-        c.set_t(
-            at.state[t, s],
-            at.state[t - 1, previous],
-            labels=product(ids.transition[previous, s], ids.emission[t, s]),
-        )
+        previous, move = moves.into(ids.transition, t, s)
+        c.set_t(at.state[t, s], at.state[t - 1, previous], labels=product(move, ids.emission[t, s]))
     c.set_t(at.root, at.state[T - 1, s], labels=ids.final[s])
     return c.finish()
 
 
-class Chain(SequenceModel):
+class Chain(Segmented):
     picks = ("emission",)
+
+    def segment_starts(self) -> Floats:
+        starts, frames = self.marginals("emission").emission, self._frames
+        for sequence in np.flatnonzero(frames.lengths > 1).tolist():
+            single = self[sequence] if self.batched else self
+            halves, later = Halves(single), np.arange(1, frames.lengths[sequence])
+            stayed = (
+                halves.before(halves.at.state)[:-1]
+                + (single._goes_on(halves) + halves.after(halves.at.state))[1:]
+                - halves.total
+            )
+            starts[frames.rows("emission", np.full(len(later), sequence), later)] -= np.exp(stayed)
+        return starts.clip(0, 1)
+
+    def _goes_on(self, halves: Halves) -> Floats:
+        """By frame and state: the score of staying in the state into that frame."""
+        emission = halves.tables["emission"]
+        frames, states = np.arange(len(emission))[:, None], np.arange(emission.shape[1])
+        return np.asarray(emission + self._move_scores(halves.tables, 0 * frames, frames, states, states))
+
+    def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
+        """The paths through a run's first frame less those that stay into it, and likewise for its last."""
+        before, after = halves.before(halves.at.state), halves.after(halves.at.state)
+        goes_on, T = self._goes_on(halves), len(before)
+        stayed = np.where(start > 0, before[start - 1, state] + goes_on[start, state], -np.inf)
+        stays = np.where(stop < T, goes_on[stop % T, state] + after[stop % T, state], -np.inf)
+        entered, left = _less(before[start, state], stayed), _less(after[stop - 1, state], stays)
+        return np.asarray(entered + sums_over(goes_on, start + 1, stop, state) + left - halves.total)
 
     def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
         frames = self._frames
         states, _ = self._read(structure, frames)
-        return self._moves(states, frames.segments(states, np.ones(len(states), bool)), frames, tables)
+        return self._path_terms(states, frames.segments(states, np.ones(len(states), bool)), frames, tables)
 
     def _can_reach(self, frames: int) -> bool:
-        x = self._log_scores()
-        return bool(
-            chain(x["emission"][:frames], x["transition"], x["initial"], space="log").log_partition()
-            > -np.inf
-        )
+        return bool(Chain(self._batch.graph, self._first(frames), None, "log").log_partition() > -np.inf)
+
+
+def _less(whole: Floats, part: Floats) -> Floats:
+    """A difference of logs."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(whole > part, whole + np.log(-np.expm1(part - whole)), -np.inf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from hyperdp.models.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.chain import Chain
 from hyperdp.models.merging import merged
 from hyperdp.models.model import Floats, Gather, Terms
+from hyperdp.models.moves import Sparse
 from hyperdp.models.pairs import Pairs
 from hyperdp.models.results import StatePath
 from hyperdp.models.semi_markov import SemiMarkov
@@ -23,8 +25,8 @@ from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings.semiring import Arrays
 
-_STATE_AXES = {"emission": (-1,), "transition": (-1, -2), "initial": (-1,), "final": (-1,)}
-"""Any other table has the states on its first axis."""
+_STATE_AXES = {"transition": (-1, -2), "duration": (-2,), "survival": (-2,), "excess": (-2,)}
+"""Any other table has the states on its last axis."""
 
 
 def constrain(model: Chain | SemiMarkov | Constrained, automaton: Automaton) -> Constrained:
@@ -42,6 +44,8 @@ def constrain(model: Chain | SemiMarkov | Constrained, automaton: Automaton) -> 
         raise InputError(f"model must be a chain or a duration model, not {type(model).__name__}")
     if not isinstance(automaton, Automaton):
         raise InputError(f"automaton must be an hd.Automaton, not {type(automaton).__name__}")
+    if isinstance(model._moves, Sparse):
+        raise InputError("a constraint needs a dense transition, with -inf for each move that is forbidden")
     count = model._given["emission"].shape[-1]
     free, pairs = (model.free, model._pairs) if isinstance(model, Constrained) else (model, Pairs.free(count))
     table, is_chain = automaton.determinised(count, model.state_names), isinstance(free, Chain)
@@ -80,13 +84,15 @@ class Constrained(SequenceModel):
         self.picks = free.picks  # type: ignore[misc]
         self._given, batch = free._given, free._batch
         shapes = {name: np.broadcast_to(0.0, self._shape(name, x.shape)) for name, x in self._given.items()}
-        self._batch = batch_of(batch.graph, shapes, batch.lengths)
+        self._shapes, self._moves, self._per_frame = free._shapes, free._moves, free._per_frame
+        self._batch = dataclasses.replace(batch_of(batch.graph, shapes, batch.lengths), modes=batch.modes)
 
     def expanded(self) -> Chain | SemiMarkov:
         """The same distribution as a plain model, with a copy of a state for each node that it can enter."""
         model = copy.copy(self.free)
         vars(model).pop("graph", None)
         model._given, model._batch, model._space = self._restricted(self._log_scores()), self._batch, "log"
+        model._shapes = {name: tuple(self._shape(name, shape)) for name, shape in self._shapes.items()}
         model.state_names = self.copy_names(self.state_names or range(self._given["emission"].shape[-1]))
         return model
 
@@ -133,7 +139,7 @@ class Constrained(SequenceModel):
     def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         state, own = self._pairs.state, self.free._derive(self._log_scores())
         for name, table in counts.items():
-            for axis in _STATE_AXES.get(name, (0,)):
+            for axis in _STATE_AXES.get(name, (-1,)):
                 table = merged(table, state, own[name].shape[axis], axis, gather)
             counts[name] = table
         return self.free._pull_back(counts, own, gather)
@@ -153,13 +159,13 @@ class Constrained(SequenceModel):
         return self.expanded()._can_reach(frames)
 
     def _shape(self, name: str, shape: tuple[int, ...]) -> list[int]:
-        axes = [axis % len(shape) for axis in _STATE_AXES.get(name, (0,))]
+        axes = [axis % len(shape) for axis in _STATE_AXES.get(name, (-1,))]
         return [len(self._pairs.state) if axis in axes else extent for axis, extent in enumerate(shape)]
 
     def _gathered(self, tables: Arrays) -> Arrays:
         gathered = dict(tables)
         for name in tables:
-            for axis in _STATE_AXES.get(name, (0,)):
+            for axis in _STATE_AXES.get(name, (-1,)):
                 gathered[name] = gathered[name].take(self._pairs.state, axis)
         return gathered
 

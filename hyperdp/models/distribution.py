@@ -94,7 +94,7 @@ class Distribution(Model[Structure]):
     def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
         """The expected sum of features over the entries that a structure uses; each is like its table."""
         names = _known(tuple(features), self._given, "table") if features else ()
-        tables = {name: _features(name, features[name], self._given[name].shape) for name in names}
+        tables = {name: features_like(name, features[name], self._given[name].shape) for name in names}
         totals, expected = statistics.expectation(self._problem(), self._push(tables))
         if not np.isfinite(expected).all():
             raise InputError("a feature of an entry that is in use is NaN or infinite")
@@ -137,7 +137,7 @@ class Distribution(Model[Structure]):
         totals, counts = query(problem, self._needed_for(names))
         feasible = self._feasible(self._scores(totals), on_empty)
         counts = self._pull_back(counts, problem.tables, gather)
-        return Marginals({name: counts[name] for name in names}, feasible)
+        return Marginals({name: self._as_given(name, counts[name]) for name in names}, feasible)
 
     def _measured(self, totals: Floats, values: Floats, on_empty: OnEmpty) -> Any:
         return self._per_sequence(np.where(self._feasible(self._scores(totals), on_empty), values, 0.0))
@@ -155,7 +155,7 @@ def _known(names: tuple[str, ...], known: Mapping[str, Any], noun: str) -> tuple
     return names or tuple(known)
 
 
-def _features(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def features_like(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     array = as_numbers(name, values).astype(float)
     try:
         return np.broadcast_to(array, shape)

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.graph import Length
+from hyperdp.graph.grids import tables_of
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.passes.batch import Batch
+from hyperdp.passes.batch import Batch, Mode
 
 
 class Frames:
@@ -36,6 +38,14 @@ class Frames:
     def flat(self, values: NDArray[Any]) -> NDArray[Any]:
         """The entries of the real frames, from an array whose leading axes are the emission's."""
         return values if len(self.shape) == 1 else values[self.sequence, self.position]
+
+    def rows(self, name: str, sequence: Ids, position: Ids) -> tuple[Ids, ...]:
+        """The leading indices of a table's entries for these frames: none, if it is one for all."""
+        labels = tables_of(self._batch.graph.program.labels)
+        mode = self._batch.modes[list(labels).index(name)]
+        if mode is Mode.PACKED:
+            return (self._batch.starts[sequence] + position,)
+        return (sequence,) * (mode is Mode.PADDED) + (position,) * isinstance(labels[name].shape[0], Length)
 
     def segments(self, states: Ids, begins: NDArray[np.bool_] | None = None) -> Ids:
         """Rows of (sequence, start, stop, state). Without `begins`, the segments are maximal runs."""

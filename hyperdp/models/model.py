@@ -143,6 +143,10 @@ class Model(Shown, Generic[Structure]):
         """Results by entry of the chart's tables, gathered by entry of the user's."""
         return counts
 
+    def _as_given(self, name: str, table: NDArray[Any]) -> Any:
+        """Results for one of the tables that are held, in the form in which the user gave it."""
+        return table
+
     def _select(self, sequence: int) -> Self:
         single = copy.copy(self)
         single._given = self._batch.select(self._given, sequence)

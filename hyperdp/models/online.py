@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import chain
+from hyperdp.models.given import Space
 from hyperdp.models.labelled import aligned
 from hyperdp.models.model import Floats
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.semi_markov import semi_markov
-from hyperdp.models.sequence import Space
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.passes.walks import whole_number
 from hyperdp.semirings import Log, Real

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -23,9 +24,13 @@ from hyperdp.graph import (
     product,
     running,
 )
+from hyperdp.graph.rows import Ids
 from hyperdp.models import censoring
+from hyperdp.models.given import Given, Space, read
 from hyperdp.models.model import SUM, Floats, Gather, Terms
-from hyperdp.models.sequence import SequenceModel, Space
+from hyperdp.models.moves import Moves
+from hyperdp.models.segmented import Halves, Segmented, sums_over
+from hyperdp.passes.batch import Mode
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 
@@ -64,13 +69,19 @@ def semi_markov(
         "initial": initial,
         "final": final,
     }
-    return SemiMarkov(tables | {"tail": tail}, lengths, space, censor)
+    return SemiMarkov(read(tables | {"tail": tail}, lengths is not None, space), lengths, space, censor)
 
 
-@functools.cache
-def _chart(left: bool, right: bool, has_tail: bool) -> Hypergraph:
-    T, N, D = Length("frames"), Size("states"), Size("durations")
-    tables = {"emission": (T, N), "transition": (N, N), "duration": (N, D), "initial": (N,), "final": (N,)}
+@functools.lru_cache(64)
+def _chart(moves: Moves, per_frame: bool, left: bool, right: bool, has_tail: bool) -> Hypergraph:
+    T, N, D = Length("frames"), moves.states(), Size("durations")
+    tables = {
+        "emission": (T, N),
+        "transition": moves.shape(T, N),
+        "duration": (T,) * per_frame + (N, D),
+        "initial": (N,),
+        "final": (N,),
+    }
     ids = Labels(
         **tables, **({"tail": (N,)} if has_tail else {}), **(censoring.shapes(N, D) if left or right else {})
     )
@@ -85,15 +96,25 @@ def _chart(left: bool, right: bool, has_tail: bool) -> Hypergraph:
         **({"last": (N,)} if right else {}),  # the censored last segment
         root=(),
     )
-    s, previous = Axis(N), Axis(N)
+    s = Axis(N)
     c = ChartBuilder(at, ids)
 
     def close(item: Grid, t: Any, lasting: Grid, opening: Grid) -> None:
         """A segment of each length, shortest first. `opening` weighs the lengths of a censored first one."""
         d, first = Axis(least(t if left else t + 1, D)), Axis(t, least(t + 1, D))
-        ways = [(at.begin[t - d, s], product(lasting[s, d], running(ids.emission[t - d, s])))]
+        ways = [
+            (
+                at.begin[t - d, s],
+                product(
+                    lasting[(t - d,) * (len(lasting.shape) - 2) + (s, d)], running(ids.emission[t - d, s])
+                ),
+            )
+        ]
         ways += [(at.opening[first, s], product(opening[s, first]))] if left else []
-        ways += [(at.long[t, s], product(lasting[s, D - 1]))] if has_tail else []
+        if has_tail and per_frame:  # the window has paid for the duration, since only it knows the start
+            ways += [(at.long[t, s], product() if lasting is ids.duration else product(ids.beyond[s]))]
+        elif has_tail:
+            ways += [(at.long[t, s], product(lasting[s, D - 1]))]
         c.set(item, [[tail] for tail, _ in ways], labels=[labels for _, labels in ways])
 
     c.init(at.start)
@@ -108,7 +129,9 @@ def _chart(left: bool, right: bool, has_tail: bool) -> Hypergraph:
     def frame(t: Any) -> None:
         if has_tail:
             full, before = Axis(D, least(t, D) + 1), Axis(least(t, 1))
-            c.set_t(at.window[t, s], at.begin[t - full, s], labels=running(ids.emission[t - full, s]))
+            seen = running(ids.emission[t - full, s])
+            entry = product(ids.duration[t - full, s, D - 1], seen) if per_frame else seen
+            c.set_t(at.window[t, s], at.begin[t - full, s], labels=entry)
             stay = product(ids.tail[s], ids.emission[t, s])
             c.set(
                 at.long[t, s], [[at.window[t, s]], [at.long[t - 1 - before, s]]], labels=[ids.tail[s], stay]
@@ -117,7 +140,8 @@ def _chart(left: bool, right: bool, has_tail: bool) -> Hypergraph:
 
     frame(0)
     with c.repeat(1, T) as t:
-        c.set_t(at.begin[t, s], at.end[t - 1, previous], labels=ids.transition[previous, s])
+        previous, move = moves.into(ids.transition, t, s)
+        c.set_t(at.begin[t, s], at.end[t - 1, previous], labels=move)
         frame(t)
     if right:
         close(at.last[s], T - 1, ids.survival, ids.excess)
@@ -125,29 +149,63 @@ def _chart(left: bool, right: bool, has_tail: bool) -> Hypergraph:
     return c.finish()
 
 
-class SemiMarkov(SequenceModel):
+class SemiMarkov(Segmented):
     picks = ("emission", "begin")
     derived = censoring.TABLES
 
     def __init__(
-        self, tables: dict[str, Any], lengths: ArrayLike | None, space: Space | None, censor: Censor | None
+        self, given: Given, lengths: ArrayLike | None, space: Space | None, censor: Censor | None
     ) -> None:
-        self.censor = censor
+        self.censor, per_frame = censor, "duration" in given.per_frame
         self._left, self._right = censor in ("left", "both"), censor in ("right", "both")
-        super().__init__(_chart(self._left, self._right, tables["tail"] is not None), tables, lengths, space)
+        if per_frame and self._left:
+            raise InputError(
+                f"censor={censor!r} needs a duration that is the same at every frame, since the first "
+                "segment starts before any frame; use censor='right'"
+            )
+        chart = _chart(given.moves, per_frame, self._left, self._right, "tail" in given.tables)
+        super().__init__(chart, given, lengths, space)
         if censor:
             censoring.check_tail(self._log_scores())
+            if (
+                self.batched and given.tables["duration"].ndim > 2
+            ):  # each sequence has its own, but for `beyond`
+                modes = (*self._batch.modes[: -len(self.derived)], *[Mode.PADDED] * 3, Mode.SHARED)
+                self._batch = dataclasses.replace(self._batch, modes=modes)
+
+    def segment_starts(self) -> Floats:
+        starts, frames = self.item_marginals("begin").begin, self._frames
+        if self._left:  # a censored segment may go through `opening`, and counts as starting at frame 0
+            sequences = np.flatnonzero(frames.lengths)
+            first = frames.rows("emission", sequences, np.zeros_like(sequences))
+            starts[first] = self.marginals("emission").emission[first]
+        return starts.clip(0, 1)
+
+    def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
+        tables, begin, end = halves.tables, halves.before(halves.at.begin), halves.after(halves.at.end)
+        before = np.where(start > 0, begin[start, state], unmasked(tables["initial"])[state])
+        after = np.where(stop < len(end), end[stop - 1, state], unmasked(tables["final"])[state])
+        length = self._length_scores(tables, np.column_stack([np.zeros_like(start), start, stop, state]))
+        seen = sums_over(tables["emission"], start, stop, state)
+        return np.asarray(before + sum(length) + seen + after - halves.total)
+
+    @property
+    def _censoring(self) -> Any:
+        """What has `derive`, `push` and `pull_back` for this form of `duration`."""
+        if "duration" in self._per_frame:
+            return censoring.LastStarts(self._frames, self._given["duration"].shape[-1])
+        return censoring
 
     def _derive(self, tables: Arrays) -> Arrays:
         if not self.censor:
             return tables
         self._check({name: tables[name] for name in ("duration", "tail") if name in tables})
-        return {**tables, **censoring.derive(tables)}
+        return {**tables, **self._censoring.derive(tables)}
 
     def _push(self, features: Arrays) -> Arrays:
         if not self.censor or not {"duration", "tail"} & features.keys():
             return features
-        return {**features, **censoring.push(features, self._problem().tables)}
+        return {**features, **self._censoring.push(features, self._problem().tables)}
 
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         flows_back = self.censor and ("duration" in names or "tail" in names)
@@ -156,7 +214,7 @@ class SemiMarkov(SequenceModel):
     def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         """A censored segment has no one length, so it adds nothing to a max-marginal of `duration`."""
         if censoring.TABLES[0] in counts and gather is SUM:
-            for name, gradient in censoring.pull_back(counts, tables).items():
+            for name, gradient in self._censoring.pull_back(counts, tables).items():
                 if name in counts:
                     counts[name] += gradient
         return counts
@@ -164,29 +222,31 @@ class SemiMarkov(SequenceModel):
     def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
         frames = self._frames
         states, segments = self._read(structure, frames)
-        sequence, start, stop, state = segments.T
-        column = np.minimum(stop - start, tables["duration"].shape[1]) - 1
-        scores = unmasked(tables["duration"][state, column])
+        for scores in self._length_scores(tables, segments):
+            yield scores, segments[:, 0]
+        yield from self._path_terms(states, segments, frames, tables)
+
+    def _length_scores(self, tables: Arrays, segments: Ids) -> tuple[Floats, Floats]:
+        """What each segment scores for its length: from the table, and from the tail."""
+        frames, (sequence, start, stop, state) = self._frames, segments.T
+        column = np.minimum(stop - start, tables["duration"].shape[-1]) - 1
+        extra = stop - start - 1 - column
+
+        def entries(name: str, *index: Ids) -> Floats:
+            return unmasked(tables[name][*frames.rows(name, sequence, start), state, *index])
+
+        scores = entries("duration", column)
         if self.censor:
             left, right = self._left & (start == 0), self._right & (stop == frames.lengths[sequence])
-            scores = np.where(left | right, tables["survival"][state, column], scores)
-            scores = (
-                np.where(left & right, tables["excess"][state, column], scores) + left * tables["rate"][state]
-            )
-        yield scores, sequence
-        extra = stop - start - 1 - column
-        long = np.flatnonzero(extra)
-        yield (
-            extra[long] * (unmasked(tables["tail"][state[long]]) if "tail" in tables else -np.inf),
-            sequence[long],
-        )
-        yield from self._moves(states, segments, frames, tables)
+            survival = np.where(extra, scores + entries("beyond"), entries("survival", column))
+            scores = np.where(left | right, survival, scores)
+            scores = np.where(left & right, entries("excess", column), scores) + left * entries("rate")
+        return scores, extra * np.where(extra, entries("tail") if "tail" in tables else -np.inf, 0.0)
 
     def _can_reach(self, frames: int) -> bool:
-        x = self.tables
-        tail = np.where(unmasked(x["tail"]) > -np.inf, -1.0, -np.inf) if "tail" in x else None
-        prefix = semi_markov(
-            x["emission"][:frames], x["transition"], x["duration"], x["initial"],
-            censor="both" if self._left else "right", tail=tail, space="log",
-        )  # fmt: skip
-        return bool(prefix.log_partition() > -np.inf)
+        first = self._first(frames)
+        if "tail" in first.tables:
+            first.tables["tail"] = np.where(unmasked(first.tables["tail"]) > -np.inf, -1.0, -np.inf)
+        return bool(
+            SemiMarkov(first, None, "log", "both" if self._left else "right").log_partition() > -np.inf
+        )

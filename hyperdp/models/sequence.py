@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,27 +13,17 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution
+from hyperdp.models.distribution import Distribution, features_like
 from hyperdp.models.frames import Frames
-from hyperdp.models.labelled import aligned
-from hyperdp.models.model import Terms, is_below_infinity
+from hyperdp.models.given import Given, Space
+from hyperdp.models.model import Floats, OnEmpty, Terms, is_below_infinity
+from hyperdp.models.moves import Sparse
 from hyperdp.models.results import StatePath
 from hyperdp.passes.queries import check_tables
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings import Domain, Semiring, Viterbi
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
-Space = Literal["log", "probability"]
-
-_OPTIONAL = ("initial", "final", "tail")
-_RANKS = {
-    "emission": (2, "(frames, states), or (sequences, frames, states)"),
-    "transition": (2, "(from, to)"),
-    "duration": (2, "(states, lengths)"),
-    "initial": (1, "(states,), or in a batch (sequences, states)"),
-    "final": (1, "(states,), or in a batch (sequences, states)"),
-    "tail": (1, "(states,)"),
-}
 _PROBABILITIES = Semiring(
     "Probabilities",
     zero=0.0,
@@ -52,30 +42,58 @@ class SequenceModel(Distribution[StatePath]):
     centred = parts = ("emission",)
 
     def __init__(
-        self, graph: Hypergraph, tables: dict[str, Any], lengths: ArrayLike | None, space: Space | None
+        self, graph: Hypergraph, given: Given, lengths: ArrayLike | None, space: Space | None
     ) -> None:
-        if space not in (None, "log", "probability"):
-            raise InputError(f"space is {space!r}; it must be 'log' or 'probability'")
-        self._space, arrays = space, dict[str, NDArray[Any]]()
-        self.state_names, tables = aligned(tables)
-        for name, table in tables.items():
-            if table is not None or name not in _OPTIONAL:
-                arrays[name] = array = as_numbers(name, table)
-                if array.ndim != _RANKS[name][0]:
-                    _check_rank(name, array, is_batched=arrays["emission"].ndim == 3 or lengths is not None)
-            elif name != "tail":
-                arrays[name] = (np.ones if space == "probability" else np.zeros)(arrays["emission"].shape[-1])
-        emission = arrays["emission"]
+        arrays, self._shapes, self._moves, self._per_frame, self.state_names = given
+        self._space, emission = space, arrays["emission"]
         self._hold(graph, arrays, lengths)
         if emission.ndim == 3 and len(emission) != self._batch.count:
             raise InputError(
                 f"initial or final is for {self._batch.count} sequences, but emission has {len(emission)}"
             )
-        if space is None and _looks_like_probabilities(arrays["transition"]):
+        if space is None and self._looks_like_probabilities():
             raise InputError(
                 "transition is not negative and its rows sum to 1, so it is ambiguous: pass "
                 "space='probability' if the tables hold probabilities, or space='log' if they hold log scores"
             )
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """The tables as log scores."""
+        return {name: self._as_given(name, table) for name, table in super().tables.items()}
+
+    def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
+        """The expected sum of features over the entries that a structure uses; each is like its table."""
+        for name in features.keys() & self._shapes.keys():
+            features[name] = features_like(name, features[name], self._shapes[name]).reshape(
+                self._given[name].shape
+            )
+        if "transition" in features and isinstance(self._moves, Sparse):
+            features["transition"] = self._moves.entries(features["transition"])
+        return super().expectation(on_empty=on_empty, **features)
+
+    def _as_given(self, name: str, table: NDArray[Any]) -> Any:
+        if name == "transition" and isinstance(self._moves, Sparse):
+            return self._moves.matrix(table)
+        return table.reshape(self._shapes[name]) if name in self._shapes else table
+
+    def _select(self, sequence: int) -> Self:
+        single = super()._select(sequence)
+        single._shapes = {}
+        return single
+
+    def _looks_like_probabilities(self) -> bool:
+        table = self._given["transition"]
+        if table.ndim > 2:
+            frames = self._frames
+            later = np.flatnonzero(frames.position > 0)
+            rows = frames.rows("transition", frames.sequence[later], frames.position[later])
+            if not len(later) or (table[tuple(x[0] for x in rows)] < 0).any():
+                return False
+            table = table[rows] if self._moves.per_frame else table[np.unique(rows)]
+        if not table.size or table.item(0) < 0 or table.item(table.argmin()) < 0:
+            return False
+        return bool(np.abs(self._moves.row_sums(table) - 1).max() < 5e-3)
 
     def _log_scores(self) -> Arrays:
         if self._space != "probability":
@@ -129,7 +147,7 @@ class SequenceModel(Distribution[StatePath]):
             return states, frames.segments(states)
         return frames.read_segments(array, count)
 
-    def _moves(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
+    def _path_terms(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
         """The terms of a structure's score, but for its durations."""
         emission = centre(frames.flat(tables["emission"]))
         seen = emission[np.arange(len(states)), states]
@@ -139,7 +157,21 @@ class SequenceModel(Distribution[StatePath]):
             scores = np.broadcast_to(tables[name], (frames.count, emission.shape[1]))
             yield unmasked(scores[sequence[chosen], state[chosen]]), sequence[chosen]
         later = np.flatnonzero(start > 0)
-        yield unmasked(tables["transition"][state[later - 1], state[later]]), sequence[later]
+        yield (
+            self._move_scores(tables, sequence[later], start[later], state[later - 1], state[later]),
+            sequence[later],
+        )
+
+    def _move_scores(self, tables: Arrays, sequence: Ids, frame: Ids, source: Ids, target: Ids) -> Floats:
+        rows = self._frames.rows("transition", sequence, frame)
+        return unmasked(self._moves.scores(tables["transition"], rows, source, target))
+
+    def _first(self, frames: int) -> Given:
+        """The log scores of the first frames of one sequence, which may end in any state."""
+        along = ("emission", *self._per_frame)
+        tables = {name: x[:frames] if name in along else x for name, x in self._log_scores().items()}
+        tables["final"] = np.zeros(len(tables["final"]))
+        return Given(tables, {}, self._moves, self._per_frame, None)
 
     def _can_reach(self, frames: int) -> bool:
         """Whether some structure covers the first frames, whatever comes after."""
@@ -151,15 +183,3 @@ class SequenceModel(Distribution[StatePath]):
         which = "the sequence" if sequence is None else f"sequence {sequence}"
         place = f"position {position}" + (", its end" if position == length else "")
         return NoPathError(f"{which} has no path: nothing reaches {place}", sequence, position)
-
-
-def _check_rank(name: str, table: NDArray[Any], is_batched: bool) -> None:
-    rank, wanted = _RANKS[name]
-    if not (table.ndim == rank + 1 and is_batched and name in ("emission", "initial", "final")):
-        raise InputError(f"{name} has shape {table.shape}; it must be {wanted}")
-
-
-def _looks_like_probabilities(transition: NDArray[Any]) -> bool:
-    if transition.item(0) < 0 or transition.item(transition.argmin()) < 0:
-        return False
-    return bool(np.abs(transition.sum(axis=-1, dtype=np.float64) - 1).max() < 5e-3)

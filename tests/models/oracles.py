@@ -69,20 +69,28 @@ def entry(tables, name, *index):
     return Factor(float(tables[name][index]), [(name, index, 1.0)])
 
 
-def path_factors(tables, states, visits):
+def at_frame(tables, name, frame):
+    """The leading index of a table that may have an entry for each frame."""
+    return (frame % len(tables[name]),) * (tables[name].ndim - 2)
+
+
+def path_factors(tables, states, visits, starts):
     """What chains and duration models share: an emission a frame, and a move between each two visits."""
     if not states:
         return []
     return [
         entry(tables, "initial", visits[0]),
         *(entry(tables, "emission", t, state) for t, state in enumerate(states)),
-        *(entry(tables, "transition", *move) for move in itertools.pairwise(visits)),
+        *(
+            entry(tables, "transition", *at_frame(tables, "transition", t), *move)
+            for t, move in zip(starts[1:], itertools.pairwise(visits), strict=True)
+        ),
         entry(tables, "final", visits[-1]),
     ]
 
 
 def with_boundaries(tables):
-    N = len(tables["transition"])
+    N = np.shape(tables["emission"])[-1]
     tables = {"initial": np.zeros(N), "final": np.zeros(N), **tables}
     return {name: np.asarray(table, float) for name, table in tables.items() if table is not None}
 
@@ -92,7 +100,7 @@ def enumerate_chain(**tables):
     tables = with_boundaries(tables)
     T, N = tables["emission"].shape
     paths = sorted(itertools.product(range(N), repeat=T), key=lambda path: path[::-1])
-    return Enumeration(tables, {path: path_factors(tables, path, path) for path in paths})
+    return Enumeration(tables, {path: path_factors(tables, path, path, range(T)) for path in paths})
 
 
 def segmentations(T, N):
@@ -108,20 +116,20 @@ def states_of(segmentation):
     return tuple(state for state, length in segmentation for _ in range(length))
 
 
-def stay(tables, state, length):
+def stay(tables, start, state, length):
     """The duration factor of a stay whose whole length is known."""
-    D = tables["duration"].shape[1]
+    D, row = tables["duration"].shape[-1], (*at_frame(tables, "duration", start), state)
     if length <= D:
-        return entry(tables, "duration", state, length - 1)
+        return entry(tables, "duration", *row, length - 1)
     if "tail" not in tables:
         return Factor(-math.inf, [])
-    score = tables["duration"][state, -1] + (length - D) * tables["tail"][state]
-    return Factor(score, [("duration", (state, D - 1), 1.0), ("tail", state, length - D)])
+    score = tables["duration"][*row, -1] + (length - D) * tables["tail"][state]
+    return Factor(score, [("duration", (*row, D - 1), 1.0), ("tail", state, length - D)])
 
 
-def sum_of_stays(tables, state, ways):
+def sum_of_stays(tables, start, state, ways):
     """The sum over all lengths of a stay's weight, each counted `ways(length)` times."""
-    terms = [(ways(length), stay(tables, state, length)) for length in range(1, LONGEST_STAY)]
+    terms = [(ways(length), stay(tables, start, state, length)) for length in range(1, LONGEST_STAY)]
     terms = [(count, factor) for count, factor in terms if count > 0 and factor.score > FORBIDDEN]
     if not terms:
         return Factor(-math.inf, [])
@@ -134,16 +142,18 @@ def sum_of_stays(tables, state, ways):
     return Factor(top + math.log(total), [(*key, amount) for key, amount in uses.items()])
 
 
-def duration_factors(tables, state, seen, open_left, open_right):
+def duration_factors(tables, start, state, seen, open_left, open_right):
     if not (open_left or open_right):
-        return [stay(tables, state, seen)]
+        return [stay(tables, start, state, seen)]
     # Open at both ends, a stay can share its unseen frames between them in any way.
     both = open_left and open_right
-    factors = [sum_of_stays(tables, state, lambda length: length - seen + 1 if both else length >= seen)]
+    factors = [
+        sum_of_stays(tables, start, state, lambda length: length - seen + 1 if both else length >= seen)
+    ]
     if open_left and factors[0].score > FORBIDDEN:
-        moment = sum_of_stays(tables, state, lambda length: length)
+        moment = sum_of_stays(tables, start, state, lambda length: length)
         factors.append(Factor(-moment.score, [(name, index, -amount) for name, index, amount in moment.uses]))
-        factors.append(sum_of_stays(tables, state, lambda length: 1))
+        factors.append(sum_of_stays(tables, start, state, lambda length: 1))
     return factors
 
 
@@ -153,10 +163,13 @@ def enumerate_semi_markov(censor=None, **tables):
     durations = functools.cache(functools.partial(duration_factors, tables))
     structures = {}
     for segments in segmentations(*tables["emission"].shape):
-        factors = path_factors(tables, states_of(segments), [state for state, _ in segments])
+        starts = [0, *itertools.accumulate(length for _, length in segments)][:-1]
+        factors = path_factors(tables, states_of(segments), [state for state, _ in segments], starts)
         for i, (state, length) in enumerate(segments):
             open_left = i == 0 and censor in ("left", "both")
             open_right = i == len(segments) - 1 and censor in ("right", "both")
-            factors += durations(state, length, open_left, open_right)
+            factors += durations(
+                starts[i] * (tables["duration"].ndim > 2), state, length, open_left, open_right
+            )
         structures[segments] = factors
     return Enumeration(tables, structures)

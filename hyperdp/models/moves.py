@@ -1,0 +1,118 @@
+"""The forms that a table of transitions takes in a chart: dense, dense for each frame, or sparse."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.graph import Axis, Grid, Index, Size
+from hyperdp.graph.rows import Ids
+from hyperdp.semirings.semiring import as_numbers
+
+
+class Dense(NamedTuple):
+    per_frame: bool
+
+    def states(self) -> Any:
+        return Size("states")
+
+    def shape(self, frames: Size, states: Any) -> tuple[Any, ...]:
+        return (frames,) * self.per_frame + (states, states)
+
+    def into(self, transition: Grid, t: Any, state: Axis) -> tuple[Any, Any]:
+        """The source and the label of each move into a state at frame t."""
+        source = Axis(transition.shape[-1])
+        return source, transition[(t,) * self.per_frame + (source, state)]
+
+    def scores(self, table: NDArray[Any], rows: tuple[Ids, ...], source: Ids, target: Ids) -> NDArray[Any]:
+        return np.asarray(table[*rows, source, target])
+
+    def row_sums(self, table: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(table.sum(axis=-1, dtype=np.float64))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sparse:
+    """The chart's table is the vector of stored entries, in the order of `keys`: target * count + source."""
+
+    count: int
+    keys: bytes
+    per_frame = False
+
+    @classmethod
+    def read(cls, matrix: Any, is_log: bool) -> tuple[Sparse, NDArray[Any]]:
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"transition has shape {matrix.shape}; a sparse one must be (states, states)")
+        columns, count = matrix.tocsc(copy=True), matrix.shape[0]
+        columns.sum_duplicates()
+        targets = np.repeat(np.arange(count, dtype=np.int64), np.diff(columns.indptr))
+        entries = as_numbers("transition", columns.data)
+        for k in np.flatnonzero(~((entries < np.inf) & (is_log | (entries >= 0)))):
+            wanted = "finite or -inf" if is_log else "finite and not negative, since space is 'probability'"
+            raise InputError(
+                f"transition[{columns.indices[k]}, {targets[k]}] is {entries[k]}; it must be {wanted}"
+            )
+        if len(entries) < count**2 and np.isneginf(entries).any():
+            raise InputError(
+                "the sparse transition stores -inf and also lacks entries, as csr_array(np.log(P)) does "
+                "once it has dropped each certain move's 0. Pass csr_array(P) with space='probability', or "
+                "store only the allowed moves"
+            )
+        return cls(count, (targets * count + columns.indices).tobytes()), entries
+
+    @functools.cached_property
+    def _places(self) -> tuple[Ids, Ids]:
+        targets, sources = np.divmod(np.frombuffer(self.keys, np.int64), self.count)
+        return sources, targets
+
+    def states(self) -> Any:
+        return self.count
+
+    def shape(self, frames: Size, states: Any) -> tuple[Any, ...]:
+        return (len(self._places[0]),)
+
+    def into(self, transition: Grid, t: Any, state: Axis) -> tuple[Any, Any]:
+        sources, targets = self._places
+        first = Index(np.searchsorted(targets, np.arange(self.count + 1)))
+        entry = Axis(first[state], first[state + 1])
+        return Index(sources)[entry], transition[entry]
+
+    def scores(self, table: NDArray[Any], rows: tuple[Ids, ...], source: Ids, target: Ids) -> NDArray[Any]:
+        keys, wanted = np.frombuffer(self.keys, np.int64), target * self.count + source
+        places = np.searchsorted(keys, wanted)
+        return np.where(np.append(keys, -1)[places] == wanted, np.append(table, 0)[places], -np.inf)
+
+    def row_sums(self, table: NDArray[Any]) -> NDArray[Any]:
+        return np.bincount(self._places[0], table, self.count)
+
+    def matrix(self, entries: NDArray[Any]) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((entries, self._places), shape=(self.count, self.count))
+
+    def entries(self, values: Any) -> NDArray[Any]:
+        """The entries of a matrix, sparse or not, that belong to the stored moves."""
+        shape = (self.count, self.count)
+        matrix = values.tocsr() if is_sparse(values) else as_numbers("transition", values)
+        try:
+            matrix = matrix if matrix.shape == shape else np.broadcast_to(matrix, shape)
+        except ValueError:
+            raise InputError(
+                f"the features of transition have shape {matrix.shape}; they must broadcast to {shape}"
+            ) from None
+        return np.ravel(matrix[self._places])
+
+
+Moves = Dense | Sparse
+FIXED, PER_FRAME = Dense(per_frame=False), Dense(per_frame=True)
+
+
+def is_sparse(table: Any) -> bool:
+    scipy_sparse = sys.modules.get("scipy.sparse")
+    return type(table) is not np.ndarray and scipy_sparse is not None and scipy_sparse.issparse(table)
