@@ -12,6 +12,7 @@ GROUPS = {
     "mhsmm": ("Duration models beside mhsmm", "mhsmm.table"),
     "cap": ("The cost of a longer cap", "durations.cost_of_the_cap"),
     "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
+    "fitting": ("Fitting", "fitting.table"),
     "batches": ("Batches, small calls and real data", "batches.table"),
     "trees": ("Parsers", "trees.table"),
     "alignment": ("Alignment and CTC", "alignment.table"),

@@ -170,7 +170,7 @@ class Estimator(Conventions):
         return OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the settings and the fit to one .npz file. Until that is complete, `path` stays as it was."""
+        """Writes the settings and the fit to one .npz file. Until it is whole, `path` stays as it was."""
         settings = self.get_params()
         if not isinstance(self.random_state, numbers.Integral):
             settings["random_state"] = None

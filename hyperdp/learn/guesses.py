@@ -1,8 +1,7 @@
-"""First guesses at the state of each frame. They differ in kind, because each kind has data that defeats it."""
+"""First guesses at the state of each frame. They differ in kind, since some data defeats each kind."""
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from collections.abc import Iterator
 
@@ -27,7 +26,7 @@ def guesses(features: Floats, sizes: Ids, n: int, rng: np.random.Generator) -> I
     yield "quantiles", _quantiles(features @ _main_axis(features), n)
     yield "spread", _quantiles(_local_averages(np.square(features).sum(axis=1, keepdims=True), 9)[:, 0], n)
     yield "stretches", np.concatenate([np.arange(size) * n // max(size, 1) for size in sizes])
-    for _ in itertools.count():
+    while True:
         yield "random centres", _nearest(features, _sample(features, n, rng))
         yield "windows", _clusters(local(), n, rng)
         yield "random cuts", _random_cuts(features @ rng.normal(size=features.shape[1]), n, rng)

@@ -94,7 +94,7 @@ def _numbered(labels: ArrayLike) -> Ids:
     states = np.where(np.isnan(given), -1, given)
     if (wrong := (states < -1) | (states > 2**31) | (states != np.floor(states))).any():
         raise InputError(
-            f"y is {given[wrong][0]:g} at frame {wrong.argmax()}; it must be a state's number, or -1 if unknown"
+            f"y is {given[wrong][0]:g} at frame {wrong.argmax()}; it must be a state, or -1 if unknown"
         )
     return states.astype(np.int64)
 

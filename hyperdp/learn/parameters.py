@@ -129,7 +129,7 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
     """Forbidden entries stay forbidden, and a row that was never used stays as it was."""
     counts = counts + smoothing * (old > 0)
     totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=old.copy(), where=totals > 0)
+    return np.asarray(np.divide(counts, totals, out=old.copy(), where=totals > 0))
 
 
 def _probabilities(name: str, table: ArrayLike) -> Floats:

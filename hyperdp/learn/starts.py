@@ -75,4 +75,4 @@ class Starts:
 
     def _weights(self, guess: Ids) -> Floats:
         weights: Floats = (guess[:, None] == np.arange(self.n_states)) * (1 - _DOUBT)
-        return weights + _DOUBT / self.n_states * np.mean(guess >= 0)
+        return weights + _DOUBT / self.n_states * float(np.mean(guess >= 0))
