@@ -144,7 +144,9 @@ class Distribution(Model[Structure]):
 
     def _alike(self, other: Self) -> Problem:
         if type(other) is not type(self) or not self._batch.is_like(other._batch):
-            raise InputError("other must be the same model, with the same options, sizes, lengths and layout")
+            raise InputError(
+                "other must be the same model, with the same options, sizes, lengths and form of tables"
+            )
         return other._problem()
 
 
