@@ -7,6 +7,14 @@ from typing import Any, Self
 
 from hyperdp.errors import InputError
 
+_HMMLEARN = {"startprob_": "initial_", "transmat_": "transition_"} | dict.fromkeys(
+    ("means_", "covars_", "emissionprob_", "lambdas_", "weights_"), "emissions_"
+)
+
+
+class NotFittedError(InputError, AttributeError):
+    """As in scikit-learn, `hasattr` is false for what only a fitted model has."""
+
 
 class Conventions:
     """A constructor stores its arguments untouched, under their own names; `fit` checks them."""
@@ -22,6 +30,11 @@ class Conventions:
             )
         vars(self).update(params)
         return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _HMMLEARN:
+            raise InputError(f"{name} is hmmlearn's name, and would have no effect; set {_HMMLEARN[name]}")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters

@@ -11,11 +11,14 @@ import numpy as np
 
 from hyperdp.errors import NoPathError
 from hyperdp.learn.parameters import Evidence, Parameters
+from hyperdp.models.sequence import SequenceModel
 
 Start = tuple[str, Parameters]
 """The kind of a start, and its parameters."""
-_GRACE, _HORIZON = 15, 200
-"""After this many updates, a start is dropped if that many more at its latest gain would not make it lead."""
+_TRIAL = 15
+"""Updates that every start gets."""
+_HORIZON = 200
+"""After those, a start is dropped if this many more at its latest gain would not make it the leader."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -37,6 +40,11 @@ class Report(NamedTuple):
     def n_iter(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def gain(self) -> float:
+        """The size of the last change. With smoothing, EM climbs the posterior and this may be a fall."""
+        return abs(self.history[-1] - self.history[-2]) if self.n_iter else math.inf
+
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "stopped"
         return f"<{self.kind} start: {ending} after {self.n_iter} updates at {self.log_likelihood:.4f}>"
@@ -56,7 +64,7 @@ class Search:
     smoothing: float
     n_iter: int
     tol: float
-    on_iterate: Callable[[Report], None]
+    on_iterate: Callable[[Report, bool], None]
     runs: dict[int, Iterate] = dataclasses.field(default_factory=dict)
 
     @property
@@ -64,32 +72,42 @@ class Search:
         return max(self.runs.values(), key=lambda run: run.report.log_likelihood)
 
     def run(self, starts: Iterable[Start]) -> Iterate:
+        """Every start takes a few updates. Then they go on, best first, for as long as they might win."""
         failures = []
         for index, (kind, parameters) in enumerate(starts):
             try:
-                self._climb(index, kind, parameters)
+                self._climb(index, self._evaluate(index, kind, parameters, ()), min(_TRIAL, self.n_iter))
             except NoPathError as error:
                 failures.append(error)
         if not self.runs:
             raise failures[0]
+        leader = -math.inf
+        for index in sorted(self.runs, key=lambda index: -self.runs[index].report.log_likelihood):
+            self._climb(index, None, self.n_iter, leader)
+            leader = max(leader, self.runs[index].report.log_likelihood)
         return self.best
 
-    def _climb(self, index: int, kind: str, parameters: Parameters) -> None:
-        leader = self.best.report.log_likelihood if self.runs else -math.inf
-        history: list[float] = []
+    def _climb(
+        self, index: int, posterior: SequenceModel | None, updates: int, leader: float = -math.inf
+    ) -> None:
         while True:
-            posterior = parameters.posterior(self.evidence)
-            history.append(float(np.sum(posterior.log_partition())))
-            if history[-1] == -math.inf:
-                posterior.best()  # raises NoPathError, with the sequence and the position
-            # With smoothing, EM climbs the posterior, and the likelihood may fall on the way.
-            updates, gain = len(history) - 1, abs(history[-1] - history[-2]) if history[1:] else math.inf
-            report = Report(kind, tuple(history), gain < self.tol)
-            self.runs[index] = Iterate(parameters, report)
-            self.on_iterate(report)
-            is_hopeless = updates >= _GRACE and history[-1] + _HORIZON * gain < leader
-            if report.converged or is_hopeless or updates == self.n_iter:
+            parameters, report = self.runs[index]
+            is_hopeless = report.log_likelihood + _HORIZON * report.gain < leader
+            is_over = report.converged or is_hopeless or report.n_iter == updates
+            self.on_iterate(report, is_over)
+            if is_over:
                 return
-            parameters = parameters.updated(
-                posterior.marginals(), self.evidence.data, self.frozen, self.smoothing
-            )
+            counts = (parameters.posterior(self.evidence) if posterior is None else posterior).marginals()
+            parameters = parameters.updated(counts, self.evidence.data, self.frozen, self.smoothing)
+            posterior = self._evaluate(index, report.kind, parameters, report.history)
+
+    def _evaluate(
+        self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]
+    ) -> SequenceModel:
+        """Records the next iterate of a start, and returns its posterior."""
+        posterior = parameters.posterior(self.evidence)
+        report = Report(kind, (*history, float(np.sum(posterior.log_partition()))), converged=False)
+        if report.log_likelihood == -math.inf:
+            posterior.best()  # raises NoPathError, with the sequence and the position
+        self.runs[index] = Iterate(parameters, report._replace(converged=report.gain < self.tol))
+        return posterior

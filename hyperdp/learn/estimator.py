@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn import files
-from hyperdp.learn.conventions import Conventions
+from hyperdp.learn.conventions import Conventions, NotFittedError
 from hyperdp.learn.em import ConvergenceWarning, Report, Search, Start
 from hyperdp.learn.families import Emissions, durations_named, emissions_named
 from hyperdp.learn.observations import Observations, read_labels, read_observations
@@ -40,7 +40,7 @@ class Estimator(Conventions):
     n_states: int | None
     frozen: Collection[str]
     smoothing: float | None
-    n_init: int
+    n_init: int | None
     n_iter: int
     tol: float
     random_state: Any
@@ -60,6 +60,8 @@ class Estimator(Conventions):
         """
         self._check_settings()
         observations = read_observations(X, lengths)
+        if not observations.count_observed():
+            raise InputError("every frame of X is missing")
         labels, names = (None, None) if y is None else read_labels(y, observations)
         if labels is not None and (labels < 0).all():
             labels = None
@@ -75,14 +77,14 @@ class Estimator(Conventions):
         with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
             search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show)
             try:
-                search.run(self._starts(starts, search))
+                search.run(self._starts(starts, search) if given.unset else [("given", given)])
             except KeyboardInterrupt:
                 if search.runs:
                     self._keep(search, classes, observations)
                 raise
         self._keep(search, classes, observations)
         if not self.converged_ and self.n_iter and self.tol:
-            gain = self.report_.history[-1] - self.report_.history[-2]
+            gain = self.report_.gain
             message = (
                 f"EM has not converged: the last of {self.n_iter} updates gained {gain:.3g}; raise n_iter"
             )
@@ -205,9 +207,9 @@ class Estimator(Conventions):
         return int(n)
 
     def _check_settings(self) -> None:
-        if self.n_states is not None:
-            _check_whole("n_states", self.n_states, least=1)
-        _check_whole("n_init", self.n_init, least=1)
+        for name, count in ("n_states", self.n_states), ("n_init", self.n_init):
+            if count is not None:
+                _check_whole(name, count, least=1)
         _check_whole("n_iter", self.n_iter, least=0)
         for name, value in ("tol", self.tol), ("smoothing", self.smoothing or 0.0):
             if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
@@ -227,12 +229,12 @@ class Estimator(Conventions):
         parameters = self._parameters()
         if parameters.unset:
             unset = ", ".join(parameters.unset)
-            raise InputError(f"this {type(self).__name__} is not fitted: call fit, or set {unset}")
+            raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit, or set {unset}")
         return parameters
 
     def _frozen(self, given: Parameters) -> set[str]:
         known = [name for name in (*TABLES, *FAMILIES) if name in self._learned and name != "stop"]
-        frozen = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen)
+        frozen = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
         for name in frozen:
             if name not in known:
                 raise InputError(f"frozen holds {name!r}; it may hold {', '.join(known)}")

@@ -39,7 +39,7 @@ class HMM(Estimator):
         stop: ArrayLike | None = None,
         frozen: Collection[str] = (),
         smoothing: float | None = None,
-        n_init: int = 10,
+        n_init: int | None = None,
         n_iter: int = 1000,
         tol: float = 1e-4,
         random_state: Any = None,

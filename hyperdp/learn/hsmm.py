@@ -19,7 +19,8 @@ from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.starts import Starts
 
 _PILOT_UPDATES, _PILOT_TOL = 100, 1e-2
-_SMALLEST_CAP = 32
+_SMALLEST_CAP, _ALWAYS_AFFORDABLE_CAP, _EFFORT = 32, 1024, 200_000_000
+"""Frames × states × cap stays within the effort, since weak evidence makes every length worth trying."""
 
 
 class HSMM(Estimator):
@@ -50,7 +51,7 @@ class HSMM(Estimator):
         censor: Literal["right"] | None = "right",
         frozen: Collection[str] = (),
         smoothing: float | None = None,
-        n_init: int = 10,
+        n_init: int | None = None,
         n_iter: int = 1000,
         tol: float = 1e-4,
         random_state: Any = None,
@@ -67,17 +68,13 @@ class HSMM(Estimator):
 
         Its segments also size the table of durations, which all starts share so that they compare fairly.
         """
-        if not starts.given.unset:
-            yield "given", starts.given
-            return
         pilots = dataclasses.replace(starts, given=_without_durations(starts.given))
         frozen = {*search.frozen} - {"transition"}
         brief = dataclasses.replace(search, frozen=frozen, n_iter=_PILOT_UPDATES, tol=_PILOT_TOL, runs={})
         pilot = brief.run(super()._starts(pilots, brief)).parameters
         path = pilot.posterior(starts.evidence).best()
-        longest = int(np.max(path.segments[:, -2] - path.segments[:, -3]))
-        cap = max(min(2 * longest, int(starts.sizes.max())), _SMALLEST_CAP)
-        yield "HMM", starts.parameters(path.states, cap)
+        cap = _cap(path.segments, starts)
+        yield "HMM", dataclasses.replace(starts.parameters(path.states, cap), emissions=pilot.emissions)
         for kind, guess in itertools.islice(starts.guesses(), len(starts) - 1):
             yield kind, starts.parameters(guess, cap)
 
@@ -94,6 +91,12 @@ class HSMM(Estimator):
         super()._check_settings()
         if self.censor not in ("right", None):
             raise InputError(f"censor is {self.censor!r}; it must be 'right' or None")
+
+
+def _cap(segments: Ids, starts: Starts) -> int:
+    longest = np.max(segments[:, -2] - segments[:, -3])
+    affordable = max(_EFFORT // (starts.sizes.sum() * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
+    return int(max(min(2 * longest, starts.sizes.max(), affordable), _SMALLEST_CAP))
 
 
 def _without_durations(given: Parameters) -> Parameters:

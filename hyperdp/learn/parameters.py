@@ -133,6 +133,8 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
 
 
 def _probabilities(name: str, table: ArrayLike) -> Floats:
+    if hasattr(table, "iloc"):
+        raise InputError(f"{name} has labels, which are not read: pass an array in the order of the states")
     array = as_numbers(name, table).astype(np.float64)
     rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
     if array.ndim != rank or len(set(array.shape)) != 1:

@@ -13,6 +13,8 @@ from hyperdp.learn.guesses import agreeing, guesses, pair_counts
 from hyperdp.learn.parameters import Evidence, Parameters
 from hyperdp.models.model import Floats
 
+_EFFORT = 100_000
+"""Frames × states × starts, up to which there are more than ten starts: short series have many maxima."""
 _DOUBT = 0.01
 """The share of each frame that is spread over all states, since EM never revives a probability of 0."""
 
@@ -23,14 +25,17 @@ class Starts:
     evidence: Evidence
     sizes: Ids
     n_states: int
-    n_init: int
+    n_init: int | None
     rng: np.random.Generator
 
     def __len__(self) -> int:
         """Restarts are of no use where the labels or the given emissions say what the states are."""
         labels = self.evidence.labels
         is_labelled = labels is not None and bool((labels >= 0).all())
-        return 1 if is_labelled or self.given.emissions.is_complete or self.n_states == 1 else self.n_init
+        if is_labelled or self.given.emissions.is_complete or self.n_states == 1:
+            return 1
+        affordable = _EFFORT // (int(self.sizes.sum()) * self.n_states)
+        return self.n_init or max(10, min(4 * self.n_states**2, affordable))
 
     def guesses(self) -> Iterator[tuple[str, Ids]]:
         return itertools.islice(self._guesses(), len(self))

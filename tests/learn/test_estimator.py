@@ -53,6 +53,7 @@ def test_a_clone_is_unfitted_and_fits_the_same(estimator):
     copy = clone(model)
     with pytest.raises(hd.InputError, match="not fitted"):
         copy.predict(X)
+    assert not hasattr(copy, "n_parameters_")
     assert copy.fit(X).reports_ == model.reports_ == model.fit(X).reports_
     assert pickle.loads(pickle.dumps(model)).score(X) == model.score(X)
     assert repr(estimator(3, tol=0.5)) == f"{estimator.__name__}(n_states=3, tol=0.5)"
@@ -105,6 +106,8 @@ def test_a_fitted_attribute_can_be_set_by_hand():
     model = hd.HMM(2, **QUICK).fit(X)
     model.initial_, model.transition_ = [0, 1], np.eye(2)
     assert model.predict(X).all()
+    with pytest.raises(hd.InputError, match="set transition_"):
+        model.transmat_ = STICKY
 
 
 @pytest.mark.parametrize(
@@ -125,7 +128,9 @@ def test_a_fitted_attribute_can_be_set_by_hand():
         (hd.HMM(transition=STICKY.T), (X,), "row 0 of transition sums to 1.05"),
         (hd.HMM(initial=[[1, 0]]), (X,), r"initial has shape \(1, 2\)"),
         (hd.HMM(stop=[0.5, 2]), (X,), r"stop\[1\] is 2"),
+        (hd.HMM(transition=pd.DataFrame(STICKY)), (X,), "transition has labels"),
         (hd.HMM(2), ([],), "no frames"),
+        (hd.HMM(2), ([np.nan, None],), "every frame of X is missing"),
         (hd.HMM(2), (X, None, [100, 100]), "lengths sum to 200"),
         (hd.HMM(2), (X, None, [301, -1]), "not negative"),
         (hd.HMM(2), ([X, X], None, [300, 300]), "leave lengths out"),

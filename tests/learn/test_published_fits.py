@@ -130,7 +130,7 @@ def test_em_with_a_censored_segment_ends_where_the_r_package_hsmm_does(reference
     ("example", "series", "family", "states"),
     [
         ("earthquakes", "counts", "poisson", 4),
-        ("earthquakes", "counts", "gaussian", 3),
+        ("earthquakes", "counts", "poisson", 5),
         ("old_faithful", "waiting", "gaussian", 3),
         ("old_faithful", "waiting", "gaussian", 4),
     ],
