@@ -11,7 +11,7 @@ import numpy as np
 
 from hyperdp.errors import NoPathError
 from hyperdp.learn.parameters import Evidence, Parameters
-from hyperdp.models.sequence import SequenceModel
+from hyperdp.models.results import Marginals
 
 Start = tuple[str, Parameters]
 """The kind of a start, and its parameters."""
@@ -87,9 +87,7 @@ class Search:
             leader = max(leader, self.runs[index].report.log_likelihood)
         return self.best
 
-    def _climb(
-        self, index: int, posterior: SequenceModel | None, updates: int, leader: float = -math.inf
-    ) -> None:
+    def _climb(self, index: int, counts: Marginals | None, updates: int, leader: float = -math.inf) -> None:
         while True:
             parameters, report = self.runs[index]
             is_hopeless = report.log_likelihood + _HORIZON * report.gain < leader
@@ -97,17 +95,15 @@ class Search:
             self.on_iterate(report, is_over)
             if is_over:
                 return
-            counts = (parameters.posterior(self.evidence) if posterior is None else posterior).marginals()
+            counts = counts or parameters.posterior(self.evidence).marginals()
             parameters = parameters.updated(counts, self.evidence.data, self.frozen, self.smoothing)
-            posterior = self._evaluate(index, report.kind, parameters, report.history)
+            counts = self._evaluate(index, report.kind, parameters, report.history)
 
     def _evaluate(
         self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]
-    ) -> SequenceModel:
-        """Records the next iterate of a start, and returns its posterior."""
-        posterior = parameters.posterior(self.evidence)
-        report = Report(kind, (*history, float(np.sum(posterior.log_partition()))), converged=False)
-        if report.log_likelihood == -math.inf:
-            posterior.best()  # raises NoPathError, with the sequence and the position
+    ) -> Marginals:
+        """Records the next iterate of a start, and returns its expected counts."""
+        counts = parameters.posterior(self.evidence).marginals()
+        report = Report(kind, (*history, float(np.sum(counts.log_partition))), converged=False)
         self.runs[index] = Iterate(parameters, report._replace(converged=report.gain < self.tol))
-        return posterior
+        return counts

@@ -19,7 +19,7 @@ from hyperdp.learn import files
 from hyperdp.learn.conventions import Conventions, NotFittedError
 from hyperdp.learn.em import ConvergenceWarning, Report, Search, Start
 from hyperdp.learn.families import Emissions, durations_named, emissions_named
-from hyperdp.learn.observations import Observations, read_labels, read_observations
+from hyperdp.learn.observations import Observations, check_unambiguous, read_labels, read_observations
 from hyperdp.learn.parameters import FAMILIES, TABLES, Evidence, Parameters, free_entries
 from hyperdp.learn.progress import progress_bar
 from hyperdp.learn.starts import Starts
@@ -62,6 +62,7 @@ class Estimator(Conventions):
         observations = read_observations(X, lengths)
         if not observations.count_observed():
             raise InputError("every frame of X is missing")
+        check_unambiguous(X, observations)
         labels, names = (None, None) if y is None else read_labels(y, observations)
         if labels is not None and (labels < 0).all():
             labels = None
@@ -169,7 +170,9 @@ class Estimator(Conventions):
                 return np.empty((0, len(tables["initial"])))
             return emissions.log_density(emissions.encode(read_observations(chunk, None, columns).values))
 
-        return OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
+        decoder = OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
+        decoder.state_names = self._state_names
+        return decoder
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the settings and the fit to one .npz file. Until it is whole, `path` stays as it was."""
@@ -257,9 +260,16 @@ class Estimator(Conventions):
         parameters = self._complete()
         data = parameters.emissions.encode(observations.values)
         posterior = parameters.posterior(Evidence(data, observations.lengths))
-        if hasattr(self, "classes_") and self.classes_.dtype.kind not in "iu":
-            posterior.state_names = self.classes_.tolist()
+        posterior.state_names = self._state_names
         return posterior
+
+    @property
+    def _state_names(self) -> list[Any] | None:
+        return (
+            self.classes_.tolist()
+            if hasattr(self, "classes_") and self.classes_.dtype.kind not in "iu"
+            else None
+        )
 
     def _named(self, states: Ids) -> NDArray[Any]:
         return self.classes_[states] if hasattr(self, "classes_") else states

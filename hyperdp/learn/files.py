@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +13,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.learn.em import Report
 from hyperdp.learn.families import Durations, Emissions, from_record, to_record
-from hyperdp.operations.files import _DAMAGE, _contents, _path
+from hyperdp.operations import archives
 
 FORMAT, VERSION = "hyperdp estimator", 1
 
@@ -26,29 +24,15 @@ Values = dict[str, Any]
 def write(path: str | os.PathLike[str], model: str, settings: Values, fitted: Values) -> None:
     vectors: Vectors = []
     parts = {"settings": _encode(settings, vectors), "fitted": _encode(fitted, vectors)}
-    header = json.dumps({"format": FORMAT, "version": VERSION, "model": model, **parts})
-    arrays: Values = {f"vector_{k}": vector for k, vector in enumerate(vectors)}
-    target = _path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        error.filename = str(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    archives.write(path, {"format": FORMAT, "version": VERSION, "model": model, **parts}, vectors)
 
 
 @contextlib.contextmanager
 def reading(path: str | os.PathLike[str], model: str) -> Iterator[tuple[Values, Values]]:
     """The settings and the fitted attributes. What goes wrong while they are checked is the file's fault."""
-    with _path(path).open("rb") as file:
+    with archives.checked_path(path).open("rb") as file:
         try:
-            header, vectors = _contents(file, os.fstat(file.fileno()).st_size)
+            header, vectors = archives.contents(file, os.fstat(file.fileno()).st_size)
             if not isinstance(header, dict) or header.get("format") != FORMAT:
                 raise InputError(f"it was not written by {model}.save")
             if header["version"] != VERSION:
@@ -60,7 +44,7 @@ def reading(path: str | os.PathLike[str], model: str) -> Iterator[tuple[Values, 
             yield _decode(header["settings"], vectors), _decode(header["fitted"], vectors)
         except InputError as error:
             raise InputError(f"cannot load {path}: {error}") from error
-        except (*_DAMAGE, LookupError, AttributeError) as error:
+        except (*archives.DAMAGE, LookupError, AttributeError) as error:
             raise InputError(f"cannot load {path}: it is cut, damaged or not a model ({error})") from error
 
 

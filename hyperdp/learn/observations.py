@@ -63,6 +63,16 @@ def read_observations(
     return Observations(values, sizes, None if columns is None else list(columns), is_split)
 
 
+def check_unambiguous(X: Any, observations: Observations) -> None:
+    """Few long lists of one length are likelier to be sequences than the rows that they are read as."""
+    shape = observations.values.shape
+    if isinstance(X, list | tuple) and not observations.is_split and shape[-1] > shape[0]:
+        raise InputError(
+            f"X is {shape[0]} lists of {shape[-1]} numbers, which is ambiguous: pass a list of arrays if "
+            "they are sequences, or np.array(X) if they are the frames of one"
+        )
+
+
 def read_labels(y: Any, observations: Observations) -> tuple[Ids, list[str] | None]:
     """A state for each frame, -1 where it is unknown, and the sorted names if the labels are strings."""
     sizes = observations.sizes.tolist()
@@ -81,6 +91,10 @@ def read_labels(y: Any, observations: Observations) -> tuple[Ids, list[str] | No
     if all(array.dtype.kind in "biuf" for array in arrays):
         return _numbered(np.concatenate(arrays)), None
     labels = [label for array in arrays for label in array.tolist()]
+    if any(array.dtype.kind == "U" and (array == "nan").any() for array in arrays):
+        raise InputError(
+            "y holds the string 'nan', which NumPy makes of NaN among strings: pass a list instead"
+        )
     classes = sorted({label for label in labels if isinstance(label, str)})
     index = {name: k for k, name in enumerate(classes)}
     rest = [np.nan if x is None else x for x in labels if not isinstance(x, str)]

@@ -135,9 +135,11 @@ class Distribution(Model[Structure]):
     def _by_entry(self, query: Any, gather: Gather, names: tuple[str, ...], on_empty: OnEmpty) -> Marginals:
         problem, names = self._problem(), _known(names, self._given, "table")
         totals, counts = query(problem, self._needed_for(names))
-        feasible = self._feasible(self._scores(totals), on_empty)
+        scores = self._scores(totals)
+        feasible = self._feasible(scores, on_empty)
         counts = self._pull_back(counts, problem.tables, gather)
-        return Marginals({name: self._as_given(name, counts[name]) for name in names}, feasible)
+        tables = {name: self._as_given(name, counts[name]) for name in names}
+        return Marginals(tables, feasible, scores if gather is SUM else None)
 
     def _measured(self, totals: Floats, values: Floats, on_empty: OnEmpty) -> Any:
         return self._per_sequence(np.where(self._feasible(self._scores(totals), on_empty), values, 0.0))

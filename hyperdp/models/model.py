@@ -61,7 +61,7 @@ class Model(Shown, Generic[Structure]):
     ) -> None:
         require_graph(graph)
         names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
-        if reserved := {"lengths", "feasible", "on_empty"}.intersection(names):
+        if reserved := {"lengths", "feasible", "log_partition", "on_empty"}.intersection(names):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
             raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")

@@ -18,11 +18,13 @@ from hyperdp.models.frames import Frames
 class Marginals(Shown):
     """One attribute for each table, of the table's shape: the expected use of each entry.
 
-    `feasible` says, for each sequence, whether it has a structure.
+    `feasible` says, for each sequence, whether it has a structure. `marginals()` finds `log_partition` too.
     """
 
-    def __init__(self, tables: dict[str, NDArray[np.float64]], feasible: Any) -> None:
-        self._tables, self.feasible = tables, feasible
+    def __init__(
+        self, tables: dict[str, NDArray[np.float64]], feasible: Any, log_partition: Any = None
+    ) -> None:
+        self._tables, self.feasible, self.log_partition = tables, feasible, log_partition
 
     def __getattr__(self, name: str) -> NDArray[np.float64]:
         tables: dict[str, NDArray[np.float64]] = vars(self).get("_tables", {})
@@ -31,7 +33,7 @@ class Marginals(Shown):
         return tables[name]
 
     def __dir__(self) -> list[str]:
-        return [*self._tables, "feasible"]
+        return [*self._tables, "feasible", "log_partition"]
 
     def __repr__(self) -> str:
         return f"Marginals({', '.join(f'{name}: {table.shape}' for name, table in self._tables.items())})"

@@ -1,0 +1,75 @@
+"""The file that everything is saved in: an .npz of a JSON header and vectors of integers."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import tokenize
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+
+DAMAGE = (
+    *(zipfile.BadZipFile, EOFError, OSError, RuntimeError),
+    *(ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError),
+)
+"""What zipfile raises on bytes that it did not write, and what the parsers of NumPy and JSON do."""
+
+
+def write(path: str | os.PathLike[str], fields: dict[str, Any], vectors: list[NDArray[Any]]) -> None:
+    """Until the file is complete, `path` stays as it was."""
+    header = json.dumps(fields, separators=(",", ":"))
+    arrays: dict[str, Any] = {f"vector_{k}": vector for k, vector in enumerate(vectors)}
+    target = checked_path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def checked_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must name a file, not be a {type(path).__name__}")
+    return Path(path)
+
+
+def contents(file: BinaryIO, size: int) -> tuple[Any, list[NDArray[Any]]]:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        # With no compression, nothing that is read can be larger than the file.
+        if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+            raise ValueError("it is compressed")
+        if sum(max(member.file_size, member.compress_size) for member in members) > size:
+            raise ValueError("it claims more bytes than it has")
+        names = ["header.npy", *(f"vector_{k}.npy" for k in range(len(members) - 1))]
+        if sorted(names) != sorted(archive.namelist()):
+            raise ValueError("its arrays are not a header and numbered vectors")
+        header, *vectors = (_vector(archive, name) for name in names)
+    return json.loads(header.tobytes()), vectors
+
+
+def _vector(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """Unlike `np.load`, this allocates for the bytes that are there and not for the shape that is claimed."""
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        data = member.read()  # to the end, where zipfile tests the checksum
+    if dtype.kind != "i" and dtype != np.uint8:
+        raise ValueError(f"{name} holds {dtype}, not integers")
+    if len(shape) != 1 or shape[0] * dtype.itemsize != len(data):
+        raise ValueError(f"{name} claims the shape {shape}, but has {len(data):,} bytes")
+    return np.frombuffer(data, dtype)

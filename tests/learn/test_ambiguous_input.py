@@ -1,0 +1,24 @@
+"""Input that could be read in two ways is refused, and names reach the online decoder."""
+
+import numpy as np
+import pytest
+
+import hyperdp as hd
+
+X, NAMES = [0.1, 0.0, 4.0, 4.2, 3.9, 0.2], ["low", "low", "high", "high", "high", "low"]
+
+
+def test_a_few_long_lists_are_not_taken_for_frames():
+    with pytest.raises(hd.InputError, match="ambiguous"):
+        hd.HMM(2).fit([X, X])
+
+
+def test_nan_that_numpy_has_spelled_out_is_not_a_state():
+    with pytest.raises(hd.InputError, match="'nan'"):
+        hd.HMM().fit(X, np.array([np.nan, *NAMES[1:]]))
+
+
+def test_the_online_decoder_names_its_states():
+    decoder = hd.HMM().fit(X, NAMES).online()
+    states = [*decoder.feed(X).states, *decoder.finish().states]
+    assert [decoder.state_names[state] for state in states] == NAMES
