@@ -21,7 +21,7 @@ from hyperdp.graph import (
     product,
     running,
 )
-from hyperdp.learn import HMM, HSMM
+from hyperdp.learn import HMM, HSMM, families
 from hyperdp.models.alignment import alignment
 from hyperdp.models.automaton import Automaton
 from hyperdp.models.chain import chain
@@ -130,6 +130,7 @@ __all__ = [
     "eisner",
     "entropy",
     "expectation",
+    "families",
     "filter",
     "from_networkx",
     "get_num_threads",
