@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self, dataclass_transform
@@ -114,9 +113,8 @@ class _Record:
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
-@functools.cache
-def _declared(kind: Any) -> dict[str, Any]:
-    return {each.name: each.metadata for each in dataclasses.fields(kind) if "domain" in each.metadata}
+def _declared(family: Any) -> dict[str, Any]:
+    return {each.name: each.metadata for each in dataclasses.fields(family) if "domain" in each.metadata}
 
 
 class Family(_Record):
@@ -148,7 +146,7 @@ class Family(_Record):
     @property
     def parameters(self) -> dict[str, Any]:
         """Each parameter by name; None while it is unset."""
-        return {name: getattr(self, name) for name in _declared(self.__class__)}
+        return {name: getattr(self, name) for name in _declared(self)}
 
     @property
     def n_states(self) -> int | None:
@@ -190,11 +188,11 @@ class Family(_Record):
         object.__setattr__(self, name, value)
 
     def _domain(self, name: str) -> Domain:
-        domain: Domain = _declared(self.__class__)[name]["domain"]
+        domain: Domain = _declared(self)[name]["domain"]
         return domain
 
     def _axes(self, name: str) -> int:
-        return int(_declared(self.__class__)[name]["axes"])
+        return int(_declared(self)[name]["axes"])
 
     def _freedom(self, name: str) -> int:
         value = getattr(self, name)

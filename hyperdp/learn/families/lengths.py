@@ -75,7 +75,7 @@ class NegativeBinomial(_Shifted):
 
 
 class LogNormal(ParametricDurations):
-    """Lengths in proportion to the log-normal density: their logs have about mean `mu` and deviation `sigma`."""
+    """In proportion to the log-normal density: log lengths have about mean `mu` and deviation `sigma`."""
 
     mu: Any = parameter(search=(-30, 30))
     sigma: Any = parameter("positive", search=(0.02, 10))

@@ -37,12 +37,12 @@ class Nonparametric(Limited):
         if self.cap is None or self.stay is None:
             self._set("cap", width)
             self._set("stay", np.zeros(states) if self.stay is None else self.stay)
-            return self.__post_init__()
+            self.__post_init__()  # checks what was just filled in
         outside = ~self._allowed(np.arange(1.0, width + 1)) & (self.probabilities > 0)
         wrong = outside.any(axis=1) | ((self._longest < np.inf) & (self.stay > 0))
         if wrong.any():
             raise InputError(
-                f"probabilities and stay give state {wrong.argmax()} a length outside min_length and max_length"
+                f"probabilities and stay give state {wrong.argmax()} a length outside its limits"
             )
 
     def _guessed(self, means: Floats) -> Self:
@@ -50,7 +50,7 @@ class Nonparametric(Limited):
             return self
         geometric = Geometric(min_length=self.min_length, max_length=self.max_length, cap=self.cap)
         shares, stay = geometric._guessed(means)._shares()
-        floor = FLOOR * self._allowed(np.arange(1.0, shares.shape[1] + 1))
+        floor = np.where(self._allowed(np.arange(1.0, shares.shape[1] + 1)), FLOOR, 0.0)
         return self._filled(probabilities=_floored(shares, floor), stay=stay)
 
     def _tabulated(self) -> tuple[Floats, Floats]:

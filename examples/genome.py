@@ -1,0 +1,50 @@
+"""Segment a genome by base composition, with an HMM fitted to its bases alone.
+
+FASTA holds one record. Letters other than A, C, G and T count as missing.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import hyperdp as hd
+
+BASES = "ACGT"
+# Changes start out rare, so that EM finds long regions and not the pattern within codons.
+LEAVE = 1e-3
+
+
+def read(path: Path) -> NDArray[np.object_]:
+    """The bases of the record, with None for each unknown one."""
+    lines = path.read_text(encoding="utf-8-sig").strip().splitlines()
+    if [k for k, line in enumerate(lines) if line.startswith(">")] != [0]:
+        raise ValueError("it must hold one FASTA record")
+    letters = "".join(line.strip() for line in lines[1:]).upper()
+    return np.array([letter if letter in BASES else None for letter in letters], dtype=object)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("fasta", type=Path, help="a genome, such as that of phage lambda")
+    path = parser.parse_args().fasta
+    transition = [[1 - LEAVE, LEAVE], [LEAVE, 1 - LEAVE]]
+    model = hd.HMM(2, hd.families.Categorical(symbols=BASES), transition=transition, random_state=0)
+    try:
+        bases = read(path)
+        model.fit(bases)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot segment {path}: {error}")
+
+    posterior = model.predict_proba(bases)
+    print(f"{len(bases)} bases, log-likelihood {model.score(bases):.1f}")
+    print(f"{'first':>8}{'last':>8}{'state':>7}{'G+C':>7}{'posterior':>11}")
+    for start, stop, state in model.posterior(bases).best().segments:
+        a, c, g, t = (np.sum(bases[start:stop] == base) for base in BASES)
+        share, confidence = (g + c) / max(a + c + g + t, 1), posterior[start:stop, state].mean()
+        print(f"{start + 1:>8}{stop:>8}{state:>7}{share:>7.3f}{confidence:>11.3f}")
+
+
+if __name__ == "__main__":
+    main()
