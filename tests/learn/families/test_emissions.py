@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from sklearn import mixture
 
 import hyperdp as hd
@@ -119,3 +119,36 @@ def test_strings_are_counted_with_smoothing():
 def test_bad_input_is_refused_by_name(call, message):
     with pytest.raises(hd.InputError, match=message):
         call()
+
+
+def test_updates_with_partly_missing_rows_reach_the_numerical_optimum():
+    X = np.random.default_rng(0).multivariate_normal([1, 2], [[1, 0.8], [0.8, 1]], 90)
+    X[:20, 0] = X[20:50, 1] = np.nan
+
+    def loss(x):
+        root = np.array([[x[2], 0], [x[3], x[4]]])
+        alone = stats.norm.logpdf(X[:50], x[:2], np.linalg.norm(root, axis=1))
+        return -np.nansum(alone) - stats.multivariate_normal.logpdf(X[50:], x[:2], root @ root.T).sum()
+
+    family = f.Gaussian([[0, 0]], [np.eye(2)], covariance="full")
+    data = family.encode(X)
+    for _ in range(60):
+        family = family.updated(data, np.ones((90, 1)))
+    assert -family.log_density(data).sum() == pytest.approx(optimize.minimize(loss, [1, 2, 1, 0.8, 0.6]).fun)
+
+
+def test_a_family_of_ones_own_needs_two_methods():
+    class Exponential(f.Emissions):
+        def __init__(self, scale=None):
+            self.scale = scale
+
+        def log_density(self, data):
+            return stats.expon.logpdf(data.reshape(-1, 1), scale=self.scale)
+
+        def updated(self, data, weights, smoothing=0.0):
+            return Exponential(data.ravel() @ weights / weights.sum(axis=0))
+
+    X = np.random.default_rng(0).exponential(np.repeat([1, 10] * 5, 100))
+    assert_allclose(
+        np.sort(hd.HMM(2, Exponential(), random_state=0).fit(X).emissions_.scale), [1, 10], rtol=0.15
+    )
