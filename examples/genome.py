@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 import hyperdp as hd
 
 BASES = "ACGT"
-# Changes start out rare, so that EM finds long regions and not the pattern within codons.
-LEAVE = 1e-3
 
 
 def read(path: Path) -> NDArray[np.object_]:
@@ -29,8 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("fasta", type=Path, help="a genome, such as that of phage lambda")
     path = parser.parse_args().fasta
-    transition = [[1 - LEAVE, LEAVE], [LEAVE, 1 - LEAVE]]
-    model = hd.HMM(2, hd.families.Categorical(symbols=BASES), transition=transition, random_state=0)
+    model = hd.HMM(2, hd.families.Categorical(symbols=BASES), random_state=0)
     try:
         bases = read(path)
         model.fit(bases)
