@@ -15,9 +15,10 @@ from hyperdp.graph.shown import Shown
 from hyperdp.models import alignment_charts as charts
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.letters import Letters, by_equality, by_substitution, score_matrices
-from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
+from hyperdp.models.model import Floats, Gather, is_below_infinity
 from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
-from hyperdp.passes.statistics import unmasked
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
 
@@ -25,6 +26,7 @@ Mode = Literal["global", "local", "dtw"]
 GAP = -1
 
 
+@takes_tensors(x="score")
 def alignment(
     x: Any,
     y: Any = None,
@@ -198,19 +200,19 @@ class Aligner(Distribution[Alignment]):
         padded[sequence, rank] = columns
         return Alignment(score, padded)
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         columns = self.columns_of(structure) if self.batched else self.columns_of(structure)[None]
         feasible = np.broadcast_to(getattr(structure, "feasible", True), self._batch.count)
         sequence, rank = np.nonzero(columns.max(axis=2) > GAP)
         i, j = columns[sequence, rank].T
         side = np.select([j == GAP, i == GAP], [charts.DELETE, charts.INSERT], -1)
-        paired, scores = side < 0, tables["score"] if self.batched else tables["score"][None]
-        yield np.where(feasible, 0.0, -np.inf), np.arange(len(feasible))
-        yield unmasked(scores[sequence[paired], i[paired], j[paired]]), sequence[paired]
+        paired = side < 0
+        yield Forbidden(np.flatnonzero(np.logical_not(feasible)))
+        yield Uses("score", (i[paired], j[paired]), sequence[paired])
         if self.mode != "dtw":
             goes_on = (rank > 0) & (side == np.roll(side, 1))
-            gaps = np.where(goes_on, tables.get("extend", tables["gap"])[side], tables["gap"][side])
-            yield unmasked(gaps[~paired]), sequence[~paired]
+            for name, chosen in ("gap", ~paired & ~goes_on), ("extend", ~paired & goes_on):
+                yield Uses(name if name in self._given else "gap", (side[chosen],), sequence[chosen])
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         n, m = self._given["score"].shape

@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space, read
-from hyperdp.models.model import Floats, Terms
+from hyperdp.models.model import Floats
 from hyperdp.models.moves import Moves
 from hyperdp.models.segmented import Halves, Segmented, sums_over
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.uses import Terms
 
 
+@takes_tensors()
 def chain(
     emission: ArrayLike,
     transition: ArrayLike,
@@ -88,10 +90,11 @@ class Chain(Segmented):
         entered, left = _less(before[start, state], stayed), _less(after[stop - 1, state], stays)
         return np.asarray(entered + sums_over(goes_on, start + 1, stop, state) + left - halves.total)
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         frames = self._frames
-        states, _ = self._read(structure, frames)
-        return self._path_terms(states, frames.segments(states, np.ones(len(states), bool)), frames, tables)
+        states, _ = self._read_as_given(structure, frames)
+        columns = frames.sequence, frames.position, frames.position + 1, states
+        return self._path_terms(states, columns, frames)
 
     def _can_reach(self, frames: int) -> bool:
         return bool(Chain(self._batch.graph, self._first(frames), None, "log").log_partition() > -np.inf)

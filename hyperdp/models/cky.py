@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size
-from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
-from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, entries
-from hyperdp.passes.statistics import centre
+from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.trees import Tree, TreeModel, alone, binary_children
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
 
+@takes_tensors()
 def cky(span: ArrayLike, *, lengths: ArrayLike | None = None) -> CKY:
     """Distribution over the binary trees of n words, in which each of the 2n - 1 spans takes one label.
 
@@ -93,10 +95,10 @@ class CKY(TreeModel):
         where = np.nonzero(labels >= 0)
         return self._tree(score, np.column_stack([*where, labels[where]]))
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
-        rows, skipped = self._read(structure, tables["span"].shape[-1])
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
+        rows, skipped = self._read(structure, self._given["span"].shape[-1])
         parents, _, _ = binary_children(rows, self._batch, skipped)
         sequence, word, _, label = np.delete(rows, parents, axis=0).T
-        yield entries(centre(tables["emission"]), sequence, word, label), sequence
-        yield entries(tables["span"], *rows[parents].T), rows[parents, 0]
-        yield np.full(len(skipped), -np.inf), skipped
+        yield Uses("emission", (word, label), sequence)
+        yield Uses("span", tuple(rows[parents, 1:].T), rows[parents, 0])
+        yield Forbidden(skipped)

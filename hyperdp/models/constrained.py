@@ -15,12 +15,14 @@ from hyperdp.errors import InputError
 from hyperdp.models.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.chain import Chain
 from hyperdp.models.merging import merged
-from hyperdp.models.model import Floats, Gather, Terms
+from hyperdp.models.model import Floats, Gather
 from hyperdp.models.moves import Sparse
 from hyperdp.models.pairs import Pairs
 from hyperdp.models.results import StatePath
 from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.models.sequence import SequenceModel
+from hyperdp.models.uses import Terms
+from hyperdp.models.tensors import Differentiable
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings.semiring import Arrays
@@ -40,6 +42,8 @@ def constrain(model: Chain | SemiMarkov | Constrained, automaton: Automaton) -> 
     >>> model.best().states, constrain(model, Automaton.at_most(2)).best().states
     (array([0, 1, 0]), array([1, 1, 0]))
     """
+    if isinstance(model, Differentiable):
+        return model.then(lambda free: constrain(free, automaton))
     if not isinstance(model, Chain | SemiMarkov | Constrained):
         raise InputError(f"model must be a chain or a duration model, not {type(model).__name__}")
     if not isinstance(automaton, Automaton):
@@ -152,8 +156,8 @@ class Constrained(SequenceModel):
             score, {**found, "emission": np.append(self._pairs.state, -1)[found["emission"]]}
         )
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
-        return self.expanded()._scores_of(self.expand(structure), tables)
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
+        return self.expanded()._scores_of(self.expand(structure))
 
     def _can_reach(self, frames: int) -> bool:
         return self.expanded()._can_reach(frames)

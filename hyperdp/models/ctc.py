@@ -15,15 +15,17 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
-from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
+from hyperdp.models.model import Floats, Gather, is_below_infinity
 from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes import inside
 from hyperdp.passes.queries import Problem
-from hyperdp.passes.statistics import centre
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
 
 
+@takes_tensors()
 def ctc(
     emission: ArrayLike,
     target: Any,
@@ -195,7 +197,7 @@ class CTC(Distribution[Spelling]):
         tokens = np.where(column < 0, -1, np.take_along_axis(symbols, column, axis=-1))
         return Spelling(score, tokens, np.maximum(column - 1, -1))
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         is_result, count = isinstance(structure, Spelling), self._given["emission"].shape[-1]
         tokens = as_numbers("tokens", structure.tokens if is_result else structure)
         if tokens.shape != (shape := self._batch.rows_of("emission")):
@@ -208,14 +210,12 @@ class CTC(Distribution[Spelling]):
         is_whole = (starts.sum(axis=1) == lengths_of(self._batch)[:, 1]) & getattr(
             structure, "feasible", True
         )
-        yield np.where(is_whole, 0.0, -np.inf), np.arange(len(tokens))
+        yield Forbidden(np.flatnonzero(~is_whole))
 
         sequence, frame = np.nonzero(is_real)
         column = np.minimum(starts.cumsum(axis=1) * is_token, symbols.shape[1] - 1)[is_real]
-        seen = tables["emission"].reshape(*is_real.shape, symbols.shape[1])[is_real]
-        is_padding = np.arange(symbols.shape[1]) > lengths_of(self._batch)[sequence, 1:]
-        scores = centre(np.where(is_padding, -np.inf, seen))[np.arange(len(seen)), column]
-        yield np.where(symbols[sequence, column] == tokens[sequence, frame], scores, -np.inf), sequence
+        yield Forbidden(sequence[symbols[sequence, column] != tokens[sequence, frame]])
+        yield Uses("emission", (frame, column), sequence, width=lengths_of(self._batch)[sequence, 1] + 1)
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         which = "the sequence" if sequence is None else f"sequence {sequence}"

@@ -13,9 +13,10 @@ from hyperdp.errors import InputError
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure
 from hyperdp.models.results import Marginals
+from hyperdp.models.uses import Forbidden, Uses
+from hyperdp.models.tensors import Differentiable, bridge_for
 from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.matching import tables_along
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import as_numbers
@@ -28,6 +29,11 @@ class Distribution(Model[Structure]):
     is a batch; `lengths` gives each sequence's `Length`, in a padded or a concatenated batch.
     Every query reads and checks the tables as they are at that moment.
     """
+
+    def __new__(cls, /, *args: Any, **tables: Any) -> Any:
+        if cls is Distribution and (bridge := bridge_for(*tables.values())):
+            return Differentiable(bridge, functools.partial(cls, *args), tables, {})
+        return super().__new__(cls)
 
     def best(self, *, on_empty: OnEmpty = "raise") -> Structure:
         """The structure of the highest score; among equals, the one whose alternatives come first."""
@@ -106,25 +112,45 @@ class Distribution(Model[Structure]):
 
     def log_prob(self, structure: Any) -> Any:
         """The log probability of a structure, or of one for each sequence or sample; -inf if forbidden."""
-        problem, count = self._problem(), None if self.batched else self._count_of(structure)
-        totals = queries.totals(problem, Log)
-        whole = -totals[:, Total.WHOLE]
-        rest = np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf)
-        model, tables = self, problem.tables
-        if count is not None:
-            model, along = self._repeated(count), tables_along(self._batch.graph)
-            tables = {
-                k: np.broadcast_to(x, (count, *x.shape)) if k in along else x for k, x in tables.items()
-            }
-        for scores, sequences in model._scores_of(structure, tables):
-            fractions, integers = np.modf(scores)  # whole numbers add up exactly, however large the scores
-            rest = rest + np.bincount(sequences, fractions, model._batch.count)
-            whole = whole + np.bincount(sequences, integers, model._batch.count)
-        return model._per_sequence(np.minimum(whole + rest, np.zeros(model._batch.count)))
+        problem = self._problem()
+        totals, model = queries.totals(problem, Log), self._laid_out_for(structure)
+        tables, zeros = (
+            self._log_scores() if self.scores_given else problem.tables,
+            np.zeros(model._batch.count),
+        )
+        whole = zeros - totals[:, Total.WHOLE]
+        rest = zeros + np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf)
+        for terms in model._scores_of(structure):
+            if isinstance(terms, Forbidden):
+                rest[terms.sequence] = -np.inf
+                continue
+            # Whole numbers add up exactly, however large the scores.
+            fractions, integers = np.modf(terms.scores(tables[terms.table], terms.table in self.centred))
+            rest += np.bincount(terms.sequence, fractions * terms.amount, len(zeros))
+            whole += np.bincount(terms.sequence, integers * terms.amount, len(zeros))
+        return model._per_sequence(np.minimum(whole + rest, 0.0))
 
     def draw(self, **options: Any) -> Any:
         """A picture of the chart, coloured by its marginals, with the best path marked."""
         return picture(self, **options)
+
+    def _score_gradient(self, structure: Any, weights: Floats) -> dict[str, Floats]:
+        """The gradient of `weights @ scores`, with one unnormalised score for each value of `log_prob`.
+
+        Like a marginal, it is by log score. A forbidden or skipped structure must have weight 0.
+        """
+        model, names, counts = self._laid_out_for(structure), tuple(self._given), dict[str, Floats]()
+        weights = np.asarray(weights, np.float64).reshape(model._batch.count)
+        tables = self._given if self.scores_given else self._problem().tables
+        for terms in model._scores_of(structure):
+            if isinstance(terms, Uses):
+                found = terms.counts(tables[terms.table], weights)
+                counts[terms.table] = counts[terms.table] + found if terms.table in counts else found
+        needed = names if self.scores_given else self._needed_for(names)
+        counts = {name: counts[name] if name in counts else np.zeros(tables[name].shape) for name in needed}
+        if not self.scores_given:
+            counts = self._pull_back(counts, tables, SUM)
+        return {name: np.asarray(counts[name]) for name in names}
 
     def _best(self, problem: Problem, on_empty: OnEmpty) -> Structure:
         totals, found = (queries.best_picks if self.picks else queries.best_paths)(problem, LogViterbi)

@@ -15,14 +15,16 @@ from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.distribution import Distribution
-from hyperdp.models.model import Floats, Gather, Terms, is_below_infinity
-from hyperdp.models.trees import alone, entries, lengths_of, no_tree
+from hyperdp.models.model import Floats, Gather, is_below_infinity
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.trees import alone, lengths_of, no_tree
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Batch
-from hyperdp.passes.statistics import centre
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
 
 
+@takes_tensors()
 def eisner(arc: ArrayLike, *, single_root: bool = True, lengths: ArrayLike | None = None) -> Eisner:
     """Distribution over the projective dependency trees of n words, by Eisner's algorithm.
 
@@ -116,17 +118,16 @@ class Eisner(Distribution[DependencyTree]):
     def _decode(self, score: Any, found: Any) -> DependencyTree:
         return DependencyTree(score, found["arc"])
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         heads, lengths = read_heads("heads", structure, self._batch), lengths_of(self._batch)
         is_word = np.arange(heads.shape[1]) < lengths[:, None]
         roots = ((heads == 0) & is_word).sum(axis=1)
         is_tree = (
             (heads >= 0).all(axis=1) & _is_projective(heads.clip(0)) & ((roots < 2) | (not self.single_root))
         )
-        yield np.where(is_tree, 0.0, -np.inf), np.arange(len(heads))
-        sequence, word = np.nonzero(is_word)
-        arc = np.where(self._batch.used("arc", tables["arc"]), tables["arc"], -np.inf)
-        yield entries(centre(arc), sequence, word, heads[is_word]), sequence
+        yield Forbidden(np.flatnonzero(~is_tree))
+        sequence, word = np.nonzero(is_word & is_tree[:, None])
+        yield Uses("arc", (word, heads[sequence, word]), sequence, width=lengths[sequence] + 1)
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         return no_tree(self._problem().tables["arc"], "has no head", sequence, first=1)

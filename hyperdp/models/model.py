@@ -18,7 +18,8 @@ from hyperdp.graph.grids import tables_of
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.shown import Shown
 from hyperdp.models.results import Paths
-from hyperdp.passes import inside, queries, score
+from hyperdp.models.uses import Forbidden, Terms, uses_of
+from hyperdp.passes import inside, queries
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.matching import batch_of, tables_along
 from hyperdp.passes.paths import no_path
@@ -28,8 +29,6 @@ from hyperdp.semirings.semiring import Arrays, as_numbers
 
 Structure = TypeVar("Structure")
 Floats = NDArray[np.float64]
-Terms = tuple[Floats, NDArray[np.int64]]
-"""Log scores, and the sequence that each belongs to."""
 OnEmpty = Literal["raise", "skip"]
 _CHECKED_AT_ONCE = 2**16
 
@@ -55,6 +54,8 @@ class Model(Shown, Generic[Structure]):
     """The tables whose entries `min_risk` counts; by default all of the chart's."""
     derived: ClassVar[tuple[str, ...]] = ()
     """The last grids of labels, whose tables `_derive` makes from the user's."""
+    scores_given: ClassVar[bool] = False
+    """Whether `_scores_of` names the user's tables, and not the chart's."""
 
     def __init__(
         self, graph: Hypergraph, /, *, lengths: ArrayLike | None = None, **tables: ArrayLike
@@ -161,27 +162,27 @@ class Model(Shown, Generic[Structure]):
     def _decode(self, score: Any, found: Any) -> Structure:
         return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value]
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
-        """The terms of a structure's score. The largest entry of each row of a centred table counts as 0."""
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
+        """The entries whose sum is each structure's score, and which structures are forbidden outright."""
         paths = (
             list(structure) if self.batched and isinstance(structure, Paths | list | tuple) else [structure]
         )
         if len(paths) != self._batch.count or not all(isinstance(path, Path) for path in paths):
             raise InputError(f"log_prob takes one Path for each of the {self._batch.count} sequences")
+        modes = dict(zip(tables_of(self._batch.graph.program.labels), self._batch.modes, strict=True))
         for sequence, path in enumerate(paths):
             sizes = self._batch.sizes_of(sequence)
             is_empty = not all(sizes.values())
             if len(path.node_ids) if is_empty else not path.graph.is_like(self._batch.bound(sequence)):
                 raise InputError(f"the path for sequence {sequence} belongs to another graph")
-            if not is_empty:
-                parts = {
-                    name: np.modf(x.astype(float)) for name, x in self._batch.select(tables, sequence).items()
-                }
-                halves = [
-                    Weights(path.graph, {name: x[k] for name, x in parts.items()}, None) for k in range(2)
-                ]
-                scores = [score(path, half, LogViterbi) if len(path.node_ids) else -np.inf for half in halves]
-                yield np.array(scores), np.full(2, sequence)
+            if len(path.node_ids):
+                for uses in uses_of(path, sequence):
+                    if modes[uses.table] is Mode.PACKED:
+                        first, *others = uses.at
+                        uses = uses._replace(at=(first + self._batch.starts[sequence], *others))
+                    yield uses
+            elif not is_empty:
+                yield Forbidden(np.array([sequence]))
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         """Called on the distribution of one sequence."""
@@ -201,6 +202,11 @@ class Model(Shown, Generic[Structure]):
         ]
         many._batch = dataclasses.replace(self._batch, count=count, is_batched=True, modes=tuple(modes))
         return many
+
+    def _laid_out_for(self, structure: Any) -> Self:
+        """This model, with a sequence for each structure."""
+        count = None if self.batched else self._count_of(structure)
+        return self if count is None else self._repeated(count)
 
     def _per_sequence(self, values: NDArray[Any]) -> Any:
         return values if self.batched else values.item()

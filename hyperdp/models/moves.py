@@ -84,9 +84,14 @@ class Sparse:
         return Index(sources)[entry], transition[entry]
 
     def scores(self, table: NDArray[Any], rows: tuple[Ids, ...], source: Ids, target: Ids) -> NDArray[Any]:
+        places, is_stored = self.find(source, target)
+        return np.where(is_stored, np.append(table, 0)[places], -np.inf)
+
+    def find(self, source: Ids, target: Ids) -> tuple[Ids, NDArray[np.bool_]]:
+        """The place of each move in the chart's table, and whether it is stored at all."""
         keys, wanted = np.frombuffer(self.keys, np.int64), target * self.count + source
         places = np.searchsorted(keys, wanted)
-        return np.where(np.append(keys, -1)[places] == wanted, np.append(table, 0)[places], -np.inf)
+        return places, np.append(keys, -1)[places] == wanted
 
     def row_sums(self, table: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(self._places[0], table, self.count)

@@ -14,16 +14,19 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, greatest, product
 from hyperdp.models.frames import Frames
 from hyperdp.models.grammar import Grammar
-from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
+from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
 from hyperdp.models.sparse_pcfg import SparsePCFG
-from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, by_ends, entries
-from hyperdp.passes.statistics import centre, with_gains
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, by_ends
+from hyperdp.models.uses import Forbidden, Terms, Uses
+from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
 
 _RANKS = {"rule": 3, "root": 1}
 
 
+@takes_tensors(grammar="rule", sentence="emission")
 def pcfg(
     grammar: Any, sentence: Any, root: ArrayLike | None = None, *, lengths: ArrayLike | None = None
 ) -> DensePCFG | SparsePCFG:
@@ -88,6 +91,7 @@ class DensePCFG(TreeModel):
 
     centred = ("emission",)
     picks = ("emission", "tree")
+    scores_given = True
 
     def __init__(self, tables: Arrays, lengths: ArrayLike | None) -> None:
         self._N, self._P, self._S = N, P, S = _symbols(tables, lengths)
@@ -172,7 +176,7 @@ class DensePCFG(TreeModel):
         )
         return self._tree(score, np.concatenate([leaves[words >= 0], nodes]))
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         rows, skipped = self._read(structure, self._S)
         parent, left, right = binary_children(rows, self._batch, skipped)
         sequence, first, last, symbol = rows.T
@@ -180,16 +184,12 @@ class DensePCFG(TreeModel):
         branching, emitting = symbol.clip(max=self._N - 1), (symbol - self._S + self._P).clip(0)
         misplaced = [parent[symbol[parent] >= self._N], top[symbol[top] >= self._N]]
         misplaced.append(leaf[symbol[leaf] < self._S - self._P])
-        forbidden = np.concatenate([skipped, sequence[np.concatenate(misplaced)]])
-        yield np.full(len(forbidden), -np.inf), forbidden
+        yield Forbidden(np.concatenate([skipped, sequence[np.concatenate(misplaced)]]))
 
         word = first + self._batch.starts[sequence] if self._batch.is_packed else first
-        for table, nodes, index in (
-            (self._given["root"], top, [branching[top]]),
-            (self._given["rule"], parent, [branching[parent], symbol[left], symbol[right]]),
-            (centre(tables["emission"]), leaf, [word[leaf], emitting[leaf]]),
-        ):
-            yield entries(table, sequence[nodes], *index), sequence[nodes]
+        yield Uses("root", (branching[top],), sequence[top])
+        yield Uses("rule", (branching[parent], symbol[left], symbol[right]), sequence[parent])
+        yield Uses("emission", (word[leaf], emitting[leaf]), sequence[leaf])
 
 
 def _merged(block: Floats) -> Floats:

@@ -26,10 +26,13 @@ from hyperdp.graph import (
 )
 from hyperdp.graph.rows import Ids
 from hyperdp.models import censoring
+from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space, read
-from hyperdp.models.model import SUM, Floats, Gather, Terms
+from hyperdp.models.model import SUM, Floats, Gather
 from hyperdp.models.moves import Moves
 from hyperdp.models.segmented import Halves, Segmented, sums_over
+from hyperdp.models.tensors import takes_tensors
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
@@ -37,6 +40,7 @@ from hyperdp.semirings.semiring import Arrays
 Censor = Literal["left", "right", "both"]
 
 
+@takes_tensors()
 def semi_markov(
     emission: ArrayLike,
     transition: ArrayLike,
@@ -185,9 +189,13 @@ class SemiMarkov(Segmented):
         tables, begin, end = halves.tables, halves.before(halves.at.begin), halves.after(halves.at.end)
         before = np.where(start > 0, begin[start, state], unmasked(tables["initial"])[state])
         after = np.where(stop < len(end), end[stop - 1, state], unmasked(tables["final"])[state])
-        length = self._length_scores(tables, np.column_stack([np.zeros_like(start), start, stop, state]))
+        segments, length = np.column_stack([np.zeros_like(start), start, stop, state]), np.zeros(len(start))
+        for terms in self._length_terms(segments, self._frames, np.arange(len(start))):
+            length[terms.sequence] += (
+                terms.scores(tables[terms.table]) * terms.amount if isinstance(terms, Uses) else -np.inf
+            )
         seen = sums_over(tables["emission"], start, stop, state)
-        return np.asarray(before + sum(length) + seen + after - halves.total)
+        return np.asarray(before + length + seen + after - halves.total)
 
     @property
     def _censoring(self) -> Any:
@@ -219,29 +227,35 @@ class SemiMarkov(Segmented):
                     counts[name] += gradient
         return counts
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         frames = self._frames
         states, segments = self._read(structure, frames)
-        for scores in self._length_scores(tables, segments):
-            yield scores, segments[:, 0]
-        yield from self._path_terms(states, segments, frames, tables)
+        yield from self._path_terms(states, segments.T, frames)
+        yield from self._length_terms(segments[segments[:, 3] >= 0], frames)
 
-    def _length_scores(self, tables: Arrays, segments: Ids) -> tuple[Floats, Floats]:
-        """What each segment scores for its length: from the table, and from the tail."""
-        frames, (sequence, start, stop, state) = self._frames, segments.T
-        column = np.minimum(stop - start, tables["duration"].shape[-1]) - 1
+    def _length_terms(self, segments: Ids, frames: Frames, owner: Ids | None = None) -> Iterator[Terms]:
+        """What segments score for their lengths. Each term goes to its sequence, or else to its `owner`."""
+        sequence, start, stop, state = segments.T
+        owner = sequence if owner is None else owner
+        column = np.minimum(stop - start, self._given["duration"].shape[-1]) - 1
         extra = stop - start - 1 - column
+        left, right = self._left & (start == 0), self._right & (stop == frames.lengths[sequence])
+        is_long, is_half_open = extra > 0, left ^ right
 
-        def entries(name: str, *index: Ids) -> Floats:
-            return unmasked(tables[name][*frames.rows(name, sequence, start), state, *index])
+        def uses(name: str, chosen: Any, *columns: Ids) -> Uses:
+            index = (*frames.rows(name, sequence, start), state, *columns)
+            return Uses(name, tuple(x[chosen] for x in index), owner[chosen])
 
-        scores = entries("duration", column)
+        yield uses("duration", ~(left | right) | (is_half_open & is_long), column)
         if self.censor:
-            left, right = self._left & (start == 0), self._right & (stop == frames.lengths[sequence])
-            survival = np.where(extra, scores + entries("beyond"), entries("survival", column))
-            scores = np.where(left | right, survival, scores)
-            scores = np.where(left & right, entries("excess", column), scores) + left * entries("rate")
-        return scores, extra * np.where(extra, entries("tail") if "tail" in tables else -np.inf, 0.0)
+            yield uses("beyond", is_half_open & is_long)
+            yield uses("survival", is_half_open & ~is_long, column)
+            yield uses("excess", left & right, column)
+            yield uses("rate", left)
+        if "tail" in self._given:
+            yield uses("tail", is_long)._replace(amount=extra[is_long])
+        else:
+            yield Forbidden(owner[is_long])
 
     def _can_reach(self, frames: int) -> bool:
         first = self._first(frames)

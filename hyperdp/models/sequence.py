@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.distribution import Distribution, features_like
 from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space
-from hyperdp.models.model import Floats, OnEmpty, Terms, is_below_infinity
+from hyperdp.models.model import Floats, OnEmpty, is_below_infinity
 from hyperdp.models.moves import Sparse
 from hyperdp.models.results import StatePath
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import check_tables
-from hyperdp.passes.statistics import centre, unmasked
+from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Domain, Semiring, Viterbi
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
@@ -137,30 +138,41 @@ class SequenceModel(Distribution[StatePath]):
 
     def _read(self, structure: Any, frames: Frames) -> tuple[Ids, Ids]:
         """States and segments, from a result or either array. One that could be both is read as states."""
+        states, segments = self._read_as_given(structure, frames)
+        if segments is None:
+            segments = frames.segments(states, structure.begins if isinstance(structure, StatePath) else None)
+        return states, segments
+
+    def _read_as_given(self, structure: Any, frames: Frames) -> tuple[Ids, Ids | None]:
+        """The states, and the segments only if the structure is an array of them."""
         if isinstance(structure, StatePath):
-            states = self._states(structure, frames)
-            return states, frames.segments(states, structure.begins)
+            return self._states(structure, frames), None
         array, count = as_numbers("the structure", structure), self._given["emission"].shape[-1]
         has_columns = array.ndim == 2 and array.shape[1] == 3 + frames.is_batched
         if not has_columns or (array.shape == frames.shape and frames.flat(array).max(initial=0) < count):
-            states = self._states(array, frames)
-            return states, frames.segments(states)
+            return self._states(array, frames), None
         return frames.read_segments(array, count)
 
-    def _path_terms(self, states: Ids, segments: Ids, frames: Frames, tables: Arrays) -> Iterator[Terms]:
-        """The terms of a structure's score, but for its durations."""
-        emission = centre(frames.flat(tables["emission"]))
-        seen = emission[np.arange(len(states)), states]
-        yield np.where(states < 0, -np.inf, seen), frames.sequence
-        sequence, start, stop, state = segments.T
-        for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):
-            scores = np.broadcast_to(tables[name], (frames.count, emission.shape[1]))
-            yield unmasked(scores[sequence[chosen], state[chosen]]), sequence[chosen]
-        later = np.flatnonzero(start > 0)
-        yield (
-            self._move_scores(tables, sequence[later], start[later], state[later - 1], state[later]),
-            sequence[later],
+    def _path_terms(self, states: Ids, columns: Iterable[Ids], frames: Frames) -> Iterator[Terms]:
+        """The terms of a structure's score, but for its durations. `columns` are those of its segments."""
+        sequence, start, stop, state = columns
+        yield Forbidden(sequence[state < 0])
+        states, state = np.maximum(states, 0), np.maximum(state, 0)
+        yield Uses(
+            "emission", (*frames.rows("emission", frames.sequence, frames.position), states), frames.sequence
         )
+        for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):
+            yield Uses(name, (state[chosen],), sequence[chosen])
+        later = np.flatnonzero(start > 0)
+        sequence, source, target = sequence[later], state[later - 1], state[later]
+        if isinstance(self._moves, Sparse):
+            places, is_stored = self._moves.find(source, target)
+            yield Forbidden(sequence[~is_stored])
+            yield Uses("transition", (places[is_stored],), sequence[is_stored])
+        else:
+            yield Uses(
+                "transition", (*frames.rows("transition", sequence, start[later]), source, target), sequence
+            )
 
     def _move_scores(self, tables: Arrays, sequence: Ids, frame: Ids, source: Ids, target: Ids) -> Floats:
         rows = self._frames.rows("transition", sequence, frame)

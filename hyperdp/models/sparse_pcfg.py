@@ -14,10 +14,11 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Index, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.models.grammar import FREE, Binarized, Grammar, Production, Word
-from hyperdp.models.model import Floats, Gather, OnEmpty, Terms, is_below_infinity
+from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
 from hyperdp.models.trees import Tree, TreeModel, alone, by_ends, fold, no_tree
+from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import Problem
-from hyperdp.passes.statistics import unmasked, with_gains
+from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays
 
@@ -74,6 +75,8 @@ def _build(grammar: Binarized, has_gains: bool) -> Hypergraph:
 
 class SparsePCFG(TreeModel):
     """Its one table, `rule`, has an entry for each of `grammar.rules`."""
+
+    scores_given = True
 
     def __init__(self, grammar: Grammar, words: Any) -> None:
         self.grammar, self._form = grammar, grammar.binarized
@@ -152,9 +155,9 @@ class SparsePCFG(TreeModel):
                 rows.append(np.column_stack(nodes)[symbol >= self._form.hidden])
         return self._tree(score, np.concatenate(rows), self._sentences, self.grammar.symbols)
 
-    def _scores_of(self, structure: Any, tables: Arrays) -> Iterator[Terms]:
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
         rows, skipped = self._read(structure, len(self.grammar.symbols))
-        scores, used = np.append(unmasked(self._given["rule"]), -np.inf), list[int]()
+        used = list[int]()
 
         def use(label: int, *children: Hashable) -> Hashable:
             parent = self.grammar.symbols[label]
@@ -169,7 +172,10 @@ class SparsePCFG(TreeModel):
                 sentence and fold(spans, [*map(Word, sentence)], use) != self.grammar.start
             ):
                 used.append(-1)
-            yield scores[used], np.full(len(used), sequence)
+            if -1 in used:
+                yield Forbidden(np.array([sequence]))
+            else:
+                yield Uses("rule", (np.array(used, np.int64),), np.full(len(used), sequence))
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         return no_tree(self._problem().tables["emission"], "is allowed by no rule", sequence)

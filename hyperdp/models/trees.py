@@ -127,13 +127,6 @@ def lengths_of(batch: Batch) -> Ids:
     return np.full(batch.count, batch.longest[0]) if batch.lengths is None else batch.lengths[:, 0]
 
 
-def entries(table: NDArray[Any], sequence: Ids, *index: Ids) -> Floats:
-    """The scores at `index` in each sequence's table, whether or not the batch shares it."""
-    if table.ndim > len(index):
-        index = (sequence % max(len(table), 1), *index)
-    return unmasked(table[index])
-
-
 def by_ends(widths: Floats) -> Floats:
     """From `[..., width, start, label]` to `[..., first, last, label]`."""
     spans, (first, last) = np.zeros(widths.shape), np.triu_indices(widths.shape[-2])

@@ -26,6 +26,23 @@ def assert_marginals(marginals, expected):
         assert_close(getattr(marginals, name), table, name)
 
 
+def weighted_uses(truth, structures, weights):
+    expected = {name: np.zeros(shape) for name, shape in truth.shapes.items()}
+    for structure, weight in zip(structures, weights, strict=True):
+        for factor in truth.factors[structure] if weight else ():
+            for name, index, amount in factor.uses:
+                expected[name][index] += weight * amount
+    return expected
+
+
+def assert_gradient(model, structure, weights, expected):
+    gradient = model._score_gradient(structure, np.array(weights))
+    assert mapped(np.shape, gradient) == mapped(np.shape, model._given)
+    for name, table in expected.items():
+        assert gradient[name].dtype == np.float64
+        assert_close(model._as_given(name, gradient[name]), table, name)
+
+
 def mapped(function, tables):
     return {name: function(table) for name, table in tables.items()}
 
@@ -94,6 +111,27 @@ class DistributionContract:
         structures = list(truth.factors)
         for i in np.random.default_rng(seed).permutation(len(structures))[:20]:
             assert_close(model.log_prob(self.argument(structures[i])), truth.log_prob(structures[i]))
+
+    @pytest.mark.parametrize("seed", SEEDS[:4])
+    def test_the_gradient_of_a_score_is_what_the_structure_uses(self, seed):
+        tables, rng = self.masked(seed), np.random.default_rng(seed)
+        model, truth = self.build(**tables), self.enumerate(**tables)
+        structures = list(truth.factors)
+        for i in rng.permutation(len(structures))[:20]:
+            weights = rng.normal(size=1) * (structures[i] in truth.scores)
+            expected = weighted_uses(truth, [structures[i]], weights)
+            assert_gradient(model, self.argument(structures[i]), weights, expected)
+        if truth.best is not None:
+            assert_gradient(
+                model, model.best(), [1.0], weighted_uses(truth, [self.structure(model.best())], [1.0])
+            )
+            # A sample is known by its score, unless another structure ties with it.
+            drawn, weights = model.sample(5, seed=0), rng.normal(size=5)
+            scores = np.array([float(x) for x in truth.scores.values()])
+            nearest = np.abs(drawn.score[:, None] - scores) < 1e-9
+            if (nearest.sum(axis=1) == 1).all():
+                samples = [list(truth.scores)[k] for k in nearest.argmax(axis=1)]
+                assert_gradient(model, drawn, weights, weighted_uses(truth, samples, weights))
 
     @pytest.mark.parametrize("seed", SEEDS[:4])
     def test_kbest_lists_the_best_structures_once_and_in_order(self, seed):
@@ -366,6 +404,21 @@ class SequenceContract(DistributionContract):
         assert_array_equal(best.score, [one.score for one in alone])
         assert_array_equal(best.states, lay_out([one.states for one in alone], -1))
         assert best.segments.tolist() == [[b, *row] for b, one in enumerate(alone) for row in one.segments]
+
+    @pytest.mark.parametrize("layout", ["padded", "packed"])
+    def test_the_gradient_of_a_ragged_batch_weighs_each_sequence(self, layout):
+        tables, sequences, lay_out = self.batch(layout)
+        sequences[3][1] = -np.inf
+        weights = np.random.default_rng(0).normal(size=len(sequences)) * (np.arange(len(sequences)) != 3)
+        truths = [self.enumerate(emission=emission, **tables) for emission in sequences]
+        each = [
+            weighted_uses(x, [x.best], [w]) if w else weighted_uses(x, [], [])
+            for x, w in zip(truths, weights, strict=True)
+        ]
+        expected = {name: sum(x[name] for x in each) for name in tables}
+        expected["emission"] = lay_out([x["emission"] for x in each], 0.0)
+        model = self.build(emission=lay_out(sequences, np.nan), lengths=self.LENGTHS, **tables)
+        assert_gradient(model, model.best(on_empty="skip"), weights, expected)
 
     def test_a_batch_without_lengths_uses_every_frame(self):
         tables, sequences, _ = self.batch("padded", [3, 3])

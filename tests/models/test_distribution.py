@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from tests.models.contract import SEEDS, assert_close, assert_marginals
+from tests.models.contract import SEEDS, assert_close, assert_gradient, assert_marginals, weighted_uses
 from tests.models.oracles import enumerate_semi_markov
 
 
@@ -146,3 +146,23 @@ def test_a_table_changed_between_queries_is_read_and_checked_again(graph):
     tables["emission"][4, 1] = np.nan
     with pytest.raises(ValueError, match=r"emission.*4, 1"):
         model.best()
+
+
+def test_the_gradient_of_paths_counts_their_running_labels(graph):
+    tables, weights = random_tables(0), [0.5, -2.0, 3.0]
+    model, truth = hd.Distribution(graph, **tables), enumerate_semi_markov(**tables)
+    drawn = model.sample(3, seed=0)
+    expected = weighted_uses(truth, [segmentation(path, 5, 3) for path in drawn], weights)
+    assert_gradient(model, drawn, weights, {name: expected[name] for name in tables})
+
+
+def test_the_gradient_counts_each_use_of_a_shared_node():
+    ids, at = hd.Labels(leaf=(2,), join=()), hd.Items(level=(4,))
+    c = hd.ChartBuilder(at, ids)
+    c.set_t(at.level[0], labels=ids.leaf)
+    for k in range(1, 4):
+        c.set_t(at.level[k], at.level[k - 1], at.level[k - 1], labels=ids.join)
+    model = hd.Distribution(c.finish(), leaf=[0.0, 0.5], join=0.25)
+    assert_gradient(model, model.best(), [2.0], {"leaf": [0.0, 16.0], "join": 14.0})
+    for path in model.kbest(3):
+        assert_close(model.log_prob(path), path.score - model.log_partition())
