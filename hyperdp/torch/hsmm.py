@@ -1,0 +1,148 @@
+"""A neural hidden semi-Markov model, which learns from its likelihood alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hyperdp.errors import InputError
+from hyperdp.learn.guesses import guesses
+from hyperdp.models.semi_markov import semi_markov
+from hyperdp.torch.layers import at_least
+
+# As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
+_LEAST_SCALE = 1e-3
+
+
+class Gaussian(nn.Module):
+    """The log density `[..., N]` of frames `[..., F]` under each state's diagonal Gaussian.
+
+    Its parameters are in units of the data's spread, so one learning rate suits data of any scale.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, n_states: int, n_features: int) -> None:
+        super().__init__()
+        shape = at_least(1, "n_states", n_states), at_least(1, "n_features", n_features)
+        self.offsets, self.log_scales = nn.Parameter(torch.randn(shape)), nn.Parameter(torch.zeros(shape))
+        self.register_buffer("centre", torch.zeros(n_features))
+        self.register_buffer("spread", torch.ones(n_features))
+
+    @property
+    def means(self) -> Tensor:
+        return self.centre + self.spread * self.offsets
+
+    @property
+    def scales(self) -> Tensor:
+        """The standard deviations."""
+        return self.spread * (self.log_scales.exp() + _LEAST_SCALE)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self._check(x)
+        scales = self.scales
+        squares = ((x[..., None, :] - self.means) / scales).square()
+        return -(squares / 2 + scales.log() + math.log(2 * math.pi) / 2).sum(-1)
+
+    @torch.no_grad()
+    def start_from(self, x: Tensor) -> None:
+        """Takes the units from these frames, which hold no padding, and the means from their k-means."""
+        self._check(x)
+        frames, N = x.reshape(-1, x.shape[-1]).cpu().double().numpy(), len(self.offsets)
+        if len(frames) < N:
+            raise InputError(f"x has {len(frames)} frames; {N} states need at least as many")
+        centre, spread = frames.mean(0), np.where(np.ptp(frames, axis=0) > 0, frames.std(0), 1.0)
+        standard, rng = (frames - centre) / spread, np.random.default_rng(int(torch.randint(2**62, ())))
+        _, states = next(guesses(standard, np.array([len(frames)]), N, rng))
+        for state in np.unique(states):
+            self.offsets[state] = torch.from_numpy(standard[states == state].mean(0))
+        self.log_scales.zero_()
+        self.centre.copy_(torch.from_numpy(centre))
+        self.spread.copy_(torch.from_numpy(spread))
+
+    def _check(self, x: Tensor) -> None:
+        if x.ndim < 2 or x.shape[-1] != len(self.centre):
+            raise InputError(
+                f"x has shape {tuple(x.shape)}; it must have an axis of frames, "
+                f"then n_features = {len(self.centre)}"
+            )
+        if not x.isfinite().all():
+            raise InputError(f"x{(~x.isfinite()).nonzero()[0].tolist()} is NaN or infinite")
+
+
+class HSMM(nn.Module):
+    """States that last up to `max_dur` frames, then give way to another. `hd.viterbi_decode` reads it.
+
+    Give `n_features` for Gaussian emissions, or an `emission` module that maps `x` to log densities
+    `[T, N]` or `[B, T, N]`. The last segment may run on after the last frame, unless `censor` is None.
+    """
+
+    def __init__(
+        self,
+        n_states: int,
+        max_dur: int,
+        *,
+        n_features: int | None = None,
+        emission: nn.Module | None = None,
+        censor: Literal["right"] | None = "right",
+    ) -> None:
+        super().__init__()
+        self.n_states, self.max_dur = at_least(2, "n_states", n_states), at_least(1, "max_dur", max_dur)
+        if censor not in ("right", None):
+            raise InputError(f"censor is {censor!r}; it must be 'right' or None")
+        if emission is None and n_features is not None:
+            emission = Gaussian(n_states, n_features)
+        elif emission is None or n_features is not None:
+            raise InputError("give either n_features, for Gaussian emissions, or an emission module")
+        self.emission, self.censor = emission, censor
+        self.pi_logits = nn.Parameter(torch.zeros(n_states))
+        self.trans_logits = nn.Parameter(torch.zeros(n_states, n_states))
+        self.dur_logits = nn.Parameter(torch.zeros(n_states, max_dur))
+
+    def extra_repr(self) -> str:
+        return f"n_states={self.n_states}, max_dur={self.max_dur}, censor={self.censor!r}"
+
+    def forward(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Tensor:
+        """The log likelihood of one sequence, or of each in a batch whose first axis is the sequences."""
+        likelihood: Tensor = self.distribution(x, lengths).log_partition()
+        return likelihood
+
+    def distribution(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Any:
+        """The posterior over segmentations, as `hd.semi_markov` gives it. `lengths` is for a padded batch."""
+        sizes = None if lengths is None else torch.as_tensor(lengths, device=x.device)
+        if sizes is not None:
+            if x.ndim < 2 or sizes.shape != x.shape[:1]:
+                raise InputError(
+                    f"lengths has shape {tuple(sizes.shape)} and x has {tuple(x.shape)}; "
+                    "x must be a padded batch, with one length for each sequence"
+                )
+            # NaN in the padding would reach the module's gradient, even through a weight of zero.
+            padding = torch.arange(x.shape[1], device=x.device) >= sizes[:, None]
+            x = x.masked_fill(padding.reshape(padding.shape + (1,) * (x.ndim - 2)), 0)
+        emission = self.compute_emission_log_probs(x)
+        if sizes is not None and emission.ndim != 3:
+            raise InputError(f"x of shape {tuple(x.shape)} is one sequence, so it takes no lengths")
+        logits = self.get_masked_transitions(), self.dur_logits, self.pi_logits
+        tables: list[Any] = [emission, *(table.log_softmax(-1) for table in logits)]
+        counts = None if sizes is None else sizes.tolist()
+        return semi_markov(*tables, lengths=counts, censor=self.censor, space="log")
+
+    def compute_emission_log_probs(self, x: Tensor) -> Tensor:
+        scores: Tensor = self.emission(x)
+        if scores.ndim not in (2, 3) or scores.shape != (*x.shape[: scores.ndim - 1], self.n_states):
+            raise InputError(
+                f"the emission module maps x of shape {tuple(x.shape)} to {tuple(scores.shape)}; "
+                f"it must give (frames, {self.n_states}) or (batch, frames, {self.n_states})"
+            )
+        return scores
+
+    def get_masked_transitions(self) -> Tensor:
+        """The logits of the next state, which is never the same one."""
+        same = torch.eye(self.n_states, dtype=torch.bool, device=self.trans_logits.device)
+        return self.trans_logits.masked_fill(same, -math.inf)

@@ -1,0 +1,24 @@
+"""What the layers share: their sizes, and how they reduce a batch's likelihoods."""
+
+from __future__ import annotations
+
+import numpy as np
+from torch import Tensor
+
+from hyperdp.errors import InputError
+
+
+def at_least(least: int, name: str, value: int) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} is {value!r}; it must be a whole number, at least {least}")
+    return int(value)
+
+
+def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:
+    """One value a sequence, or their sum, or that over the number of sequences or of `frames`."""
+    if reduction == "none":
+        return each
+    counts: dict[str, int | Tensor] = {"sum": 1, "mean": max(len(each), 1), "token_mean": frames.clamp(min=1)}
+    if reduction not in counts:
+        raise InputError(f"reduction is {reduction!r}; it must be one of {('none', *counts)}")
+    return each.sum() / counts[reduction]
