@@ -21,8 +21,8 @@ from hyperdp.models.pairs import Pairs
 from hyperdp.models.results import StatePath
 from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.models.sequence import SequenceModel
-from hyperdp.models.uses import Terms
 from hyperdp.models.tensors import Differentiable
+from hyperdp.models.uses import Terms
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings.semiring import Arrays

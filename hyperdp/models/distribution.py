@@ -13,8 +13,8 @@ from hyperdp.errors import InputError
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure
 from hyperdp.models.results import Marginals
-from hyperdp.models.uses import Forbidden, Uses
 from hyperdp.models.tensors import Differentiable, bridge_for
+from hyperdp.models.uses import Forbidden, Uses
 from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries import Problem
