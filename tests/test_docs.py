@@ -19,6 +19,8 @@ def with_code(pages):
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    if re.search(r"^import torch", text, re.MULTILINE):
+        pytest.importorskip("torch")
     for block in PYTHON_BLOCK.finditer(text):
         # Blank lines in front make a traceback point at the right line of the page.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]

@@ -12,6 +12,7 @@ from hyperdp import jit
 from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.shapes import (
+    RUN_PLANES,
     STEP,
     Block,
     Dense,
@@ -140,7 +141,9 @@ class Lowering(Numbers):
             tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
         )
         scratch = (
-            self.reserve(jit.LANES * max(self.sizes.range_of(clause.axes[0])[1] + 1, 0)) if running else None
+            self.reserve(RUN_PLANES * jit.LANES * max(self.sizes.range_of(clause.axes[0])[1] + 1, 0))
+            if running
+            else None
         )
         return Sum(loops, common, varying, running, scratch)
 

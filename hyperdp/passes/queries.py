@@ -116,8 +116,15 @@ def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, d
 
 def maxima(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """For each entry of these tables, the best score of a path that uses it."""
-    best = {name: np.full(table.shape, -np.inf) for name, table in problem.tables.items() if name in names}
-    return _run(problem._replace(centred=()), LogViterbi, "maxima", tuple(best), [*best.values()])[0], best
+    return label_totals(problem, LogViterbi, names)
+
+
+def label_totals(
+    problem: Problem, ring: Semiring, names: tuple[str, ...]
+) -> tuple[Floats, dict[str, Floats]]:
+    """For each entry of these tables, the sum over its uses of the weights of the paths."""
+    sums = {name: np.full(table.shape, ring.zero) for name, table in problem.tables.items() if name in names}
+    return _run(problem._replace(centred=()), ring, "maxima", tuple(sums), [*sums.values()])[0], sums
 
 
 def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:

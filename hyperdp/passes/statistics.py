@@ -36,7 +36,7 @@ def centre(table: Any) -> Floats:
 
 def expectation(problem: Problem, features: Arrays) -> tuple[Floats, Floats]:
     """The totals, and the expected sum of the features of a path's labels."""
-    problem = _apart(problem, tuple(features))
+    problem = apart(problem, tuple(features))
     sizes = [np.abs(x[np.isfinite(x)]).max(initial=0) for x in features.values()]
     with without_shortcuts() if max(sizes, default=0) > _LARGE_FEATURE else contextlib.nullcontext():
         totals, counts = queries.posteriors(problem, tuple(features))
@@ -45,20 +45,20 @@ def expectation(problem: Problem, features: Arrays) -> tuple[Floats, Floats]:
 
 def entropy(problem: Problem) -> tuple[Floats, Floats]:
     """The totals, and the entropy in nats."""
-    problem = _apart(_cleaned(problem), tuple(problem.tables))
+    problem = apart(cleaned(problem), tuple(problem.tables))
     totals, counts = queries.posteriors(problem, tuple(problem.tables))
     return totals, np.maximum(_log_partition(totals) - _weighted(problem, counts, problem.tables), 0.0)
 
 
 def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
     """The totals of `problem`, and the expected negative log probability under `other`."""
-    problem, other = _cleaned(problem), _cleaned(other)
+    problem, other = cleaned(problem), cleaned(other)
     totals, expected = expectation(
         problem, {k: np.where(x > -np.inf, x, 0.0) for k, x in other.tables.items()}
     )
     result = np.maximum(_log_partition(queries.totals(other, Log)) - expected, 0.0)
     # A posterior can underflow, so ask the best path whether any takes a label that `other` forbids.
-    problem = _apart(problem, tuple(problem.tables))
+    problem = apart(problem, tuple(problem.tables))
     marks = {k: np.where(x > -np.inf, other.tables[k] == -np.inf, x) for k, x in problem.tables.items()}
     if any(x.max(initial=0) > 0 for x in marks.values()):
         result[queries.totals(Problem(problem.batch, marks), LogViterbi)[:, Total.ROOT] > 0] = np.inf
@@ -87,11 +87,11 @@ def count(problem: Problem, ring: Semiring = Log) -> NDArray[Any]:
 
 def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
     """The same paths, scored by `gains`; by default, each sequence's own expected use of each label."""
-    problem = _cleaned(problem)
+    problem = cleaned(problem)
     if gains is None:
-        problem = _apart(problem, tuple(problem.tables))
+        problem = apart(problem, tuple(problem.tables))
         gains = queries.posteriors(problem, tuple(problem.tables))[1]
-    problem = _apart(problem, tuple(k for k, x in gains.items() if x.size > problem.tables[k].size))
+    problem = apart(problem, tuple(k for k, x in gains.items() if x.size > problem.tables[k].size))
     scores = {k: np.where(x > -np.inf, gains.get(k, 0.0), x) for k, x in problem.tables.items()}
     return problem._replace(tables=scores, centred=())
 
@@ -100,7 +100,7 @@ def _log_partition(totals: Floats) -> Floats:
     return np.asarray(totals[:, Total.SHIFT] + totals[:, Total.WHOLE] + totals[:, Total.ROOT])
 
 
-def _cleaned(problem: Problem) -> Problem:
+def cleaned(problem: Problem) -> Problem:
     """The same distribution, checked and centred, with -inf for every mask and in all padding."""
     batch, tables = problem.batch, {}
     queries.check_tables(batch, problem.tables, Log)
@@ -110,7 +110,7 @@ def _cleaned(problem: Problem) -> Problem:
     return problem._replace(tables=tables)
 
 
-def _apart(problem: Problem, names: tuple[str, ...]) -> Problem:
+def apart(problem: Problem, names: tuple[str, ...]) -> Problem:
     """With a copy of these tables for each sequence, so that their counts are not summed."""
     batch = problem.batch
     if not batch.is_batched:

@@ -145,7 +145,7 @@ def test_a_root_that_is_a_leaf_survives():
     [
         (lambda g: hd.filter(g, [True]), "one entry per edge"),
         (lambda g: hd.filter(g, [0, 1, 2, 3]), r"mask\[2\] is 2"),
-        (lambda g: hd.filter(g, hd.transform(diamond(), np.ones(4))), "another graph"),
+        (lambda g: hd.filter(g, hd.transform(hd.filter(g, [1, 0, 1, 0]), np.ones(4))), "another graph"),
         (lambda g: hd.filter(None, []), "must be a Hypergraph"),
         (lambda g: hd.prune(g, np.zeros(4), hd.Log), "exactly one"),
         (lambda g: hd.prune(g, np.zeros(4), beam=1), "no default"),

@@ -182,7 +182,7 @@ class Chunked(Segments):
             self._gathered(head, number).store_vectors([passing + older.value], width, size)
             older.value += subtotal_of_step
         beyond = self._plain(head, older.value)
-        run.hand_back(fresh, Mass, beyond)
+        run.hand_back(fresh, Mass, (beyond,))
         return total + beyond
 
     def _hand_on(self, step: Cursor) -> None:

@@ -43,8 +43,7 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, labels: b
                     weight = ring.product([before[k], *after[k : k + 1]]) if factor.is_item else whole
                     at.credit(ring, factor.at, at.only_real(ring, weight))
             if labels and clause.running:
-                run.remember(at, at.only_real(ring, whole)[0])
+                run.remember(at, at.only_real(ring, whole))
             run.settle()
     if labels and clause.running:
-        assert ring.planes == 1
-        run.hand_back(head, ring, ring.zeros()[0])
+        run.hand_back(head, ring, ring.zeros())

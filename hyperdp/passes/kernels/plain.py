@@ -143,7 +143,7 @@ class Plain:
         run = Run(clause, head)
         total = self.hand_to_terms(clause, head, mass, run)
         if clause.running:
-            run.hand_back(head, Mass, jit.constant(0.0))
+            run.hand_back(head, Mass, Mass.zeros())
         return total
 
     def hand_to_terms(self, clause: Sum, head: Cursor, mass: jit.Value, run: Run) -> jit.Value:
@@ -156,7 +156,7 @@ class Plain:
                 credit(at, clause.varying, probability)
                 total.value += probability
                 if clause.running:
-                    run.remember(at, probability)
+                    run.remember(at, (probability,))
             run.settle()
         return jit.mix_lanes(total.get(), Mass.add)[0].lane(0) if lanes > 1 else total.value
 

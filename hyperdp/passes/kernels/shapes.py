@@ -10,6 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 from hyperdp.jit.memory import Kind
 
+RUN_PLANES = 3
+"""The scratch of a running product has room for weights of this many planes."""
+
 STEP = "t"
 
 

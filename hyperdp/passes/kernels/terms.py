@@ -10,7 +10,7 @@ from typing import Any
 
 from hyperdp import jit
 from hyperdp.passes.kernels.machine import Cursor, chunks
-from hyperdp.passes.kernels.shapes import Block, Sum
+from hyperdp.passes.kernels.shapes import RUN_PLANES, Block, Sum
 from hyperdp.semirings import Semiring, Weight
 
 
@@ -53,30 +53,32 @@ class Run:
         if self._clause.running:
             self._product.set(self._ring.settle(self.get()))
 
-    def remember(self, at: Cursor, share: jit.Value) -> None:
+    def remember(self, at: Cursor, share: Weight) -> None:
         """Keeps what flows back through one alternative."""
-        self._shares(at).store(0, share.spread(at.width))
+        self._shares(at, len(share)).store_vectors(share, at.width)
 
-    def hand_back(self, head: Cursor, ring: Semiring, beyond: jit.Value) -> None:
+    def hand_back(self, head: Cursor, ring: Semiring, beyond: Weight) -> None:
         """Position j of the product is part of alternative j, of later ones, and of those `beyond`."""
         (loop,) = self._clause.loops
-        (start, stop), later = head.span(loop), jit.Variable([beyond], head.width)
+        (start, stop), later = head.span(loop), jit.Variable(beyond, head.width)
 
         def credit(position: jit.Value) -> None:
             for factor in self._clause.running:
                 head.at(loop.name, position).credit(ring, factor.at, later.get())
 
         with jit.countdown(start, stop) as position:
-            later.set(
-                ring.add(later.get(), self._shares(head.at(loop.name, position)).vectors(1, head.width))
-            )
+            shares = self._shares(head.at(loop.name, position), ring.planes)
+            later.set(ring.add(later.get(), shares.vectors(ring.planes, head.width)))
             credit(position)
         with jit.when(jit.any_lane(~ring.same(later.get(), ring.zeros()))), jit.loop(0, start) as position:
             credit(position)
 
-    def _shares(self, at: Cursor) -> jit.Pointer:
+    def _shares(self, at: Cursor, planes: int) -> jit.Pointer:
         assert self._clause.scratch is not None
-        return at.machine.scratch(self._clause.scratch) + at.position[self._clause.loops[0].name] * at.width
+        assert planes <= RUN_PLANES
+        return at.machine.scratch(self._clause.scratch) + at.position[self._clause.loops[0].name] * (
+            at.width * planes
+        )
 
     def term(self, at: Cursor) -> Weight:
         """The next alternative, without the common factors."""

@@ -1,0 +1,1 @@
+"""The bridge to JAX. The models take JAX arrays without this import."""

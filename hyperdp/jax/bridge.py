@@ -1,0 +1,65 @@
+"""Runs a `Call` on JAX arrays: a callback under a custom derivative."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.models.calls import Call
+
+eagerly = operator.call
+
+
+def holds(value: Any) -> bool:
+    return isinstance(value, jax.Array)
+
+
+def is_floating(array: Any) -> bool:
+    return bool(jnp.issubdtype(array.dtype, jnp.floating))
+
+
+def concrete(array: Any) -> NDArray[Any] | None:
+    """None while it is traced for its shape alone."""
+    if isinstance(array, jax.core.Tracer):
+        array = jax.lax.stop_gradient(array)
+    return None if isinstance(array, jax.core.Tracer) else _array(array)
+
+
+def apply(call: Call, arrays: Sequence[Any]) -> Any:
+    shapes = call.shapes()  # now, while the tracers that it looks at are alive
+    return _apply(dataclasses.replace(call, shapes=lambda: shapes), arrays)
+
+
+def _array(array: Any) -> NDArray[Any]:
+    return np.asarray(array, np.float32 if array.dtype == jnp.bfloat16 else None)
+
+
+def _run(call: Call, arrays: Sequence[Any]) -> list[Any]:
+    if call.likes is None:
+        dtype = jnp.result_type(*(arrays[k] for k in call.tables))
+        kinds = [jax.ShapeDtypeStruct(shape, dtype) for shape in call.shapes()]
+    else:
+        kinds = [jax.ShapeDtypeStruct(arrays[k].shape, arrays[k].dtype) for k in call.likes]
+
+    def callback(*values: Any) -> list[NDArray[Any]]:
+        results = call.run([*map(_array, values)])
+        return [np.asarray(x, kind.dtype) for x, kind in zip(results, kinds, strict=True)]
+
+    if any(isinstance(x, jax.core.Tracer) for x in arrays):
+        return list(jax.pure_callback(callback, kinds, *arrays, vmap_method="sequential"))
+    return [*map(jnp.asarray, callback(*arrays))]  # so that an error keeps its type
+
+
+def _backward(call: Call, arrays: Sequence[Any], grads: Sequence[Any]) -> tuple[list[Any]]:
+    return (call.backward(_apply, arrays, grads, [True] * len(arrays)),)
+
+
+_apply: Any = jax.custom_vjp(_run, nondiff_argnums=(0,))
+_apply.defvjp(lambda call, arrays: (_apply(call, arrays), arrays), _backward)

@@ -1,0 +1,106 @@
+"""A query as a function from arrays to arrays, and its derivatives as more such calls.
+
+torch and JAX each need only run a `Call` on their own tensors and hand its `backward` their gradients.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError
+from hyperdp.models.slopes import TOO_HIGH, LogPartition, Tables
+
+Step = Literal["value", "marginals", "gradient", "curvature", "slopes", "of marginals"]
+Apply = Callable[["Call", Sequence[Any]], Sequence[Any]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Call:
+    """Its arrays are the arguments `keys` of `build`, then any weights, then any direction.
+
+    `tables` maps the position of each argument that has a gradient to the name of its table.
+    `shapes` gives those of a value or of marginals; any other result is like one of the call's arrays.
+    """
+
+    build: Callable[..., Any]
+    keys: tuple[str, ...]
+    tables: Mapping[int, str]
+    query: type[LogPartition]
+    options: Mapping[str, Any]
+    shapes: Callable[[], list[tuple[int, ...]]]
+    step: Step = "value"
+    marginals: tuple[str, ...] = ()
+
+    @property
+    def likes(self) -> Sequence[int] | None:
+        """For each result, the position of the array whose shape and dtype it has."""
+        if self.step in ("value", "marginals"):
+            return None
+        return [len(self.keys)] if self.step == "slopes" else list(self.tables)
+
+    def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        given, rest = dict(zip(self.keys, arrays, strict=False)), arrays[len(self.keys) :]
+        options = {**self.options, **({"structure": given.pop("structure")} if "structure" in given else {})}
+        model, names = self.build(**given), tuple(self.tables.values())
+        query = self.query(model, names, **options)
+        if self.step == "value":
+            return [np.asarray(query.value())]
+        if self.step == "marginals":
+            found = model.marginals(*self.marginals, **options)
+            return [getattr(found, name) for name in self.marginals]
+        for name in set(names) - model._given.keys():
+            raise InputError(f"this model has no gradient for {name}: detach it")
+
+        def held(names: Sequence[str], tables: Sequence[NDArray[Any]]) -> Tables:
+            pairs = zip(names, tables, strict=True)
+            return {name: x.astype(np.float64).reshape(model._given[name].shape) for name, x in pairs}
+
+        def chained(tables: Tables) -> Tables:
+            """From derivatives by log scores to those by the tables as given."""
+            if getattr(getattr(model, "free", model), "_space", None) != "probability":
+                return tables
+            return {
+                k: np.divide(x, model._given[k], out=0 * x, where=model._given[k] > 0)
+                for k, x in tables.items()
+            }
+
+        if self.step == "of marginals":
+            found = query.curvature(np.ones(model._batch.count), held(self.marginals, rest))
+        elif self.step == "gradient":
+            found = query.gradient(rest[0].astype(np.float64).ravel())
+        else:
+            weights, direction = rest[0].astype(np.float64).ravel(), held(names, rest[1:])
+            scaled = chained(direction)
+            if self.step == "slopes":
+                each = map(query.gradient, np.eye(len(weights)))
+                slopes = [sum(np.vdot(x[name], scaled[name]) for name in names) for x in each]
+                return [np.reshape(np.array(slopes), rest[0].shape)]
+            found = query.curvature(weights, scaled)
+            if scaled is not direction:
+                found = {name: found[name] - x * scaled[name] for name, x in query.gradient(weights).items()}
+        found = chained(found)
+        return [np.reshape(found[name], arrays[k].shape) for k, name in self.tables.items()]
+
+    def backward(
+        self, apply: Apply, tensors: Sequence[Any], grads: Sequence[Any], wanted: Sequence[bool]
+    ) -> list[Any]:
+        """A gradient or None for each tensor, from those of the results."""
+        following: dict[Step, Step] = {
+            "value": "gradient",
+            "marginals": "of marginals",
+            "gradient": "curvature",
+        }
+        if self.step not in following:
+            raise InputError(TOO_HIGH)
+        call, found = dataclasses.replace(self, step=following[self.step]), {}
+        if self.step != "gradient":
+            call = dataclasses.replace(call, tables={k: name for k, name in self.tables.items() if wanted[k]})
+        elif wanted[-1]:
+            (found[len(self.keys)],) = apply(dataclasses.replace(self, step="slopes"), [*tensors, *grads])
+        found.update(zip(call.tables, apply(call, [*tensors, *grads]), strict=True))
+        return [found.get(k) for k in range(len(tensors))]

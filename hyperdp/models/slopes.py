@@ -1,0 +1,139 @@
+"""The queries that have derivatives, in NumPy. All are by log scores, for the tables that a model holds."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.models.model import SUM, Floats, Model
+from hyperdp.passes import derivatives
+from hyperdp.passes.statistics import cleaned
+from hyperdp.semirings.semiring import Arrays
+
+Tables = dict[str, Floats]
+TOO_HIGH = (
+    "this derivative is not implemented: log_partition, log_prob and the best score have two, "
+    "and marginals and entropy have one"
+)
+_STEP = 1e-5
+
+
+class LogPartition:
+    """`weights` has one entry for each value, and derivatives are those of the weighted sum."""
+
+    def __init__(self, model: Any, names: tuple[str, ...], **options: Any) -> None:
+        self.model, self.names, self.options = model, names, options
+
+    def value(self) -> Any:
+        return self.model.log_partition()
+
+    def gradient(self, weights: Floats) -> Tables:
+        problem = self.model._problem()
+        return self._pulled(
+            derivatives.gradient(problem, self.model._needed_for(self.names), weights), problem.tables
+        )
+
+    def curvature(self, weights: Floats, direction: Tables) -> Tables:
+        """The Hessian times `direction`."""
+        model, problem, needed = self.model, self.model._problem(), self.model._needed_for(self.names)
+        found = self._pulled(
+            derivatives.covariance(problem, model._push(direction), needed, weights), problem.tables
+        )
+
+        def through(moved: Any) -> Tables:
+            counts = derivatives.gradient(problem, needed, weights)
+            return dict(moved._pull_back(counts, moved._problem().tables, SUM))
+
+        return _less(found, _bend(model, direction, through), -1.0)
+
+    def _pulled(self, counts: Tables, tables: Arrays) -> Tables:
+        counts = self.model._pull_back(counts, tables, SUM)
+        return {name: counts[name] for name in self.names}
+
+
+class Entropy(LogPartition):
+    def value(self) -> Any:
+        return self.model.entropy(**self.options)
+
+    def gradient(self, weights: Floats) -> Tables:
+        problem, needed = self.model._problem(), self.model._needed_for(self.names)
+        return self._pulled(
+            derivatives.covariance(problem, cleaned(problem).tables, needed, -weights), problem.tables
+        )
+
+    def curvature(self, weights: Floats, direction: Tables) -> Tables:
+        raise InputError(TOO_HIGH)
+
+
+class BestScore(LogPartition):
+    def value(self) -> Any:
+        return self._structure().score
+
+    def gradient(self, weights: Floats) -> Tables:
+        counts = self.model._score_gradient(self._structure(), self._possible(weights))
+        return {name: counts[name] for name in self.names}
+
+    def curvature(self, weights: Floats, direction: Tables) -> Tables:
+        structure, weights = self._structure(), self._possible(weights)
+        bend = _bend(self.model, direction, lambda moved: moved._score_gradient(structure, weights))
+        return {name: bend.get(name, np.zeros(self.model._given[name].shape)) for name in self.names}
+
+    def _structure(self) -> Any:
+        return self.model.best(**self.options)
+
+    def _possible(self, weights: Floats) -> Floats:
+        return np.where(np.ravel(self.value()) > -np.inf, weights, 0.0)
+
+
+class LogProb(BestScore):
+    def value(self) -> Any:
+        return self.model.log_prob(self._structure())
+
+    def gradient(self, weights: Floats) -> Tables:
+        weights = self._possible(weights)
+        return _less(super().gradient(weights), LogPartition.gradient(self, self._by_sequence(weights)))
+
+    def curvature(self, weights: Floats, direction: Tables) -> Tables:
+        by_sequence = self._by_sequence(self._possible(weights))
+        return _less(
+            super().curvature(weights, direction), LogPartition.curvature(self, by_sequence, direction)
+        )
+
+    def _structure(self) -> Any:
+        return self.options["structure"]
+
+    def _by_sequence(self, weights: Floats) -> Floats:
+        return weights if self.model.batched else weights.sum(keepdims=True)
+
+
+def _less(first: Tables, second: Tables, factor: float = 1.0) -> Tables:
+    return {name: table - factor * second.get(name, 0.0) for name, table in first.items()}
+
+
+def _bend(model: Model[Any], direction: Tables, counts: Callable[[Any], Tables]) -> Tables:
+    """How the gradient that comes back through censoring's tables changes along a direction.
+
+    They alone are not linear in the user's tables. They are smooth sums with no
+    recurrence in them, so a central difference keeps about ten digits.
+    """
+    direction = {name: direction[name] for name in ("duration", "tail") if name in direction}
+    size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)
+    if not (getattr(model, "censor", None) and size):
+        return {}
+    step = _STEP * min(1.0, -model._log_scores().get("tail", np.array(-1.0)).max()) / size
+    ahead, behind = (counts(_moved(model, direction, h)) for h in (step, -step))
+    return {name: (ahead[name] - behind[name]) / (2 * step) for name in ("duration", "tail") if name in ahead}
+
+
+def _moved(model: Any, direction: Tables, step: float) -> Any:
+    moved = copy.copy(model)
+    if hasattr(model, "free"):
+        moved.free = _moved(model.free, direction, step)
+    else:
+        logs = {name: np.asarray(x, np.float64) for name, x in model._log_scores().items()}
+        moved._given, moved._space = _less(logs, direction, -step), "log"
+    return moved

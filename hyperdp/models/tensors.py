@@ -1,0 +1,199 @@
+"""Distributions whose tables are torch tensors or JAX arrays."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from hyperdp.errors import InputError
+from hyperdp.models import slopes
+from hyperdp.models.calls import Call
+from hyperdp.models.results import Marginals
+
+Arguments = ParamSpec("Arguments")
+Built = TypeVar("Built")
+_KINDS = {"torch": "Tensor", "jax": "Array"}
+_PLAIN = {np.ndarray, list, str, int, float, bool, type(None)}
+_WITHOUT_GRADIENT = ("batched", "count", "draw", "graph", "kbest", "min_risk", "sample", "state_names")
+
+
+def takes_tensors(**tables: str) -> Callable[[Callable[Arguments, Built]], Callable[Arguments, Built]]:
+    """Lets a model's constructor take tensors. `tables` names the table of an argument, where they differ."""
+
+    def decorate(build: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+        bind = inspect.signature(build).bind
+
+        @functools.wraps(build)
+        def constructor(*args: Any, **options: Any) -> Any:
+            bridge = bridge_for(*args, *options.values())
+            if bridge is None:
+                return build(*args, **options)
+            return Differentiable(bridge, build, bind(*args, **options).arguments, tables)
+
+        return constructor
+
+    return decorate
+
+
+def bridge_for(*values: Any) -> Any:
+    """The module that serves the first floating tensor among these, or None."""
+    for value in values:
+        if type(value) not in _PLAIN:
+            for library, kind in _KINDS.items():
+                if isinstance(value, getattr(sys.modules.get(library), kind, ())):
+                    name = f"hyperdp.{library}.bridge"
+                    if (bridge := sys.modules.get(name) or importlib.import_module(name)).is_floating(value):
+                        return bridge
+    return None
+
+
+class Decoded:
+    """A best structure whose `score` is a tensor. Under `jit` or `vmap` it has nothing else."""
+
+    def __init__(self, score: Any, structure: Any) -> None:
+        self.score, self.structure = score, structure
+
+    def __getattr__(self, name: str) -> Any:
+        if vars(self).get("structure") is None:
+            raise AttributeError(
+                f"best().{name} needs concrete tables; under jit or vmap there is only .score"
+            )
+        return getattr(self.structure, name)
+
+    def __getitem__(self, sequence: int) -> Any:
+        return self.structure[sequence]
+
+    def __repr__(self) -> str:
+        return f"Decoded({self.structure!r})"
+
+
+def _eager(method: Callable[..., Built]) -> Callable[..., Built]:
+    """Keeps a compiler that traces Python out of the engine."""
+    return functools.wraps(method)(
+        lambda self, *args, **options: self._bridge.eagerly(method, self, *args, **options)
+    )
+
+
+class Differentiable:
+    """A distribution whose queries give tensors with gradients. Each builds the model anew."""
+
+    def __init__(
+        self, bridge: Any, build: Callable[..., Any], arguments: Mapping[str, Any], tables: Mapping[str, str]
+    ) -> None:
+        self._bridge, self._build, self._arguments, self._tables = bridge, build, arguments, tables
+
+    @_eager
+    def log_partition(self) -> Any:
+        return self._value(slopes.LogPartition)
+
+    def loss(self) -> Any:
+        """Minus the log partition, as in CTC."""
+        return 0.0 - self.log_partition()
+
+    @_eager
+    def log_prob(self, structure: Any) -> Any:
+        return self._value(
+            slopes.LogProb, structure=structure.structure if isinstance(structure, Decoded) else structure
+        )
+
+    @_eager
+    def entropy(self, *, on_empty: str = "raise") -> Any:
+        return self._value(slopes.Entropy, on_empty=on_empty)
+
+    @_eager
+    def best(self, *, on_empty: str = "raise") -> Decoded:
+        structure = self.numpy().best(on_empty=on_empty) if self._is_concrete else None
+        return Decoded(self._value(slopes.BestScore, on_empty=on_empty), structure)
+
+    @_eager
+    def marginals(self, *names: str, on_empty: str = "raise") -> Marginals:
+        model = self._template()
+        tables = {name: model._as_given(name, x) for name, x in model._given.items()}
+        dense = {name: x.shape for name, x in tables.items() if isinstance(x, np.ndarray)}
+        for name in set(names) - dense.keys():
+            raise InputError(f"no dense table is named {name!r}; there are: {', '.join(dense)}")
+        names = names or tuple(dense)
+        found = self._run(
+            slopes.LogPartition, {"on_empty": on_empty}, lambda: [dense[x] for x in names], "marginals", names
+        )
+        feasible = True if on_empty == "raise" else self.log_partition() > -np.inf
+        return Marginals(dict(zip(names, found, strict=True)), feasible)
+
+    @_eager
+    def numpy(self) -> Any:
+        """The same distribution on NumPy arrays, with every query and no gradient."""
+        if not self._is_concrete:
+            raise InputError("this query needs concrete tables, and cannot run under jit, vmap or func.grad")
+        return self._template()
+
+    def then(self, change: Callable[[Any], Any]) -> Differentiable:
+        """The distribution that `change` makes of this one."""
+        return Differentiable(
+            self._bridge, lambda **x: change(self._build(**x)), self._arguments, self._tables
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _WITHOUT_GRADIENT:
+            raise AttributeError(
+                f"a distribution over tensors has no {name}; .numpy() has each query, without gradients"
+            )
+        return getattr(self.numpy(), name)
+
+    def __repr__(self) -> str:
+        shapes = (f"{k}: {tuple(x.shape)}" for k, x in self._arguments.items() if self._bridge.holds(x))
+        return f"Differentiable({', '.join(shapes)})"
+
+    @property
+    def _is_concrete(self) -> bool:
+        return all(
+            self._bridge.concrete(x) is not None for x in self._arguments.values() if self._bridge.holds(x)
+        )
+
+    def _stand_in(self, value: Any) -> Any:
+        """A tensor's values, or if it is being traced, valid ones of its shape."""
+        if not self._bridge.holds(value):
+            return value
+        if (array := self._bridge.concrete(value)) is not None:
+            return array
+        score = 0.25 if self._arguments.get("space") == "probability" else -1.0
+        return np.full(tuple(value.shape), score if self._bridge.is_floating(value) else 1)
+
+    def _template(self) -> Any:
+        return self._build(**{key: self._stand_in(x) for key, x in self._arguments.items()})
+
+    def _value(self, query: type[slopes.LogPartition], **options: Any) -> Any:
+        def shapes() -> list[tuple[int, ...]]:
+            if (lengths := self._arguments.get("lengths")) is not None:
+                return [(len(lengths),)]
+            model, structure = self._template(), self._stand_in(options.get("structure"))
+            count = (
+                model._batch.count
+                if model.batched
+                else None
+                if structure is None
+                else model._count_of(structure)
+            )
+            return [() if count is None else (count,)]
+
+        return self._run(query, options, shapes)[0]
+
+    def _run(self, query: type[slopes.LogPartition], options: dict[str, Any], *rest: Any) -> Any:
+        tensors = {key: x for key, x in {**self._arguments, **options}.items() if self._bridge.holds(x)}
+        tables = {
+            k: self._tables.get(key, key)
+            for k, (key, x) in enumerate(tensors.items())
+            if self._bridge.is_floating(x) and key not in ("structure", "lengths")
+        }
+        build = functools.partial(
+            self._build, **{k: x for k, x in self._arguments.items() if k not in tensors}
+        )
+        fixed = {key: x for key, x in options.items() if key not in tensors}
+        return self._bridge.apply(
+            Call(build, tuple(tensors), tables, query, fixed, *rest), list(tensors.values())
+        )

@@ -1,0 +1,47 @@
+"""The expectation semiring, which gives second derivatives in the generic passes."""
+
+from __future__ import annotations
+
+import math
+
+from hyperdp import jit
+from hyperdp.semirings import scaled
+from hyperdp.semirings.builtin import Builtin, unmasked
+from hyperdp.semirings.semiring import Semiring, Weight
+
+
+def _plus(x: Weight, y: Weight) -> Weight:
+    mass, exponent = scaled.plus(x[:2], y[:2])
+    return mass, exponent, jit.scale(x[2], x[1] - exponent) + jit.scale(y[2], y[1] - exponent)
+
+
+def _times(x: Weight, y: Weight) -> Weight:
+    return *scaled.times(x, y), x[0] * y[2] + x[2] * y[0]
+
+
+class _Dual(Builtin):
+    """A value is (log weight, mean feature). Kernels hold (mantissa, exponent, mantissa × mean)."""
+
+    @property
+    def planes(self) -> int:
+        return 3
+
+    def zeros(self) -> Weight:
+        return jit.constant(0.0), jit.constant(-math.inf), jit.constant(0.0)
+
+    def ones(self) -> Weight:
+        return jit.constant(1.0), jit.constant(0.0), jit.constant(0.0)
+
+    def lift(self, value: Weight) -> Weight:
+        mantissa, exponent = scaled.exp(unmasked(value[0]))
+        return mantissa, exponent, mantissa * value[1]
+
+    def lower(self, weight: Weight) -> Weight:
+        return scaled.log(weight), jit.select(weight[0] > 0.0, weight[2] / weight[0], 0.0)
+
+    def settle(self, weight: Weight) -> Weight:
+        mantissa, shift = jit.split(weight[0])
+        return mantissa, weight[1] + shift, jit.select(weight[0] > 0.0, jit.scale(weight[2], -shift), 0.0)
+
+
+Dual: Semiring = _Dual("Dual", zero=(-math.inf, 0.0), one=(0.0, 0.0), plus=_plus, times=_times, lanes=True)

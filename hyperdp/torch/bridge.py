@@ -1,0 +1,73 @@
+"""Runs a `Call` on torch tensors, as one node of autograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hyperdp.models.calls import Call
+
+
+def holds(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
+
+
+def is_floating(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point()
+
+
+def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
+    """None inside a transform of `torch.func`, whose tensors have no storage."""
+    try:
+        return _array(tensor)
+    except RuntimeError:
+        return None
+
+
+def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
+    return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def eagerly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return function(*args, **options)
+
+
+def _array(tensor: torch.Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+class _Function(torch.autograd.Function):
+    @staticmethod
+    def forward(call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results = [torch.from_numpy(np.asarray(x, order="C")) for x in call.run([*map(_array, tensors)])]
+        if call.likes is not None:
+            return tuple(x.to(tensors[k]) for x, k in zip(results, call.likes, strict=True))
+        tables = [tensors[k] for k in call.tables]
+        dtype = functools.reduce(torch.promote_types, [table.dtype for table in tables])
+        return tuple(x.to(tables[0].device, dtype) for x in results)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.call = inputs[0]
+        ctx.save_for_backward(*inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> tuple[Any, ...]:
+        return None, *eagerly(ctx.call.backward, apply, ctx.saved_tensors, grads, ctx.needs_input_grad[1:])
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *tensors: torch.Tensor) -> Any:
+        rows = [
+            apply(
+                call,
+                [x if dim is None else x.select(dim, k) for x, dim in zip(tensors, in_dims[1:], strict=True)],
+            )
+            for k in range(info.batch_size)
+        ]
+        return tuple(map(torch.stack, zip(*rows, strict=True))), (0,) * len(rows[0])
