@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.models.contract")
+pytest.register_assert_rewrite("tests.models.contract", "tests.models.sequence_contract")
 
 
 @pytest.fixture(scope="session")

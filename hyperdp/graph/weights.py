@@ -155,7 +155,7 @@ def inverse_transform(graph: Hypergraph, values: ArrayLike, weight_type: Semirin
     The result has the shape of the labels: an array, or a dict of arrays if the chart has several tables.
     """
     ring = required(weight_type or getattr(values, "weight_type", None))
-    wiring = _Wiring(graph, graph.listing.edges())
+    wiring = Wiring(graph, graph.listing.edges())
 
     def gather(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
         cells, total = (
@@ -182,7 +182,7 @@ def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) ->
 
 def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays) -> NDArray[Any]:
     """The weights of these edges, in the order of their ids."""
-    wiring = _Wiring(graph, pieces)
+    wiring = Wiring(graph, pieces)
     scores = _scores_at(wiring.labels, tables, graph, ring.value_shape).astype(float)
     if not ring.domain.holds(scores).all():
         for name, table in tables.items():
@@ -201,7 +201,7 @@ def _scores_at(labels: Ids, tables: Arrays, graph: Hypergraph, value: tuple[int,
     return scores
 
 
-class _Wiring:
+class Wiring:
     """Cells for edges, running products and the labels in use, and which cell is a factor of which.
 
     Multiplying along the wires, in order, weighs the edges; adding against them gathers values by label.

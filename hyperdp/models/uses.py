@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hyperdp.graph import Path
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.weights import _Wiring
+from hyperdp.graph.weights import Wiring
 from hyperdp.passes.queries import Floats
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
@@ -69,7 +69,7 @@ Terms = Uses | Forbidden
 
 def uses_of(path: Path, sequence: int) -> Iterator[Uses]:
     """The labels of a path, by their coordinates in the grids of its own graph."""
-    wiring = _Wiring(path.graph, path.pieces)
+    wiring = Wiring(path.graph, path.pieces)
     cells = _edge_counts(path) + [0.0] * (wiring.count - len(path.edge_ids))
     for target, source in zip(wiring.targets[::-1].tolist(), wiring.sources[::-1].tolist(), strict=True):
         cells[source] += cells[target]

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import hyperdp as hd
-from tests.models.contract import SequenceContract
 from tests.models.oracles import enumerate_chain
+from tests.models.sequence_contract import SequenceContract
 
 
 def six_places(value):

@@ -7,8 +7,9 @@ from numpy import inf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hyperdp as hd
-from tests.models.contract import SequenceContract, assert_close
+from tests.models.contract import assert_close
 from tests.models.oracles import enumerate_semi_markov
+from tests.models.sequence_contract import SequenceContract
 
 ALTERNATE = [[-inf, 0], [0, -inf]]
 
