@@ -1,0 +1,236 @@
+"""A linear-chain CRF layer, with the interface and the parameter names of pytorch-crf."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hyperdp.errors import InputError
+from hyperdp.models.automaton import STUCK, Automaton
+from hyperdp.models.chain import Chain, chain
+from hyperdp.torch.layers import at_least, reduced
+
+UNKNOWN = (-1, -100)
+
+
+class Tagging(NamedTuple):
+    """A tag for each step that the mask keeps, and the unnormalised log score of them all."""
+
+    tags: list[int]
+    score: float
+
+
+class CRF(nn.Module):
+    """A conditional random field over `num_tags` tags. O(T N²) time and O(T N) memory a sequence.
+
+    Inputs are `[steps, batch, ...]`, or `[batch, steps, ...]` with `batch_first`. A step whose `mask` is 0
+    is dropped, wherever it lies. `bio` names the tags, and then `I-X` may only follow `B-X` or `I-X`.
+
+    >>> CRF(2).decode(torch.tensor([[[5.0, 0.0]], [[0.0, 5.0]]]))
+    [[0, 1]]
+    """
+
+    def __init__(self, num_tags: int, batch_first: bool = False, *, bio: Iterable[str] | None = None) -> None:
+        if bio is not None and not isinstance(bio, Iterable):
+            raise InputError(f"bio is {bio!r}; it must list the names of the tags")
+        super().__init__()
+        self.num_tags, self.batch_first = at_least(1, "num_tags", num_tags), batch_first
+        self.bio = None if bio is None else list(bio)
+        # An array and not a buffer, so that neither checkpoints nor `to_empty` touch it.
+        self._forbidden = None if self.bio is None else _forbidden_moves(self.bio, num_tags)
+        self.start_transitions = nn.Parameter(torch.empty(num_tags))
+        self.end_transitions = nn.Parameter(torch.empty(num_tags))
+        self.transitions = nn.Parameter(torch.empty(num_tags, num_tags))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Uniform in ±0.1. Under one seed, the values are pytorch-crf's."""
+        for table in self.start_transitions, self.end_transitions, self.transitions:
+            nn.init.uniform_(table, -0.1, 0.1)
+
+    def extra_repr(self) -> str:
+        return f"num_tags={self.num_tags}" + (f", bio={self.bio}" if self.bio else "")
+
+    def forward(
+        self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum"
+    ) -> Tensor:
+        """The log likelihood of `tags`: negate it for a loss. A tag of -1 or -100 is unknown, and summed out.
+
+        `reduction` is "none" (one value a sequence), "sum", "mean" or "token_mean" (over the kept steps).
+        """
+        steps = self._steps(emissions, mask)
+        emission, tags = steps.pack(emissions), steps.pack(self._checked(tags, emissions, mask))
+        if _any(tags < 0, under_vmap=True):
+            each = self._partly_known(emission, tags, steps)
+        else:
+            each = self._chain(emission, steps).log_prob(tags)
+        if self.bio and _any(each.isinf(), under_vmap=False):
+            raise InputError(
+                f"the tags of sequence {int(each.isinf().int().argmax())} are impossible: with bio, "
+                "I-X may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
+            )
+        return reduced(each, steps.lengths.sum(), reduction)
+
+    def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
+        """The best tags of each sequence, one for each step that the mask keeps."""
+        model, lengths = self._detached(emissions, mask)
+        return _trimmed(model.best().states, lengths)
+
+    def kbest(self, emissions: Tensor, k: int, mask: Tensor | None = None) -> list[list[Tagging]]:
+        """For each sequence, its k best taggings in order, or all if there are fewer."""
+        model, lengths = self._detached(emissions, mask)
+        found: list[list[Tagging]] = [[] for _ in lengths]
+        for rank in model.kbest(k):
+            for own, tags, score in zip(found, _trimmed(rank.states, lengths), rank.score, strict=True):
+                if score > -math.inf:
+                    own.append(Tagging(tags, float(score)))
+        return found
+
+    def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The posterior of each tag at each step, laid out as `emissions`; 0 where masked. Differentiable."""
+        steps = self._steps(emissions, mask)
+        return steps.unpack(self._chain(steps.pack(emissions), steps).marginals("emission").emission)
+
+    def distribution(self, emissions: Tensor, mask: Tensor | None = None) -> Any:
+        """The `hd.chain` of the kept steps, as a padded batch: for entropy, samples and the other queries."""
+        steps = self._steps(emissions, mask)
+        return self._chain(steps.pack(emissions), steps)
+
+    def _tables(self, emission: Tensor) -> list[Tensor]:
+        """In the order of `chain`, in one dtype that has at least the digits of float32."""
+        transition: Tensor = self.transitions
+        initial: Tensor = self.start_transitions
+        if self._forbidden is not None:
+            forbidden = torch.as_tensor(self._forbidden, device=transition.device)
+            transition = transition.masked_fill(forbidden[1:], -math.inf)
+            initial = initial.masked_fill(forbidden[0], -math.inf)
+        dtype = torch.float64 if torch.float64 in (emission.dtype, transition.dtype) else torch.float32
+        return [table.to(dtype) for table in (emission, transition, initial, self.end_transitions)]
+
+    def _chain(self, emission: Tensor, steps: _Steps) -> Any:
+        return chain(*self._tables(emission), lengths=steps.lengths, space="log")
+
+    def _detached(self, emissions: Tensor, mask: Tensor | None) -> tuple[Chain, list[int]]:
+        steps = self._steps(emissions, mask)
+        with torch.no_grad():
+            tables = [table.numpy(force=True) for table in self._tables(steps.pack(emissions))]
+        return chain(*tables, lengths=steps.lengths.numpy(force=True), space="log"), steps.lengths.tolist()
+
+    def _partly_known(self, emission: Tensor, tags: Tensor, steps: _Steps) -> Tensor:
+        """The share of the partition function that agrees with the known tags."""
+        tables, tags = self._tables(emission), tags[..., None]
+        ruled_out = _is_known(tags) & (tags != torch.arange(self.num_tags, device=tags.device))
+        # The two logs are large and close, so their difference needs float64, which not every device has.
+        free, *others = (table.cpu().double() for table in tables)
+        agreeing, total = (
+            chain(scores, *others, lengths=steps.lengths, space="log").log_partition()
+            for scores in (free.masked_fill(ruled_out.cpu(), -math.inf), free)
+        )
+        share = torch.where(agreeing > -math.inf, agreeing - total, -math.inf)
+        return share.to(tables[0])
+
+    def _steps(self, emissions: Tensor, mask: Tensor | None) -> _Steps:
+        _require_tensor("emissions", emissions)
+        if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
+            axes = "batch, steps" if self.batch_first else "steps, batch"
+            raise InputError(
+                f"emissions has shape {tuple(emissions.shape)}; it must be ({axes}, {self.num_tags})"
+            )
+        if mask is not None:
+            _require_one_a_step("mask", mask, emissions)
+            if mask.dtype != torch.bool:
+                _refuse("mask", mask, (mask != 0) & (mask != 1), "0 or 1")
+        return _Steps(emissions, mask, self.batch_first)
+
+    def _checked(self, tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:
+        """The tags as int64, with 0 at masked steps, whatever those held."""
+        _require_one_a_step("tags", tags, emissions)
+        if tags.is_floating_point() or tags.is_complex():
+            raise InputError(f"tags has dtype {tags.dtype}; it must hold integers")
+        tags = tags.to(emissions.device, torch.int64)
+        if mask is not None:
+            tags = tags * mask.to(tags.device, torch.bool)
+        wrong = ((tags < 0) & _is_known(tags)) | (tags >= self.num_tags)
+        _refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
+        return tags
+
+
+class _Steps:
+    """Between the caller's layout and a padded batch whose rows start with the steps that the mask keeps."""
+
+    def __init__(self, emissions: Tensor, mask: Tensor | None, batch_first: bool) -> None:
+        self._batch_first, self._rows = batch_first, None
+        count, length = self._turned(emissions).shape[:2]
+        if mask is None:
+            self.lengths = torch.full((count,), length, device=emissions.device)
+            return
+        kept = self._turned(mask.to(emissions.device, torch.bool))
+        self.lengths = kept.sum(dim=1)
+        if _any(kept[:, 1:] > kept[:, :-1], under_vmap=True):
+            first = torch.arange(count, device=kept.device)[:, None] * length
+            self._rows = (first + (~kept).argsort(dim=1, stable=True)).flatten()
+
+    def pack(self, values: Tensor) -> Tensor:
+        values = self._turned(values)
+        return values if self._rows is None else _permuted(values, self._rows)
+
+    def unpack(self, values: Tensor) -> Tensor:
+        return self._turned(values if self._rows is None else _permuted(values, self._rows.argsort()))
+
+    def _turned(self, values: Tensor) -> Tensor:
+        return values if self._batch_first else values.transpose(0, 1)
+
+
+def _any(flags: Tensor, *, under_vmap: bool) -> bool:
+    """`vmap` lets no code branch on values, so there a shortcut is not taken and a check is not made."""
+    try:
+        return bool(flags.any())
+    except RuntimeError as error:
+        if "vmap" not in str(error):
+            raise
+        return under_vmap
+
+
+def _is_known(tags: Tensor) -> Tensor:
+    return (tags != UNKNOWN[0]) & (tags != UNKNOWN[1])
+
+
+def _permuted(values: Tensor, rows: Tensor) -> Tensor:
+    return values.flatten(0, 1).index_select(0, rows).view(values.shape)
+
+
+def _forbidden_moves(tags: list[str], count: int) -> NDArray[np.bool_]:
+    """Row 0 is for the first tag, and row `1 + i` for the one after tag i."""
+    following = Automaton.bio(tags).determinised(count).following
+    # In this automaton a tag leads to the same node from every node that takes it.
+    return np.asarray(following[[0, *following.max(axis=0)]] == STUCK)
+
+
+def _trimmed(states: NDArray[Any], lengths: list[int]) -> list[list[int]]:
+    return [row[:length] for row, length in zip(states.tolist(), lengths, strict=True)]
+
+
+def _require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise InputError(f"{name} is of type {type(value).__name__}; it must be a torch tensor")
+
+
+def _require_one_a_step(name: str, values: Tensor, emissions: Tensor) -> None:
+    _require_tensor(name, values)
+    if values.shape != emissions.shape[:2]:
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}; emissions has shape {tuple(emissions.shape)}, "
+            f"so it must be {tuple(emissions.shape[:2])}"
+        )
+
+
+def _refuse(name: str, values: Tensor, wrong: Tensor, wanted: str) -> None:
+    if _any(wrong, under_vmap=False):
+        index = wrong.nonzero()[0].tolist()
+        raise InputError(f"{name}{index} is {values[tuple(index)].item()}; it must be {wanted}")
