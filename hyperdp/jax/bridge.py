@@ -32,6 +32,10 @@ def concrete(array: Any) -> NDArray[Any] | None:
     return None if isinstance(array, jax.core.Tracer) else _array(array)
 
 
+def stack(parts: Sequence[Any], like: Any) -> Any:
+    return jnp.array(parts)
+
+
 def apply(call: Call, arrays: Sequence[Any]) -> Any:
     shapes = call.shapes()  # now, while the tracers that it looks at are alive
     return _apply(dataclasses.replace(call, shapes=lambda: shapes), arrays)

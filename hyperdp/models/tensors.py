@@ -73,6 +73,13 @@ class Decoded:
         return f"Decoded({self.structure!r})"
 
 
+def _kept(value: Any) -> Any:
+    """A copy of what the caller may refill before the backward pass reads it again."""
+    if isinstance(value, list):
+        return [*map(_kept, value)]
+    return value.copy() if hasattr(value, "shape") and hasattr(value, "copy") else value
+
+
 def _eager(method: Callable[..., Built]) -> Callable[..., Built]:
     """Keeps a compiler that traces Python out of the engine."""
     return functools.wraps(method)(
@@ -86,7 +93,8 @@ class Differentiable:
     def __init__(
         self, bridge: Any, build: Callable[..., Any], arguments: Mapping[str, Any], tables: Mapping[str, str]
     ) -> None:
-        self._bridge, self._build, self._arguments, self._tables = bridge, build, arguments, tables
+        self._bridge, self._build, self._tables = bridge, build, tables
+        self._arguments = {key: self._stacked(key, x) for key, x in arguments.items()}
 
     @_eager
     def log_partition(self) -> Any:
@@ -99,7 +107,10 @@ class Differentiable:
     @_eager
     def log_prob(self, structure: Any) -> Any:
         return self._value(
-            slopes.LogProb, structure=structure.structure if isinstance(structure, Decoded) else structure
+            slopes.LogProb,
+            structure=structure.structure
+            if isinstance(structure, Decoded)
+            else self._stacked("structure", structure),
         )
 
     @_eager
@@ -155,23 +166,37 @@ class Differentiable:
             self._bridge.concrete(x) is not None for x in self._arguments.values() if self._bridge.holds(x)
         )
 
-    def _stand_in(self, value: Any) -> Any:
+    def _stacked(self, key: str, value: Any) -> Any:
+        """A list of tensors as one, so that it keeps its gradient. Ragged integers stay a list."""
+        if not isinstance(value, list | tuple):
+            return value
+        parts = [self._stacked(key, part) for part in value]
+        if not (tensors := [*filter(self._bridge.holds, parts)]):
+            return value
+        if len({tuple(np.shape(part)) for part in parts}) == 1:
+            return self._bridge.stack(parts, tensors[0])
+        if any(map(self._bridge.is_floating, tensors)):
+            raise InputError(f"{key} is a list of tensors that differ in shape; pad them, and pass lengths")
+        return value
+
+    def _stand_in(self, key: str, value: Any) -> Any:
         """A tensor's values, or if it is being traced, valid ones of its shape."""
         if not self._bridge.holds(value):
             return value
         if (array := self._bridge.concrete(value)) is not None:
             return array
         score = 0.25 if self._arguments.get("space") == "probability" else -1.0
-        return np.full(tuple(value.shape), score if self._bridge.is_floating(value) else 1)
+        whole = int(key != "target" or self._arguments.get("blank") != 1)
+        return np.full(tuple(value.shape), score if self._bridge.is_floating(value) else whole)
 
     def _template(self) -> Any:
-        return self._build(**{key: self._stand_in(x) for key, x in self._arguments.items()})
+        return self._build(**{key: self._stand_in(key, x) for key, x in self._arguments.items()})
 
     def _value(self, query: type[slopes.LogPartition], **options: Any) -> Any:
         def shapes() -> list[tuple[int, ...]]:
             if (lengths := self._arguments.get("lengths")) is not None:
                 return [(len(lengths),)]
-            model, structure = self._template(), self._stand_in(options.get("structure"))
+            model, structure = self._template(), self._stand_in("structure", options.get("structure"))
             count = (
                 model._batch.count
                 if model.batched
@@ -191,9 +216,9 @@ class Differentiable:
             if self._bridge.is_floating(x) and key not in ("structure", "lengths")
         }
         build = functools.partial(
-            self._build, **{k: x for k, x in self._arguments.items() if k not in tensors}
+            self._build, **{k: _kept(x) for k, x in self._arguments.items() if k not in tensors}
         )
-        fixed = {key: x for key, x in options.items() if key not in tensors}
+        fixed = {key: _kept(x) for key, x in options.items() if key not in tensors}
         return self._bridge.apply(
             Call(build, tuple(tensors), tables, query, fixed, *rest), list(tensors.values())
         )

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hyperdp.errors import InputError
 from hyperdp.models.calls import Call
 
 
@@ -29,6 +30,10 @@ def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
         return None
 
 
+def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
+    return torch.stack([x if holds(x) else torch.tensor(np.asarray(x), device=like.device) for x in parts])
+
+
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
     return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
 
@@ -39,6 +44,8 @@ def eagerly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
 
 
 def _array(tensor: torch.Tensor) -> NDArray[Any]:
+    if tensor.layout != torch.strided:
+        raise InputError("a sparse tensor cannot be read: pass a dense one, or a SciPy sparse transition")
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 

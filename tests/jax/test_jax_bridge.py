@@ -49,6 +49,16 @@ def test_vmap_traces_lengths_and_labels_and_keeps_the_dtype():
             assert_allclose(ours, exact, rtol=1e-6)
 
 
+@pytest.mark.parametrize("blank", [0, 1])
+def test_a_traced_target_and_list_of_lengths_serve_any_blank(blank):
+    emission, target = np.random.default_rng(0).normal(size=(2, 4, 4)), np.array([[3, 2], [2, 3]])
+
+    def posterior(emission, target, lengths):
+        return hd.ctc(emission, target, blank=blank, lengths=lengths).marginals().emission
+
+    assert_allclose(jax.jit(posterior)(emission, target, [4, 3]), posterior(emission, target, [4, 3]))
+
+
 def test_the_hessian_is_the_covariance_of_the_states():
     emission, transition = jax.numpy.array([[0.3, -0.2]]), np.zeros((2, 2))
     hessian = jax.jacrev(jax.grad(lambda x: hd.chain(x, transition).log_partition()))(emission)

@@ -117,3 +117,22 @@ def test_a_query_without_a_gradient_is_not_silently_constant():
     model = hd.chain(*tensors_of("chain"))
     with pytest.raises(AttributeError, match="numpy"):
         model.kl(model)
+
+
+def test_arguments_that_are_refilled_before_the_backward_pass_change_nothing():
+    emission, transition = tensors_of("batch")[0], np.array([[0.0, -1], [-2, 0]])
+    lengths, tags = [3, 2, 1], np.zeros((3, 3), int)
+    first, second = (hd.chain(emission, transition, lengths=lengths).log_prob(tags).sum() for _ in range(2))
+    expected = torch.autograd.grad(first, emission)
+    lengths[2], tags[0], transition[0] = 3, 1, 5
+    close(torch.autograd.grad(second, emission), expected)
+
+
+def test_a_list_of_tensors_keeps_its_gradient():
+    tables = emission, transition, initial = tensors_of("chain")[:3]
+    listed = hd.chain(list(emission), transition, list(initial)).log_partition()
+    close(torch.autograd.grad(listed, tables), torch.autograd.grad(hd.chain(*tables).log_partition(), tables))
+    with pytest.raises(hd.InputError, match="differ in shape"):
+        hd.chain([emission, emission[1:]], transition)
+    with pytest.raises(hd.InputError, match="sparse tensor"):
+        hd.chain(emission, transition.to_sparse()).log_partition()
