@@ -14,6 +14,7 @@ GROUPS = {
     "flat": ("Where the cut-off never fires", "durations.without_cutoff"),
     "fitting": ("Fitting", "fitting.table"),
     "batches": ("Batches, small calls and real data", "batches.table"),
+    "training": ("Training", "training.table"),
     "trees": ("Parsers", "trees.table"),
     "alignment": ("Alignment and CTC", "alignment.table"),
     "charts": ("Your own charts", "charts.table"),

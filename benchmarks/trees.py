@@ -11,11 +11,18 @@ from benchmarks.agreement import Answer
 from benchmarks.timing import Row, compare
 
 
-def race(work: str, query: str, ours: Callable[[], Answer], peer: Callable[[], Answer], target: float) -> Row:
+def race(
+    work: str,
+    query: str,
+    ours: Callable[[], Answer],
+    peer: Callable[[], Answer],
+    target: float | None,
+    name: str = "torch-struct",
+) -> Row:
     """The tolerance is that of the peer's float32."""
     for mine, theirs in zip(ours(), peer(), strict=True):
-        np.testing.assert_allclose(mine, theirs.detach(), rtol=1e-3, atol=1e-4, err_msg=f"{work}, {query}")
-    return compare(work, query, ours, {"torch-struct": peer}, target)
+        np.testing.assert_allclose(mine, theirs, rtol=1e-3, atol=1e-4, err_msg=f"{work}, {query}")
+    return compare(work, query, ours, {name: peer}, target)
 
 
 def eisner(rng: np.random.Generator, sentences: int = 32, words: int = 40) -> Iterator[Row]:

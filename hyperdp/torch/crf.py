@@ -15,6 +15,7 @@ from hyperdp.errors import InputError
 from hyperdp.models.automaton import STUCK, Automaton
 from hyperdp.models.chain import Chain, chain
 from hyperdp.torch.layers import at_least, reduced
+from hyperdp.torch.one_pass import mean_log_prob
 
 UNKNOWN = (-1, -100)
 
@@ -65,9 +66,19 @@ class CRF(nn.Module):
         `reduction` is "none" (one value a sequence), "sum", "mean" or "token_mean" (over the kept steps).
         """
         steps = self._steps(emissions, mask)
-        emission, tags = steps.pack(emissions), steps.pack(self._checked(tags, emissions, mask))
-        if _any(tags < 0, under_vmap=True):
+        tags = _kept_tags(tags, emissions, mask)
+        is_partial = _any(tags.clamp(0, self.num_tags - 1) != tags, under_vmap=True)
+        if is_partial:
+            wrong = ((tags < 0) & _is_known(tags)) | (tags >= self.num_tags)
+            _refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
+        emission, tags = steps.pack(emissions), steps.pack(tags)
+        if is_partial:
             each = self._partly_known(emission, tags, steps)
+        elif (
+            reduction != "none"
+            and (mean := mean_log_prob(self._tables(emission), tags, steps.lengths)) is not None
+        ):
+            return reduced(mean.expand(len(tags)), steps.lengths.sum(), reduction)
         else:
             each = self._chain(emission, steps).log_prob(tags)
         if self.bio and _any(each.isinf(), under_vmap=False):
@@ -148,18 +159,6 @@ class CRF(nn.Module):
                 _refuse("mask", mask, (mask != 0) & (mask != 1), "0 or 1")
         return _Steps(emissions, mask, self.batch_first)
 
-    def _checked(self, tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:
-        """The tags as int64, with 0 at masked steps, whatever those held."""
-        _require_one_a_step("tags", tags, emissions)
-        if tags.is_floating_point() or tags.is_complex():
-            raise InputError(f"tags has dtype {tags.dtype}; it must hold integers")
-        tags = tags.to(emissions.device, torch.int64)
-        if mask is not None:
-            tags = tags * mask.to(tags.device, torch.bool)
-        wrong = ((tags < 0) & _is_known(tags)) | (tags >= self.num_tags)
-        _refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
-        return tags
-
 
 class _Steps:
     """Between the caller's layout and a padded batch whose rows start with the steps that the mask keeps."""
@@ -185,6 +184,15 @@ class _Steps:
 
     def _turned(self, values: Tensor) -> Tensor:
         return values if self._batch_first else values.transpose(0, 1)
+
+
+def _kept_tags(tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:
+    """The tags as int64, with 0 at masked steps, whatever those held."""
+    _require_one_a_step("tags", tags, emissions)
+    if tags.is_floating_point() or tags.is_complex():
+        raise InputError(f"tags has dtype {tags.dtype}; it must hold integers")
+    tags = tags.to(emissions.device, torch.int64)
+    return tags if mask is None else tags * mask.to(tags.device, torch.bool)
 
 
 def _any(flags: Tensor, *, under_vmap: bool) -> bool:

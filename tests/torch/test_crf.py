@@ -128,6 +128,7 @@ def test_the_shortest_sequences_read_no_padding(length, log_prob, best):
     mask, tags = torch.arange(3) < torch.tensor([[3], [length]]), torch.tensor([[0, 1, 1], [1, 99, -7]])
     found = layer(emissions, tags, mask, "none")
     near(found, [3 - 4.050974, log_prob])
+    close(layer(emissions, tags, mask), found.sum())
     found[1].backward()
     assert not layer.transitions.grad.any()
     assert not emissions.grad[~mask].any()
@@ -168,6 +169,7 @@ class TestAgainstEnumeration:
             for (paths, score), own, kept in zip(self.all, tags, HOLES, strict=True)
         ]
         self.agree(self.layer(self.given, self.turn(tags), self.mask, "none"), torch.stack(wanted))
+        self.agree(self.layer(self.given, self.turn(tags), self.mask), sum(wanted))
 
     def test_marginals_lie_at_their_steps_and_train(self):
         wanted = torch.zeros_like(self.emissions)
@@ -215,6 +217,25 @@ def test_gradients_by_sample_compiled_and_under_autocast_are_the_plain_ones():
     close(gradient(torch.compile(layer, backend="aot_eager")), wanted)
     with torch.autocast("cpu"):
         close(gradient(layer), wanted)
+
+
+@pytest.mark.parametrize("reduction", ["none", "token_mean"])
+def test_second_derivatives_match_finite_differences(reduction):
+    layer, tags = randomised(CRF(2, True)), torch.randint(2, (4, 5))
+    layer.end_transitions.requires_grad_(False)
+
+    def likelihood(emissions, transitions):
+        return torch.func.functional_call(
+            layer, {"transitions": transitions}, (emissions, tags, HOLES, reduction)
+        )
+
+    assert torch.autograd.gradgradcheck(likelihood, (scores(4, 5, 2), scores(2, 2)), fast_mode=True)
+
+
+@pytest.mark.parametrize("forbidding", [-INF, -1e30])
+def test_a_forbidden_gold_tag_has_no_likelihood(forbidding):
+    emissions = torch.tensor([[[0.0, forbidding]]])
+    assert CRF(2)(emissions, torch.tensor([[1]])) == -INF
 
 
 EMISSIONS, TAGS = torch.zeros(3, 2, 4), torch.zeros(3, 2, dtype=torch.long)
