@@ -74,7 +74,10 @@ class BestScore(LogPartition):
         return self._structure().score
 
     def gradient(self, weights: Floats) -> Tables:
-        counts = self.model._score_gradient(self._structure(), self._possible(weights))
+        return self._used(self._possible(weights))
+
+    def _used(self, weights: Floats) -> Tables:
+        counts = self.model._score_gradient(self._structure(), weights)
         return {name: counts[name] for name in self.names}
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
@@ -95,7 +98,7 @@ class LogProb(BestScore):
 
     def gradient(self, weights: Floats) -> Tables:
         weights = self._possible(weights)
-        return _less(super().gradient(weights), LogPartition.gradient(self, self._by_sequence(weights)))
+        return _less(self._used(weights), LogPartition.gradient(self, self._by_sequence(weights)))
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
         by_sequence = self._by_sequence(self._possible(weights))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from hyperdp.errors import InputError
 from hyperdp.models.automaton import STUCK, Automaton
 from hyperdp.models.chain import Chain, chain
-from hyperdp.torch.layers import at_least, reduced
+from hyperdp.torch.layers import any_of, at_least, reduced
 from hyperdp.torch.one_pass import mean_log_prob
 
 UNKNOWN = (-1, -100)
@@ -67,7 +67,7 @@ class CRF(nn.Module):
         """
         steps = self._steps(emissions, mask)
         tags = _kept_tags(tags, emissions, mask)
-        is_partial = _any(tags.clamp(0, self.num_tags - 1) != tags, under_vmap=True)
+        is_partial = any_of(tags.clamp(0, self.num_tags - 1) != tags, under_vmap=True)
         if is_partial:
             wrong = ((tags < 0) & _is_known(tags)) | (tags >= self.num_tags)
             _refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
@@ -81,7 +81,7 @@ class CRF(nn.Module):
             return reduced(mean.expand(len(tags)), steps.lengths.sum(), reduction)
         else:
             each = self._chain(emission, steps).log_prob(tags)
-        if self.bio and _any(each.isinf(), under_vmap=False):
+        if self.bio and any_of(each.isinf(), under_vmap=False):
             raise InputError(
                 f"the tags of sequence {int(each.isinf().int().argmax())} are impossible: with bio, "
                 "I-X may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
@@ -171,7 +171,7 @@ class _Steps:
             return
         kept = self._turned(mask.to(emissions.device, torch.bool))
         self.lengths = kept.sum(dim=1)
-        if _any(kept[:, 1:] > kept[:, :-1], under_vmap=True):
+        if any_of(kept[:, 1:] > kept[:, :-1], under_vmap=True):
             first = torch.arange(count, device=kept.device)[:, None] * length
             self._rows = (first + (~kept).argsort(dim=1, stable=True)).flatten()
 
@@ -193,16 +193,6 @@ def _kept_tags(tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:
         raise InputError(f"tags has dtype {tags.dtype}; it must hold integers")
     tags = tags.to(emissions.device, torch.int64)
     return tags if mask is None else tags * mask.to(tags.device, torch.bool)
-
-
-def _any(flags: Tensor, *, under_vmap: bool) -> bool:
-    """`vmap` lets no code branch on values, so there a shortcut is not taken and a check is not made."""
-    try:
-        return bool(flags.any())
-    except RuntimeError as error:
-        if "vmap" not in str(error):
-            raise
-        return under_vmap
 
 
 def _is_known(tags: Tensor) -> Tensor:
@@ -239,6 +229,6 @@ def _require_one_a_step(name: str, values: Tensor, emissions: Tensor) -> None:
 
 
 def _refuse(name: str, values: Tensor, wrong: Tensor, wanted: str) -> None:
-    if _any(wrong, under_vmap=False):
+    if any_of(wrong, under_vmap=False):
         index = wrong.nonzero()[0].tolist()
         raise InputError(f"{name}{index} is {values[tuple(index)].item()}; it must be {wanted}")

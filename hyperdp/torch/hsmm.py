@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from hyperdp.errors import InputError
 from hyperdp.learn.guesses import guesses
 from hyperdp.models.semi_markov import semi_markov
-from hyperdp.torch.layers import at_least
+from hyperdp.torch.layers import any_of, at_least
 
 # As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
 _LEAST_SCALE = 1e-3
@@ -72,7 +72,7 @@ class Gaussian(nn.Module):
                 f"x has shape {tuple(x.shape)}; it must have an axis of frames, "
                 f"then n_features = {len(self.centre)}"
             )
-        if not x.isfinite().all():
+        if any_of(~x.isfinite(), under_vmap=False):
             raise InputError(f"x{(~x.isfinite()).nonzero()[0].tolist()} is NaN or infinite")
 
 

@@ -1,4 +1,4 @@
-"""What the layers share: their sizes, and how they reduce a batch's likelihoods."""
+"""What the layers share: their checks, and how they reduce a batch's likelihoods."""
 
 from __future__ import annotations
 
@@ -22,3 +22,13 @@ def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:
     if reduction not in counts:
         raise InputError(f"reduction is {reduction!r}; it must be one of {('none', *counts)}")
     return each.sum() / counts[reduction]
+
+
+def any_of(flags: Tensor, *, under_vmap: bool) -> bool:
+    """`vmap` lets no code branch on values, so there a shortcut is not taken and a check is not made."""
+    try:
+        return bool(flags.any())
+    except RuntimeError as error:
+        if "vmap" not in str(error):
+            raise
+        return under_vmap

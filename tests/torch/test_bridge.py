@@ -136,3 +136,11 @@ def test_a_list_of_tensors_keeps_its_gradient():
         hd.chain([emission, emission[1:]], transition)
     with pytest.raises(hd.InputError, match="sparse tensor"):
         hd.chain(emission, transition.to_sparse()).log_partition()
+
+
+def test_the_gaussian_layer_gives_each_recording_its_gradient_under_vmap():
+    from hyperdp.torch import HSMM
+
+    layer, x = HSMM(3, 2, n_features=2), torch.randn(2, 4, 2, generator=torch.Generator().manual_seed(0))
+    gradient = torch.func.grad(lambda x: layer(x).sum())
+    close(torch.vmap(gradient)(x), torch.stack([*map(gradient, x)]))
