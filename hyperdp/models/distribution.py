@@ -43,9 +43,25 @@ class Distribution(Model[Structure]):
         """The log of the sum over all structures: a float, or one for each sequence."""
         return self._scores(queries.totals(self._problem(), Log))
 
-    def marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
-        """The gradient of `log_partition` for these tables, or all: the expected use of each entry."""
-        return self._by_entry(queries.posteriors, SUM, names, on_empty)
+    def marginals(self, *names: str, on_empty: OnEmpty = "raise", out: Floats | None = None) -> Marginals:
+        """The gradient of `log_partition` for these tables, or all: the expected use of each entry.
+
+        With one name, `out` is an array to hold the result, such as a memory map.
+        """
+        if out is None:
+            return self._by_entry(queries.posteriors, SUM, names, on_empty)
+        name = self._check_out(names, out)
+
+        def into(problem: Problem, needed: tuple[str, ...]) -> Any:
+            is_direct = problem.tables.get(name) is self._given[name]
+            return queries.posteriors(
+                problem, needed, {name: out.reshape(self._given[name].shape)} if is_direct else {}
+            )
+
+        found = self._by_entry(into, SUM, names, on_empty)
+        if not np.may_share_memory(out, getattr(found, name)):
+            out[...] = getattr(found, name)
+        return Marginals({name: out}, found.feasible, found.log_partition)
 
     def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """For each entry of these tables, or all: the best score of a structure that uses it, or -inf."""
@@ -166,6 +182,26 @@ class Distribution(Model[Structure]):
         counts = self._pull_back(counts, problem.tables, gather)
         tables = {name: self._as_given(name, counts[name]) for name in names}
         return Marginals(tables, feasible, scores if gather is SUM else None)
+
+    def _check_out(self, names: tuple[str, ...], out: Any) -> str:
+        if len(names) != 1:
+            raise InputError(
+                'out holds the marginals of one table: name it, as in marginals("emission", out=...)'
+            )
+        (name,) = _known(names, self._given, "table")
+        table = self._as_given(name, self._given[name])
+        if not isinstance(table, np.ndarray):
+            raise InputError(f"the marginals of {name} are sparse, so they cannot go into out")
+        if not (
+            isinstance(out, np.ndarray)
+            and out.shape == table.shape
+            and out.dtype == np.float64
+            and out.flags.carray
+        ):
+            raise InputError(f"out must be a writable, C-contiguous float64 array of shape {table.shape}")
+        if any(np.may_share_memory(out, x) for x in self._given.values()):
+            raise InputError("out shares memory with a table, which the passes still read while they write")
+        return name
 
     def _measured(self, totals: Floats, values: Floats, on_empty: OnEmpty) -> Any:
         return self._per_sequence(np.where(self._feasible(self._scores(totals), on_empty), values, 0.0))

@@ -99,12 +99,21 @@ def _steps(layout: Layout, graph: Hypergraph, choices: Ids) -> tuple[Ids, Ids]:
     return layout.item_ids(choices[:, 0], shapes_of(graph.items, {})), choices[:, 1]
 
 
-def posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
+def posteriors(
+    problem: Problem, names: tuple[str, ...], out: Arrays | None = None
+) -> tuple[Floats, dict[str, Floats]]:
     """The expected use of each entry of these tables of log scores; 0 for a sequence with no path."""
     batch = problem.batch
     is_filled = batch.count and (batch.is_packed or batch.lengths is None) and Mode.PADDED not in batch.modes
     blank = np.empty if is_filled else np.zeros
-    counts = {name: blank(table.shape) for name, table in problem.tables.items() if name in names}
+    out = out or {}
+    for table in () if is_filled else out.values():
+        table.fill(0.0)
+    counts = {
+        name: out[name] if name in out else blank(table.shape)
+        for name, table in problem.tables.items()
+        if name in names
+    }
     return _run(problem, Log, "posteriors", tuple(counts), [*counts.values()])[0], counts
 
 

@@ -205,6 +205,14 @@ class DistributionContract:
         for name, expected in self.enumerate(**tables).marginals.items():
             assert_close(getattr(model.marginals(name), name), expected, name)
 
+    def test_marginals_go_into_the_callers_array(self):
+        tables = self.masked(0)
+        model = self.build(**tables)
+        for name, expected in self.enumerate(**tables).marginals.items():
+            out = np.full(expected.shape, np.nan)
+            assert getattr(model.marginals(name, out=out), name) is out
+            assert_close(out, expected, name)
+
     def test_marginals_are_the_gradient_of_the_log_partition(self):
         tables, rng, step = self.masked(2), np.random.default_rng(0), 1e-6
         marginals = self.build(**tables).marginals()
