@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+
 
 class InputError(ValueError):
     """An argument has the wrong shape, type or value."""
@@ -22,3 +24,9 @@ class NoPathError(ValueError):
         super().__init__(message)
         self.sequence = sequence
         self.position = position
+
+
+def at_least(least: int, name: str, value: object) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} is {value!r}; it must be a whole number, at least {least}")
+    return int(value)

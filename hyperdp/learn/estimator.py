@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.learn import files
 from hyperdp.learn.conventions import Conventions, NotFittedError
@@ -151,7 +151,7 @@ class Estimator(Conventions):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
         """The observations and the states of one simulated sequence of `n_samples` frames."""
-        _check_whole("n_samples", n_samples, least=1)
+        at_least(1, "n_samples", n_samples)
         parameters = self._complete()
         rng = _generator(self.random_state if random_state is None else random_state)
         prior = parameters.distribution(np.zeros((n_samples, parameters.sizes["initial"])), None)
@@ -212,8 +212,8 @@ class Estimator(Conventions):
     def _check_settings(self) -> None:
         for name, count in ("n_states", self.n_states), ("n_init", self.n_init):
             if count is not None:
-                _check_whole(name, count, least=1)
-        _check_whole("n_iter", self.n_iter, least=0)
+                at_least(1, name, count)
+        at_least(0, "n_iter", self.n_iter)
         for name, value in ("tol", self.tol), ("smoothing", self.smoothing or 0.0):
             if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
                 raise InputError(f"{name} is {value!r}; it must be a number that is not negative")
@@ -273,11 +273,6 @@ class Estimator(Conventions):
 
     def _named(self, states: Ids) -> NDArray[Any]:
         return self.classes_[states] if hasattr(self, "classes_") else states
-
-
-def _check_whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; it must be a whole number, at least {least}")
 
 
 def _generator(random_state: Any) -> np.random.Generator:

@@ -16,6 +16,7 @@ from hyperdp.models.chain import chain
 from hyperdp.models.given import Space
 from hyperdp.models.labelled import aligned
 from hyperdp.models.model import Floats
+from hyperdp.models.moves import is_sparse
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.passes.statistics import centre, unmasked
@@ -235,7 +236,7 @@ class OnlineDecoder:
 
 def _log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | None, dict[str, Floats]]:
     """The names of the states and copies of the tables, as the offline models read and check them."""
-    if hasattr(given["transition"], "nnz"):
+    if is_sparse(given["transition"]):
         raise InputError(
             "transition is sparse; online it must be dense, with -inf or probability 0 to forbid"
         )

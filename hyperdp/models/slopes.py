@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -71,20 +72,21 @@ class Entropy(LogPartition):
 
 class BestScore(LogPartition):
     def value(self) -> Any:
-        return self._structure().score
+        return self._structure.score
 
     def gradient(self, weights: Floats) -> Tables:
         return self._used(self._possible(weights))
 
     def _used(self, weights: Floats) -> Tables:
-        counts = self.model._score_gradient(self._structure(), weights)
+        counts = self.model._score_gradient(self._structure, weights)
         return {name: counts[name] for name in self.names}
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
-        structure, weights = self._structure(), self._possible(weights)
+        structure, weights = self._structure, self._possible(weights)
         bend = _bend(self.model, direction, lambda moved: moved._score_gradient(structure, weights))
         return {name: bend.get(name, np.zeros(self.model._given[name].shape)) for name in self.names}
 
+    @functools.cached_property
     def _structure(self) -> Any:
         return self.model.best(**self.options)
 
@@ -94,7 +96,7 @@ class BestScore(LogPartition):
 
 class LogProb(BestScore):
     def value(self) -> Any:
-        return self.model.log_prob(self._structure())
+        return self.model.log_prob(self._structure)
 
     def gradient(self, weights: Floats) -> Tables:
         weights = self._possible(weights)
@@ -106,6 +108,7 @@ class LogProb(BestScore):
             super().curvature(weights, direction), LogPartition.curvature(self, by_sequence, direction)
         )
 
+    @functools.cached_property
     def _structure(self) -> Any:
         return self.options["structure"]
 
@@ -121,7 +124,7 @@ def _bend(model: Model[Any], direction: Tables, counts: Callable[[Any], Tables])
     """How the gradient that comes back through censoring's tables changes along a direction.
 
     They alone are not linear in the user's tables. They are smooth sums with no
-    recurrence in them, so a central difference keeps about ten digits.
+    recurrence in them, so a central difference serves.
     """
     direction = {name: direction[name] for name in ("duration", "tail") if name in direction}
     size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.models.automaton import STUCK, Automaton
 from hyperdp.models.chain import Chain, chain
-from hyperdp.torch.layers import any_of, at_least, reduced
+from hyperdp.torch.layers import any_of, reduced
 from hyperdp.torch.one_pass import mean_log_prob
 
 UNKNOWN = (-1, -100)

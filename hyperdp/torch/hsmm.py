@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.learn.guesses import guesses
 from hyperdp.models.semi_markov import semi_markov
-from hyperdp.torch.layers import any_of, at_least
+from hyperdp.torch.layers import any_of
 
 # As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
 _LEAST_SCALE = 1e-3

@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
 from torch import Tensor
 
 from hyperdp.errors import InputError
-
-
-def at_least(least: int, name: str, value: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} is {value!r}; it must be a whole number, at least {least}")
-    return int(value)
 
 
 def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:

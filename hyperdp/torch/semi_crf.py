@@ -10,11 +10,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.semirings.semiring import as_numbers
-from hyperdp.torch.layers import at_least, reduced
+from hyperdp.torch.layers import reduced
 
 Segments = list[tuple[int, int, int]]
 """The (start, exclusive stop, tag) of each segment of one sequence, in order."""
