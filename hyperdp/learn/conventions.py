@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 from typing import Any, Self
+
+import numpy as np
 
 from hyperdp.errors import InputError
 
@@ -46,3 +49,22 @@ class Conventions:
 
         inputs = InputTags(one_d_array=True, allow_nan=True)
         return Tags("density_estimator", TargetTags(required=False), input_tags=inputs)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state is {random_state!r}; it must be a seed, a generator or None"
+        ) from None
+
+
+def seed_of(random_state: Any) -> tuple[int, bool]:
+    """One number for all the chance in a fit, and whether another call would find the same one."""
+    if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
+        return int(random_state), True
+    moving = np.random.Generator | np.random.BitGenerator | np.random.RandomState | None
+    return int(generator(random_state).integers(2**63)), not isinstance(random_state, moving)

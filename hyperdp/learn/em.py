@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from hyperdp.errors import NoPathError
-from hyperdp.learn.parameters import Evidence, Parameters
-from hyperdp.models.results import Marginals
+from hyperdp.learn.parameters import Counts, Parameters
+from hyperdp.learn.parts import Evidence, Parts
 
 Start = tuple[str, Parameters]
 """The kind of a start, and its parameters."""
@@ -19,6 +17,8 @@ _TRIAL = 15
 """Updates that every start gets."""
 _HORIZON = 200
 """After those, a start is dropped if this many more at its latest gain would not make it the leader."""
+_TIE = 1e-10
+"""Log-likelihoods that are relatively this close are equal, or the order of a sum would choose the winner."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -56,54 +56,88 @@ class Iterate(NamedTuple):
 
 
 @dataclasses.dataclass
-class Search:
-    """`runs` holds the last complete iterate of each start at every moment, so it survives an interrupt."""
+class Journal:
+    """The state of a fit: its seed, and for each search the last complete iterate of each start."""
 
-    evidence: Evidence
+    seed: int
+    searches: dict[str, dict[int, Iterate]] = dataclasses.field(default_factory=dict)
+
+    def commit(self) -> None:
+        """Called after each iterate."""
+
+
+@dataclasses.dataclass
+class Search:
+    """Each decision follows from the journal alone, so a search that is run again goes on where it was."""
+
+    evidence: Parts
     frozen: Collection[str]
     smoothing: float
     n_iter: int
     tol: float
     on_iterate: Callable[[Report, bool], None]
-    runs: dict[int, Iterate] = dataclasses.field(default_factory=dict)
+    journal: Journal
+    name: str = "main"
+
+    @property
+    def runs(self) -> dict[int, Iterate]:
+        return self.journal.searches.setdefault(self.name, {})
 
     @property
     def best(self) -> Iterate:
-        return max(self.runs.values(), key=lambda run: run.report.log_likelihood)
+        runs = list(self.runs.values())
+        return runs[winner([run.report.log_likelihood for run in runs])]
 
     def run(self, starts: Iterable[Start]) -> Iterate:
         """Every start takes a few updates. Then they go on, best first, for as long as they might win."""
         failures = []
         for index, (kind, parameters) in enumerate(starts):
             try:
-                self._climb(index, self._evaluate(index, kind, parameters, ()), min(_TRIAL, self.n_iter))
+                counts = None if index in self.runs else self._evaluate(index, kind, parameters, ())
+                self._climb(index, counts, min(_TRIAL, self.n_iter))
             except NoPathError as error:
                 failures.append(error)
         if not self.runs:
             raise failures[0]
         leader = -math.inf
-        for index in sorted(self.runs, key=lambda index: -self.runs[index].report.log_likelihood):
+        waiting = {index: run.report.history[: _TRIAL + 1][-1] for index, run in self.runs.items()}
+        while waiting:
+            index = list(waiting)[winner(list(waiting.values()))]
+            del waiting[index]
             self._climb(index, None, self.n_iter, leader)
             leader = max(leader, self.runs[index].report.log_likelihood)
         return self.best
 
-    def _climb(self, index: int, counts: Marginals | None, updates: int, leader: float = -math.inf) -> None:
+    def _climb(self, index: int, counts: Counts | None, updates: int, leader: float = -math.inf) -> None:
         while True:
             parameters, report = self.runs[index]
-            is_hopeless = report.log_likelihood + _HORIZON * report.gain < leader
-            is_over = report.converged or is_hopeless or report.n_iter == updates
+            is_hopeless = _is_behind(report.log_likelihood + _HORIZON * report.gain, leader)
+            is_over = report.converged or is_hopeless or report.n_iter >= updates
             self.on_iterate(report, is_over)
             if is_over:
                 return
-            counts = counts or parameters.posterior(self.evidence).marginals()
-            parameters = parameters.updated(counts, self.evidence.data, self.frozen, self.smoothing)
+            counts = counts or self.evidence.total(e_step, parameters, self.frozen)
+            parameters = parameters.updated(counts, self.frozen, self.smoothing)
             counts = self._evaluate(index, report.kind, parameters, report.history)
 
-    def _evaluate(
-        self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]
-    ) -> Marginals:
+    def _evaluate(self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]) -> Counts:
         """Records the next iterate of a start, and returns its expected counts."""
-        counts = parameters.posterior(self.evidence).marginals()
-        report = Report(kind, (*history, float(np.sum(counts.log_partition))), converged=False)
-        self.runs[index] = Iterate(parameters, report._replace(converged=report.gain < self.tol))
+        counts: Counts = self.evidence.total(e_step, parameters, self.frozen)
+        report = Report(kind, (*history, counts.log_likelihood), converged=False)
+        self.runs[index] = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
+        self.journal.commit()
         return counts
+
+
+def e_step(evidence: Evidence, parameters: Parameters, frozen: Collection[str]) -> Counts:
+    return parameters.counts(evidence, frozen)
+
+
+def winner(log_likelihoods: Sequence[float]) -> int:
+    """The index of the first that ties with the highest."""
+    highest = max(log_likelihoods)
+    return next(k for k, x in enumerate(log_likelihoods) if not _is_behind(x, highest))
+
+
+def _is_behind(log_likelihood: float, leader: float) -> bool:
+    return log_likelihood < leader - _TIE * max(abs(leader), 1)

@@ -7,25 +7,26 @@ import math
 import numbers
 import os
 import warnings
-from collections.abc import Collection, Iterator, Sized
+from collections.abc import Callable, Collection, Iterator, Sized
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, at_least
-from hyperdp.graph.rows import Ids
-from hyperdp.learn import files
-from hyperdp.learn.conventions import Conventions, NotFittedError
-from hyperdp.learn.em import ConvergenceWarning, Report, Search, Start
+from hyperdp.learn import corpus, files
+from hyperdp.learn.checkpoints import Checkpoint
+from hyperdp.learn.conventions import Conventions, NotFittedError, generator, seed_of
+from hyperdp.learn.em import ConvergenceWarning, Journal, Report, Search, Start, winner
 from hyperdp.learn.families import Emissions, durations_named, emissions_named
-from hyperdp.learn.observations import Observations, check_unambiguous, read_labels, read_observations
-from hyperdp.learn.parameters import FAMILIES, TABLES, Evidence, Parameters, free_entries
+from hyperdp.learn.observations import read_observations
+from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters, free_entries
+from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
 from hyperdp.learn.progress import progress_bar
+from hyperdp.learn.queries import Queries
 from hyperdp.learn.starts import Starts
 from hyperdp.models.model import Floats
 from hyperdp.models.online import OnlineDecoder
-from hyperdp.models.sequence import SequenceModel
 
 _SMOOTHING = 0.1
 """The default where there are labels: counts alone would forbid whatever they happen to lack."""
@@ -53,37 +54,26 @@ class Estimator(Conventions):
     feature_names_in_: NDArray[Any]
     reports_: list[Report]
 
-    def fit(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        lengths: ArrayLike | None = None,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Self:
         """Estimates what is not frozen by EM, from the constructor's arguments and not from an earlier fit.
 
-        `y` has a state or a name for each frame, and -1, NaN or None where it is unknown.
+        `y` has a state or a name for each frame, and -1, NaN or None where it is unknown. `X` and `y` may be
+        Dask bags of sequences. Each iterate is written to `checkpoint`, and the same call resumes from it.
         """
         self._check_settings()
-        observations = read_observations(X, lengths)
-        if not observations.count_observed():
-            raise InputError("every frame of X is missing")
-        check_unambiguous(X, observations)
-        labels, names = (None, None) if y is None else read_labels(y, observations)
-        if labels is not None and (labels < 0).all():
-            labels = None
         given = self._parameters(suffix="")
-        n = self._count_states(given, labels)
-        given = dataclasses.replace(given, emissions=given.emissions.adapted(observations.values))
-        evidence = Evidence(given.emissions.encode(observations.values), observations.lengths, labels)
-        starts = Starts(given, evidence, observations.sizes, n, self.n_init, _generator(self.random_state))
         frozen = self._frozen(given)
-        smoothing = (0.0 if labels is None else _SMOOTHING) if self.smoothing is None else self.smoothing
-        classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
-
-        with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
-            search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show)
-            try:
-                search.run(self._starts(starts, search) if given.unset else [("given", given)])
-            except KeyboardInterrupt:
-                if search.runs:
-                    self._keep(search, classes, observations)
-                raise
-        self._keep(search, classes, observations)
+        if is_bag(X):
+            check_divisible(given.emissions, is_frozen="emissions" in frozen)
+        with opened(X, y, lengths, to_fit=True) as parts:
+            self._fit(given, frozen, parts, checkpoint)
         if not self.converged_ and self.n_iter and self.tol:
             gain = self.report_.gain
             message = (
@@ -95,7 +85,7 @@ class Estimator(Conventions):
     @property
     def report_(self) -> Report:
         """The report of the start that won; `reports_` has them all."""
-        return max(self.reports_, key=lambda report: report.log_likelihood)
+        return self.reports_[winner([report.log_likelihood for report in self.reports_])]
 
     @property
     def converged_(self) -> bool:
@@ -105,26 +95,26 @@ class Estimator(Conventions):
     def n_iter_(self) -> int:
         return self.report_.n_iter
 
-    def posterior(self, X: Any, lengths: ArrayLike | None = None) -> SequenceModel:
-        """The distribution of the states given the observations: a batch, if there are several sequences."""
-        return self._posterior(self._read(X, lengths))
+    def posterior(self, X: Any, lengths: ArrayLike | None = None) -> Any:
+        """The distribution of the states given the observations: a batch, if there are several sequences.
+
+        A Dask bag gives a lazy bag with one for each sequence, as it does in `predict` and `predict_proba`.
+        """
+        queries = self._queries()
+        return self._answer(queries.posteriors if is_bag(X) else queries.posterior, X, lengths)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Any:
         """The states of the best path, or their names. A list of sequences gives a list."""
-        observations = self._read(X, lengths)
-        return observations.laid_out(self._named(self._posterior(observations).best().states))
+        return self._answer(self._queries().states, X, lengths)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Any:
         """The posterior of each state at each frame."""
-        observations = self._read(X, lengths)
-        return observations.laid_out(self._posterior(observations).marginals("emission").emission)
+        return self._answer(self._queries().probabilities, X, lengths)
 
     def score(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
         """The total log-likelihood of the observations. `y` is there for scikit-learn, and is not used."""
-        observations = self._read(X, lengths)
-        if y is not None:
-            read_labels(y, observations)  # refuses lengths in the place of y
-        return float(np.sum(self._posterior(observations).log_partition()))
+        with opened(X, y, lengths, self._columns) as parts:  # refuses lengths in the place of y
+            return float(parts.total(self._queries().score))
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """Akaike's information criterion: lower is better."""
@@ -132,8 +122,9 @@ class Estimator(Conventions):
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The Bayesian information criterion, with each frame that is not missing as one observation."""
-        frames = max(self._read(X, lengths).count_observed(), 1)
-        return math.log(frames) * self.n_parameters_ - 2 * self.score(X, lengths=lengths)
+        with opened(X, None, lengths, self._columns) as parts:
+            score, frames = parts.total(self._queries().score_and_frames)
+        return float(math.log(max(frames, 1)) * self.n_parameters_ - 2 * score)
 
     @property
     def n_parameters_(self) -> int:
@@ -153,14 +144,14 @@ class Estimator(Conventions):
         """The observations and the states of one simulated sequence of `n_samples` frames."""
         at_least(1, "n_samples", n_samples)
         parameters = self._complete()
-        rng = _generator(self.random_state if random_state is None else random_state)
+        rng = generator(self.random_state if random_state is None else random_state)
         prior = parameters.distribution(np.zeros((n_samples, parameters.sizes["initial"])), None)
         states = prior.sample(1, seed=rng).states[0]
-        return parameters.emissions.sample(states, rng), self._named(states)
+        return parameters.emissions.sample(states, rng), self._queries().named(states)
 
     def online(self, max_lag: int | None = None) -> OnlineDecoder:
         """A decoder that is fed chunks of observations, with the parameters as they are now."""
-        parameters, columns = self._complete(), getattr(self, "feature_names_in_", None)
+        parameters, columns = self._complete(), self._columns
         tables, emissions = parameters.logs(), parameters.emissions
         if tables.pop("final", None) is not None:
             raise InputError("a stream has no end to score, so a model with stop cannot decode online")
@@ -171,7 +162,7 @@ class Estimator(Conventions):
             return emissions.log_density(emissions.encode(read_observations(chunk, None, columns).values))
 
         decoder = OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
-        decoder.state_names = self._state_names
+        decoder.state_names = self._queries().state_names
         return decoder
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -200,8 +191,7 @@ class Estimator(Conventions):
     def _count_starts(self, starts: Starts) -> int:
         return len(starts)
 
-    def _count_states(self, given: Parameters, labels: Ids | None) -> int:
-        labelled = None if labels is None else int(labels.max()) + 1
+    def _count_states(self, given: Parameters, labelled: int | None) -> int:
         n = self.n_states or next(iter(given.sizes.values()), labelled)
         if n is None:
             raise InputError("n_states is needed, since no labels or parameters tell the number of states")
@@ -219,6 +209,30 @@ class Estimator(Conventions):
                 raise InputError(f"{name} is {value!r}; it must be a number that is not negative")
 
     # Shared steps.
+
+    def _fit(self, given: Parameters, frozen: set[str], parts: Parts, checkpoint: Any) -> None:
+        census = corpus.census_of(parts)
+        n = self._count_states(given, census.states)
+        smoothing = (_SMOOTHING if census.labelled else 0.0) if self.smoothing is None else self.smoothing
+        seed, is_fixed = seed_of(self.random_state)
+        journal = Journal(seed)
+        if checkpoint is not None:
+            settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": float(smoothing)}
+            settings |= {"n_init": self.n_init, "n_iter": self.n_iter, "tol": float(self.tol)}
+            settings |= {"random_state": seed if is_fixed else None, "columns": str(census.columns)}
+            journal = Checkpoint.open(checkpoint, seed, settings, parts)
+        emissions, evidence, sample = corpus.prepared(given.emissions, parts, census)
+        given = dataclasses.replace(given, emissions=emissions)
+        starts = Starts(given, census, sample, n, self.n_init, np.random.default_rng(journal.seed))
+        with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
+            search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal)
+            try:
+                search.run(self._starts(starts, search) if given.unset else [("given", given)])
+            except KeyboardInterrupt:
+                if search.runs:
+                    self._keep(search, n, census)
+                raise
+        self._keep(search, n, census)
 
     def _parameters(self, suffix: str = "_") -> Parameters:
         """The fitted attributes as they are now, and the constructor's arguments where there are none."""
@@ -245,42 +259,26 @@ class Estimator(Conventions):
                 raise InputError(f"{name} is frozen, so all of it must be given")
         return frozen
 
-    def _keep(self, search: Search, classes: NDArray[Any], observations: Observations) -> None:
+    def _keep(self, search: Search, n: int, census: corpus.Census) -> None:
+        names = census.names
+        classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
         fitted = {f"{name}_": getattr(search.best.parameters, name) for name in self._learned}
         fitted |= {"classes_": classes, "reports_": [run.report for run in search.runs.values()]}
-        if observations.columns is not None:
-            fitted["feature_names_in_"] = np.fromiter(observations.columns, object)
+        if census.columns is not None:
+            fitted["feature_names_in_"] = np.fromiter(census.columns, object)
         settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = settings | fitted  # in one step, so that an interrupt cannot mix two fits
 
-    def _read(self, X: Any, lengths: ArrayLike | None) -> Observations:
-        return read_observations(X, lengths, getattr(self, "feature_names_in_", None))
-
-    def _posterior(self, observations: Observations) -> SequenceModel:
-        parameters = self._complete()
-        data = parameters.emissions.encode(observations.values)
-        posterior = parameters.posterior(Evidence(data, observations.lengths))
-        posterior.state_names = self._state_names
-        return posterior
-
     @property
-    def _state_names(self) -> list[Any] | None:
-        return (
-            self.classes_.tolist()
-            if hasattr(self, "classes_") and self.classes_.dtype.kind not in "iu"
-            else None
-        )
+    def _columns(self) -> Any:
+        return getattr(self, "feature_names_in_", None)
 
-    def _named(self, states: Ids) -> NDArray[Any]:
-        return self.classes_[states] if hasattr(self, "classes_") else states
+    def _queries(self) -> Queries:
+        return Queries(self._complete(), getattr(self, "classes_", None))
 
+    def _answer(self, query: Callable[[Part], Any], X: Any, lengths: ArrayLike | None) -> Any:
+        if not is_bag(X):
+            return query(Part(read_observations(X, lengths, self._columns)))
+        from hyperdp.learn import bags
 
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state is {random_state!r}; it must be a seed, a generator or None"
-        ) from None
+        return bags.answers(query, X, lengths, self._columns)

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
-from hyperdp.graph.rows import Ids
 from hyperdp.learn.em import Search, Start
 from hyperdp.learn.estimator import Estimator
 from hyperdp.learn.families import Durations, Emissions
+from hyperdp.learn.guesses import pair_counts
 from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.parts import Evidence
 from hyperdp.learn.starts import Starts
+from hyperdp.models.model import Floats
 
 _PILOT_UPDATES, _PILOT_TOL = 100, 1e-2
 _SMALLEST_CAP, _ALWAYS_AFFORDABLE_CAP, _EFFORT = 32, 1024, 200_000_000
@@ -70,19 +72,21 @@ class HSMM(Estimator):
         """
         pilots = dataclasses.replace(starts, given=_without_durations(starts.given))
         frozen = {*search.frozen} - {"transition"}
-        brief = dataclasses.replace(search, frozen=frozen, n_iter=_PILOT_UPDATES, tol=_PILOT_TOL, runs={})
+        brief = dataclasses.replace(
+            search, frozen=frozen, n_iter=_PILOT_UPDATES, tol=_PILOT_TOL, name="pilot"
+        )
         pilot = brief.run(super()._starts(pilots, brief)).parameters
-        path = pilot.posterior(starts.evidence).best()
-        cap = _cap(path.segments, starts)
-        yield "HMM", dataclasses.replace(starts.parameters(path.states, cap), emissions=pilot.emissions)
+        moves, longest = search.evidence.total(_best_path, pilot)
+        cap = _cap(max(longest), starts)
+        yield "HMM", starts.from_moves(moves, pilot.emissions, cap)
         for kind, guess in itertools.islice(starts.guesses(), len(starts) - 1):
             yield kind, starts.parameters(guess, cap)
 
     def _count_starts(self, starts: Starts) -> int:
         return 2 * len(starts) if starts.given.unset else 1
 
-    def _count_states(self, given: Parameters, labels: Ids | None) -> int:
-        n = super()._count_states(given, labels)
+    def _count_states(self, given: Parameters, labelled: int | None) -> int:
+        n = super()._count_states(given, labelled)
         if n == 1 and given.transition is None:
             raise InputError("an HSMM needs at least 2 states, since a segment is followed by another state")
         return n
@@ -93,10 +97,18 @@ class HSMM(Estimator):
             raise InputError(f"censor is {self.censor!r}; it must be 'right' or None")
 
 
-def _cap(segments: Ids, starts: Starts) -> int:
-    longest = np.max(segments[:, -2] - segments[:, -3])
-    affordable = max(_EFFORT // (starts.sizes.sum() * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
-    return int(max(min(2 * longest, starts.sizes.max(), affordable), _SMALLEST_CAP))
+def _best_path(evidence: Evidence, pilot: Parameters) -> tuple[Floats, list[int]]:
+    """Its moves within sequences, and the length of its longest segment."""
+    path = pilot.posterior(evidence).best()
+    start, stop, state = path.segments[:, -3:].T
+    n, follows = pilot.sizes["initial"], start[1:] > 0
+    moves = pair_counts(state[:-1][follows], state[1:][follows], n)
+    return moves + np.diag(np.bincount(state, stop - start - 1, n)), [int(np.max(stop - start))]
+
+
+def _cap(longest: int, starts: Starts) -> int:
+    affordable = max(_EFFORT // (starts.census.frames * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
+    return max(min(2 * longest, starts.census.longest, affordable), _SMALLEST_CAP)
 
 
 def _without_durations(given: Parameters) -> Parameters:

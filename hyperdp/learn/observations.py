@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+
+MIXED_LABELS = "y must hold only state numbers or only strings, with -1, NaN or None where unknown"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Observations:
     columns: list[Any] | None
     is_split: bool
     """Whether the sequences came apart, so that results by frame go back apart."""
+    first: int = 0
+    """The index of the first sequence in all the data."""
 
     @property
     def sizes(self) -> Ids:
@@ -39,28 +43,66 @@ class Observations:
     def laid_out(self, by_frame: NDArray[Any]) -> Any:
         return np.split(by_frame, np.cumsum(self.sizes)[:-1]) if self.is_split else by_frame
 
+    def blaming(self, function: Callable[[NDArray[Any]], Any]) -> Any:
+        """`function(values)`. If it refuses them, the error names the first sequence that it refuses."""
+        try:
+            return function(self.values)
+        except InputError:
+            if self.is_split:
+                _blame(function, self.laid_out(self.values), self.first)
+            raise
+
 
 def read_observations(
     X: Any, lengths: ArrayLike | None, columns: Sequence[Any] | None = None
 ) -> Observations:
     """Data frames give the `columns` by name; by default those of the first."""
-    is_split = _holds_sequences(X)
-    if is_split and lengths is not None:
+    if not _holds_sequences(X):
+        columns = columns_of([X], columns)
+        values = _frames(X, columns, "X")
+        found = Observations(values, _lengths(lengths, len(values)), columns, is_split=False)
+    elif lengths is None:
+        found = read_sequences(list(X), columns)
+    else:
         raise InputError("X is a list of sequences, which have their own lengths: leave lengths out")
-    parts = list(X) if is_split else [X]
-    if columns is None:
-        columns = next((list(part.columns) for part in parts if hasattr(part, "columns")), None)
-    arrays = [_frames(part, columns, f"X[{k}]" if is_split else "X") for k, part in enumerate(parts)]
-    filled = [array for array in arrays if len(array)]
-    if not filled:
+    if not len(found.values):
         raise InputError("X has no frames")
-    if len(shapes := {array.shape[1:] for array in filled}) > 1:
-        raise InputError(f"the sequences of X have frames of the shapes {sorted(shapes)}; they must have one")
+    return found
+
+
+def read_sequences(
+    sequences: Sequence[Any], columns: Sequence[Any] | None = None, first: int = 0
+) -> Observations:
+    """They may have no frames, as in a partition of a bag."""
+    columns = columns_of(sequences, columns)
+    arrays = [_frames(sequence, columns, f"X[{k}]") for k, sequence in enumerate(sequences, first)]
+    check_shapes([(k, array.shape[1:]) for k, array in enumerate(arrays, first) if len(array)])
+    sizes = np.array([len(array) for array in arrays], np.int64)
+    return Observations(joined(arrays), sizes, columns, is_split=True, first=first)
+
+
+def columns_of(sequences: Sequence[Any], known: Sequence[Any] | None) -> list[Any] | None:
+    if known is not None:
+        return list(known)
+    return next((list(sequence.columns) for sequence in sequences if hasattr(sequence, "columns")), None)
+
+
+def check_shapes(shapes: Sequence[tuple[int, tuple[int, ...]]]) -> None:
+    """Of the frames of sequences, each beside its index."""
+    for index, shape in shapes:
+        if shape != shapes[0][1]:
+            raise InputError(
+                f"X[{shapes[0][0]}] and X[{index}] have frames of the shapes {shapes[0][1]} and {shape}; "
+                "all sequences must have one"
+            )
+
+
+def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """End to end. Numbers among strings stay numbers."""
+    filled = [array for array in arrays if len(array)] or [np.empty(0)]
     if len({array.dtype.kind in "US" for array in filled}) > 1:
         filled = [array.astype(object) for array in filled]
-    values = np.concatenate(filled) if is_split else filled[0]
-    sizes = np.array([len(array) for array in arrays]) if is_split else _lengths(lengths, len(values))
-    return Observations(values, sizes, None if columns is None else list(columns), is_split)
+    return np.concatenate(filled) if len(filled) > 1 else filled[0]
 
 
 def check_unambiguous(X: Any, observations: Observations) -> None:
@@ -75,19 +117,42 @@ def check_unambiguous(X: Any, observations: Observations) -> None:
 
 def read_labels(y: Any, observations: Observations) -> tuple[Ids, list[str] | None]:
     """A state for each frame, -1 where it is unknown, and the sorted names if the labels are strings."""
-    sizes = observations.sizes.tolist()
-    if observations.is_split and _is_nested(y) and len(y) == len(sizes):
-        parts = [np.full(size, -1) if part is None else part for part, size in zip(y, sizes, strict=True)]
-        names = [f"y[{k}]" for k in range(len(sizes))]
-    else:
-        parts, sizes, names = [y], [sum(sizes)], ["y"]
-    arrays = [_array(part, name) for part, name in zip(parts, names, strict=True)]
-    for name, array, size in zip(names, arrays, sizes, strict=True):
-        if array.shape != (size,):
-            raise InputError(
-                f"{name} has shape {array.shape}; with one label per frame it must be {(size,)}. "
-                "The lengths of sequences are passed as lengths=..."
-            )
+    if observations.is_split and _is_nested(y) and len(y) == len(observations.sizes):
+        return read_label_sequences(y, observations)
+    return _states([_label_array(y, "y", len(observations.values))])
+
+
+def read_label_sequences(y: Sequence[Any], observations: Observations) -> tuple[Ids, list[str] | None]:
+    """As `read_labels`, from the labels of each sequence, or None for one that has none."""
+    pairs = enumerate(zip(y, observations.sizes.tolist(), strict=True), observations.first)
+    arrays = [np.full(size, -1) if x is None else _label_array(x, f"y[{k}]", size) for k, (x, size) in pairs]
+    try:
+        return _states(arrays or [np.empty(0)])
+    except InputError:
+        _blame(lambda array: _states([array]), arrays, observations.first)
+        raise
+
+
+def _blame(function: Callable[[NDArray[Any]], Any], sequences: list[NDArray[Any]], first: int) -> None:
+    for index, sequence in enumerate(sequences, first):
+        try:
+            if len(sequence):
+                function(sequence)
+        except InputError as error:
+            raise InputError(f"in sequence {index}, {error}") from None
+
+
+def _label_array(labels: Any, name: str, size: int) -> NDArray[Any]:
+    array = _array(labels, name)
+    if array.shape != (size,):
+        raise InputError(
+            f"{name} has shape {array.shape}; with one label per frame it must be {(size,)}. "
+            "The lengths of sequences are passed as lengths=..."
+        )
+    return array
+
+
+def _states(arrays: list[NDArray[Any]]) -> tuple[Ids, list[str] | None]:
     if all(array.dtype.kind in "biuf" for array in arrays):
         return _numbered(np.concatenate(arrays)), None
     labels = [label for array in arrays for label in array.tolist()]
@@ -99,7 +164,7 @@ def read_labels(y: Any, observations: Observations) -> tuple[Ids, list[str] | No
     index = {name: k for k, name in enumerate(classes)}
     rest = [np.nan if x is None else x for x in labels if not isinstance(x, str)]
     if not all(isinstance(x, numbers.Real) for x in rest) or (classes and (_numbered(rest) >= 0).any()):
-        raise InputError("y must hold only state numbers or only strings, with -1, NaN or None where unknown")
+        raise InputError(MIXED_LABELS)
     return (np.array([index.get(x, -1) for x in labels]), classes) if classes else (_numbered(rest), None)
 
 

@@ -1,4 +1,4 @@
-"""The parameters of a model: its posterior, which is the E-step, and its update, which is the M-step."""
+"""The parameters of a model: their expected counts, which are the E-step, and their update, the M-step."""
 
 from __future__ import annotations
 
@@ -12,24 +12,27 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Durations, Emissions
+from hyperdp.learn.families.emissions import is_additive
+from hyperdp.learn.parts import Evidence, counting_from
 from hyperdp.models.chain import chain
 from hyperdp.models.model import Floats
-from hyperdp.models.results import Marginals
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.models.sequence import SequenceModel
 from hyperdp.semirings.semiring import as_numbers
 
 TABLES, FAMILIES = ("initial", "transition", "stop"), ("emissions", "durations")
+_COUNTED = frozenset({"initial", "transition", "final", "duration", "tail"})
 _ROUNDING = 2e-3
 """How far from 1 a row of printed probabilities may sum."""
 
 
-class Evidence(NamedTuple):
-    """Observations as the emissions have encoded them, and a state or -1 for each frame."""
+class Counts(NamedTuple):
+    """What the M-step needs. Those of several parts of the data add up, and none grows with the data."""
 
-    data: Any
-    lengths: Ids | None
-    labels: Ids | None = None
+    log_likelihood: float
+    tables: dict[str, Floats]
+    emissions: Any
+    """The family's statistics. For one that is not additive, and so has one part: its data and weights."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,23 +86,36 @@ class Parameters:
             emission = np.where((labels < 0) | (labels == np.arange(emission.shape[1])), emission, -np.inf)
         return self.distribution(emission, evidence.lengths)
 
-    def updated(self, counts: Marginals, data: Any, frozen: Collection[str], smoothing: float) -> Parameters:
+    def counts(self, evidence: Evidence, frozen: Collection[str]) -> Counts:
+        with counting_from(evidence.first):
+            found = self.posterior(evidence).marginals()
+        tables = {name: getattr(found, name) for name in dir(found) if name in _COUNTED}
+        if "emissions" in frozen:
+            statistics = None
+        elif is_additive(self.emissions):
+            statistics = self.emissions.statistics(evidence.data, found.emission)
+        else:
+            statistics = evidence.data, found.emission
+        return Counts(float(np.add.reduce(found.log_partition, axis=None)), tables, statistics)
+
+    def updated(self, counts: Counts, frozen: Collection[str], smoothing: float) -> Parameters:
         assert self.initial is not None
+        _, tables, statistics = counts
         new: dict[str, Any] = {}
         if "initial" not in frozen:
-            new["initial"] = _estimate(counts.initial, self.initial, smoothing)
+            new["initial"] = _estimate(tables["initial"], self.initial, smoothing)
         if "transition" not in frozen and self.stop is None:
-            new["transition"] = _estimate(counts.transition, self.moves, smoothing)
+            new["transition"] = _estimate(tables["transition"], self.moves, smoothing)
         elif "transition" not in frozen:
-            moves = _estimate(np.column_stack([counts.transition, counts.final]), self.moves, smoothing)
+            moves = _estimate(np.column_stack([tables["transition"], tables["final"]]), self.moves, smoothing)
             new["transition"], new["stop"] = moves[:, :-1], moves[:, -1]
-        if "emissions" not in frozen:
-            new["emissions"] = self.emissions.updated(data, counts.emission, smoothing)
+        if "emissions" not in frozen and is_additive(self.emissions):
+            new["emissions"] = self.emissions.estimated(statistics, smoothing)
+        elif "emissions" not in frozen:
+            new["emissions"] = self.emissions.updated(statistics[0], statistics[1], smoothing)
         if "durations" not in frozen and self.durations is not None:
-            new["durations"] = self.durations.updated(
-                counts.duration, getattr(counts, "tail", None), smoothing
-            )
-        return dataclasses.replace(self, **new)
+            new["durations"] = self.durations.updated(tables["duration"], tables.get("tail"), smoothing)
+        return Parameters(**vars(self) | new)
 
     def checked(self, n_states: int | None) -> Parameters:
         """With its tables as arrays of one number of states, whose rows sum to 1 exactly."""
@@ -127,7 +143,8 @@ def free_entries(allowed: ArrayLike) -> int:
 
 def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
     """Forbidden entries stay forbidden, and a row that was never used stays as it was."""
-    counts = counts + smoothing * (old > 0)
+    if smoothing:
+        counts = counts + smoothing * (old > 0)
     totals = counts.sum(axis=-1, keepdims=True)
     return np.asarray(np.divide(counts, totals, out=old.copy(), where=totals > 0))
 

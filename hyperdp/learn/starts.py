@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from hyperdp.graph.rows import Ids
+from hyperdp.learn.corpus import Census, encode
+from hyperdp.learn.families import Emissions
 from hyperdp.learn.guesses import agreeing, guesses, pair_counts
-from hyperdp.learn.parameters import Evidence, Parameters
+from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.parts import Evidence, Part, Parts
 from hyperdp.models.model import Floats
 
 _EFFORT = 100_000
@@ -21,27 +25,35 @@ _DOUBT = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Starts:
+    """Guesses are made in this process, since rounding that differs between machines would change them."""
+
     given: Parameters
-    evidence: Evidence
-    sizes: Ids
+    census: Census
+    sample: Parts
     n_states: int
     n_init: int | None
     rng: np.random.Generator
 
     def __len__(self) -> int:
         """Restarts are of no use where the labels or the given emissions say what the states are."""
-        labels = self.evidence.labels
-        is_labelled = labels is not None and bool((labels >= 0).all())
+        is_labelled = self.census.labelled == self.census.frames
         if is_labelled or self.given.emissions.is_complete or self.n_states == 1:
             return 1
-        affordable = _EFFORT // (int(self.sizes.sum()) * self.n_states)
+        affordable = _EFFORT // (self.census.frames * self.n_states)
         return self.n_init or max(10, min(4 * self.n_states**2, affordable))
 
     def guesses(self) -> Iterator[tuple[str, Ids]]:
         return itertools.islice(self._guesses(), len(self))
 
+    @functools.cached_property
+    def _fetched(self) -> tuple[Evidence, Ids]:
+        (part,) = self.sample.total(_fetch)
+        sizes = part.observations.sizes
+        return encode(part, self.given.emissions, self.census), sizes[sizes > 0]
+
     def _guesses(self) -> Iterator[tuple[str, Ids]]:
-        emissions, (data, _, labels), n = self.given.emissions, self.evidence, self.n_states
+        emissions, (evidence, sizes), n = self.given.emissions, self._fetched, self.n_states
+        data, labels = evidence.data, evidence.labels
         if emissions.is_complete:
             yield "given", emissions.log_density(data).argmax(axis=1)
         if labels is not None and (labels >= 0).all():
@@ -49,16 +61,19 @@ class Starts:
         elif labels is not None and np.bincount(labels + 1, minlength=n + 1)[1:].all():
             taught = emissions.started(data, self._weights(labels))
             yield "labels", np.where(labels < 0, taught.log_density(data).argmax(axis=1), labels)
-        for kind, guess in guesses(emissions.features(data), self.sizes, n, self.rng):
+        for kind, guess in guesses(emissions.features(data), sizes, n, self.rng):
             yield kind, guess if labels is None else agreeing(guess, labels, n)
 
     def parameters(self, guess: Ids, cap: int | None = None) -> Parameters:
         """`cap` is the width of the table of durations, in a model that has them."""
-        given, n = self.given, self.n_states
-        moves = pair_counts(guess[:-1], guess[1:], n)
-        emissions, durations = given.emissions, given.durations
+        emissions = self.given.emissions
         if not emissions.is_complete:
-            emissions = emissions.started(self.evidence.data, self._weights(guess))
+            emissions = emissions.started(self._fetched[0].data, self._weights(guess))
+        return self.from_moves(pair_counts(guess[:-1], guess[1:], self.n_states), emissions, cap)
+
+    def from_moves(self, moves: Floats, emissions: Emissions, cap: int | None) -> Parameters:
+        """`moves[i, j]` counts the frames in state i that are followed by one in state j."""
+        given, durations, n = self.given, self.given.durations, self.n_states
         if durations is None:
             moves += 1 + moves.sum(axis=1, keepdims=True) * _DOUBT
         else:
@@ -81,3 +96,7 @@ class Starts:
     def _weights(self, guess: Ids) -> Floats:
         weights: Floats = (guess[:, None] == np.arange(self.n_states)) * (1 - _DOUBT)
         return weights + _DOUBT / self.n_states * float(np.mean(guess >= 0))
+
+
+def _fetch(sample: Part) -> list[Part]:
+    return [sample]

@@ -33,3 +33,11 @@ def two_levels(frames=300, seed=0, gap=4.0):
 def accuracy(found, states):
     """Of two states, under the better of their two namings."""
     return max(np.mean(found == states), np.mean(found != states))
+
+
+def sequences(count=7, frames=60, seed=0, draw=lambda rng, states: rng.normal(3.0 * states)):
+    """Sequences of different lengths, and their states."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(frames // 2, frames * 3 // 2, count)
+    states = [alternating_states(size, lambda state: 3 + rng.poisson(4 + 4 * state)) for size in sizes]
+    return [draw(rng, each) for each in states], states

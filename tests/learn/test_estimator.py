@@ -41,9 +41,8 @@ class Levels(Emissions):
 
 
 def test_importing_loads_no_heavy_package():
-    code = (
-        "import sys, hyperdp; hyperdp.HSMM(2); assert not {'sklearn', 'scipy', 'pandas'} & set(sys.modules)"
-    )
+    heavy = {"sklearn", "scipy", "pandas", "dask"}
+    code = f"import sys, hyperdp; hyperdp.HSMM(2); assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -3,7 +3,7 @@
 from hyperdp.learn.families.catalogue import durations_named, emissions_named, from_record, to_record
 from hyperdp.learn.families.categorical import Categorical
 from hyperdp.learn.families.durations import Durations
-from hyperdp.learn.families.emissions import Emissions
+from hyperdp.learn.families.emissions import AdditiveEmissions, Emissions
 from hyperdp.learn.families.family import parameter
 from hyperdp.learn.families.gamma import Gamma
 from hyperdp.learn.families.gaussian import Gaussian
@@ -14,6 +14,7 @@ from hyperdp.learn.families.parametric import ParametricDurations
 from hyperdp.learn.families.poisson import Poisson
 
 __all__ = [
+    "AdditiveEmissions",
     "Categorical",
     "Durations",
     "Emissions",

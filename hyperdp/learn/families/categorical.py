@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.emissions import Emissions
+from hyperdp.learn.families.emissions import AdditiveEmissions
 from hyperdp.learn.families.family import Family, Floats, draw_columns, logarithm, parameter, proportions
 from hyperdp.learn.families.observations import Columns, as_table, is_missing
 
@@ -21,7 +21,7 @@ POOLED_SHARE = 0.05
 MOST_FEATURES = 32
 
 
-class Categorical(Family, Emissions):
+class Categorical(Family, AdditiveEmissions):
     """One symbol a frame, a string or a number: `probabilities[state, k]` is that of `symbols[k]`.
 
     `symbols` defaults to 0, 1, 2, ... if `probabilities` is given, and else to those in the data, sorted.
@@ -57,6 +57,9 @@ class Categorical(Family, Emissions):
         numbers = all(isinstance(symbol, int | float) for symbol in seen)
         return self.replace(symbols=sorted(seen) if numbers else sorted(seen, key=str))
 
+    def digest(self, X: Any) -> NDArray[Any]:
+        return np.fromiter(_distinct(X)[0] if self.symbols is None else (), object)
+
     def encode(self, X: Any) -> Codes:
         """Each frame's index in `symbols`; one past the last if it is missing."""
         if self.symbols is None:
@@ -81,7 +84,7 @@ class Categorical(Family, Emissions):
 
     def started(self, data: Codes, weights: Floats) -> Self:
         self._require_states(weights.shape[1])
-        counts = self._counts(data, weights)
+        counts = self.statistics(data, weights)
         pooled = (counts.sum(axis=0) + 1) / (counts.sum() + len(self.symbols))
         blend = (1 - POOLED_SHARE) * proportions(counts, pooled) + POOLED_SHARE * pooled
         return self._filled(probabilities=blend)
@@ -92,20 +95,19 @@ class Categorical(Family, Emissions):
         table[:-1] = logarithm(self.probabilities).T
         return table.take(data, axis=0)
 
-    def updated(self, data: Codes, weights: Floats, smoothing: float = 0.0) -> Self:
+    def statistics(self, data: Codes, weights: Floats) -> Floats:
+        bins = len(self.symbols) + 1
+        return np.array([np.bincount(data, each, bins)[:-1] for each in weights.T], dtype=np.float64)
+
+    def estimated(self, statistics: Floats, smoothing: float = 0.0) -> Self:
         self._require_complete()
-        counts = self._counts(data, weights)
-        return self._learned(probabilities=proportions(counts, self.probabilities, smoothing))
+        return self._learned(probabilities=proportions(statistics, self.probabilities, smoothing))
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[Any]:
         self._require_complete()
         mixed = len({isinstance(symbol, str) for symbol in self.symbols}) > 1
         symbols = np.array(self.symbols, dtype=object if mixed else None)
         return symbols[draw_columns(self.probabilities, states, rng)]
-
-    def _counts(self, data: Codes, weights: Floats) -> Floats:
-        bins = len(self.symbols) + 1
-        return np.array([np.bincount(data, each, bins)[:-1] for each in weights.T], dtype=np.float64)
 
 
 def _plain(symbol: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,10 @@ class Emissions(ABC):
     def adapted(self, X: Any) -> Self:
         """With what depends on the raw observations alone, such as their symbols or their scale."""
         return self
+
+    def digest(self, X: Any) -> Any:
+        """The frames of this part of the data that `adapted` must see, or None if a sample will do."""
+        return None if type(self).adapted is Emissions.adapted else X
 
     def encode(self, X: Any) -> Any:
         """The `data` that the other methods take: by default X itself, as floats if it holds objects."""
@@ -70,7 +74,30 @@ class Emissions(ABC):
         return all(value is not None for value in vars(self).values())
 
 
-class Numeric(Family, Emissions):
+class AdditiveEmissions(Emissions):
+    """A family whose M-step needs only sums over the frames, so it can be fitted to a Dask bag.
+
+    In place of `updated`, it has `statistics` and `estimated`.
+    """
+
+    @abstractmethod
+    def statistics(self, data: Any, weights: Floats) -> Any:
+        """An array, or a tuple or dict of them, whose sum over parts of the data is that of the whole."""
+
+    @abstractmethod
+    def estimated(self, statistics: Any, smoothing: float = 0.0) -> Self:
+        """The M-step, from the statistics of all the data."""
+
+    def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
+        return self.estimated(self.statistics(data, weights), smoothing)
+
+
+def is_additive(family: Emissions) -> TypeGuard[AdditiveEmissions]:
+    """A subclass that overrides `updated` has an M-step of its own, whatever statistics it inherits."""
+    return type(family).updated is AdditiveEmissions.updated
+
+
+class Numeric(Family, AdditiveEmissions):
     """A family over one or more numeric features. Samples are (T, F)."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self, dataclass_transform
@@ -67,7 +68,7 @@ def checked(name: str, value: Any, domain: Domain) -> Floats:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
     rows = np.atleast_1d(array)
     valid = np.isfinite(rows) & domain.holds(rows)
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:
         at = np.argwhere(~valid)[0].tolist()
         raise InputError(f"{name}{at if array.ndim else ''} is {rows[*at]}; it must be {domain.wording}")
     array.flags.writeable = False
@@ -82,6 +83,8 @@ def per_state(values: Any, like: Floats) -> Any:
 def ratio(above: Floats, below: Floats, otherwise: Any = 0.0) -> Floats:
     """`above / below`, and `otherwise` where the count `below` is nothing."""
     visited = below > UNVISITED
+    if np.count_nonzero(visited) == visited.size:
+        return above / below
     return np.where(visited, above / np.where(visited, below, 1), otherwise)
 
 
@@ -114,7 +117,12 @@ class _Record:
 
 
 def _declared(family: Any) -> dict[str, Any]:
-    return {each.name: each.metadata for each in dataclasses.fields(family) if "domain" in each.metadata}
+    return _declared_by(family.__class__)
+
+
+@functools.lru_cache(256)
+def _declared_by(kind: Any) -> dict[str, Any]:
+    return {each.name: each.metadata for each in dataclasses.fields(kind) if "domain" in each.metadata}
 
 
 class Family(_Record):
@@ -124,8 +132,9 @@ class Family(_Record):
 
     def __post_init__(self) -> None:
         self._set("frozen", (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen))
-        for name in self._given():
-            value = checked(name, getattr(self, name), self._domain(name))
+        given = self._given()
+        for name in given:
+            value = checked(name, given[name], self._domain(name))
             axes = self._axes(name)
             if not 1 <= value.ndim <= axes or not value.size:
                 raise InputError(
@@ -133,7 +142,7 @@ class Family(_Record):
                     f"first axis, and at most {axes} {'axis' if axes == 1 else 'axes'}"
                 )
             self._set(name, value.reshape(value.shape + (1,) * (axes - value.ndim)))
-        self._agree("states", 0, *self._given())
+        self._agree("states", 0, *given)
         for name in self.frozen:
             if name not in self.parameters:
                 raise InputError(

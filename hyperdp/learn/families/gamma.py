@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import UNVISITED, Floats, parameter
+from hyperdp.learn.families.family import UNVISITED, Floats, parameter, ratio
 from hyperdp.learn.families.observations import Columns, Design
 
 # The counterpart of a variance floor: no standard deviation is learned below 0.1% of its mean.
@@ -40,9 +40,13 @@ class Gamma(Numeric):
         norm = gammaln(self.shape) + self.shape * np.log(self.scale)
         return data.design.combine(-norm, -1 / self.scale, self.shape - 1)
 
-    def updated(self, data: _Amounts, weights: Floats, smoothing: float = 0.0) -> Self:
+    def statistics(self, data: _Amounts, weights: Floats) -> tuple[Floats, ...]:
+        return data.design.sums(weights)
+
+    def estimated(self, statistics: tuple[Floats, ...], smoothing: float = 0.0) -> Self:
         self._require_complete()
-        count, mean, mean_log = data.design.averages(weights)
+        count, total, total_log = statistics
+        mean, mean_log = ratio(total, count), ratio(total_log, count)
         visited = (count > UNVISITED) & (mean > 0)
         mean, shape = np.where(visited, mean, 1), self.shape
         if "scale" in self.frozen:

@@ -10,8 +10,9 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import Numeric
 from hyperdp.learn.families.family import DOMAINS, UNVISITED, Floats, checked, parameter, per_state
-from hyperdp.learn.families.normal import Correlated, Independent, outer
+from hyperdp.learn.families.normal import Correlated, Independent
 from hyperdp.learn.families.observations import Columns
+from hyperdp.learn.families.statistics import Least, Moments, outer
 
 Covariance = Literal["diag", "full"]
 
@@ -47,32 +48,36 @@ class Gaussian(Numeric):
             self._set("min_variance", checked("min_variance", self.min_variance, DOMAINS["positive"]))
         if self.variance is not None and self._full:
             _check_covariances(self.variance)
-        elif self.variance is not None:
+        elif self.variance is not None and self.variance.min() <= 0:
             checked("variance", self.variance, DOMAINS["positive"])
 
     def adapted(self, X: Any) -> Self:
         return self.replace(min_variance=self._floor(self.encode(X)))
 
+    def digest(self, X: Any) -> None:
+        return None
+
     def log_density(self, data: Independent) -> Floats:
         self._require_complete()
         return data.log_density(self.mean, self.variance)
 
-    def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
+    def statistics(self, data: Any, weights: Floats) -> tuple[Moments, Least]:
         self._require_complete()
         full = self._full
-        count, mean, variance = (
-            data.joint_moments(weights, self.mean, self.variance) if full else data.moments(weights)
-        )
-        if "mean" in self.frozen:
-            variance = variance + (outer if full else np.square)(mean - self.mean)
+        moments = data.joint_moments(weights, self.mean, self.variance) if full else data.moments(weights)
+        return moments, Least(self._floor(data))
+
+    def estimated(self, statistics: tuple[Moments, Least], smoothing: float = 0.0) -> Self:
+        moments, floor = statistics
+        variance = moments.spread_about(self.mean) if "mean" in self.frozen else moments.spread
         # A variance that was set below the floor may stay there, or the likelihood could fall.
-        if full:
-            variance = _floored(variance, self._floor(data), self.variance)
+        if self._full:
+            variance = _floored(variance, floor.value, self.variance)
         else:
-            variance = np.maximum(variance, np.minimum(self._floor(data), self.variance))
-        visited = count > UNVISITED
+            variance = np.maximum(variance, np.minimum(floor.value, self.variance))
+        visited = moments.count > UNVISITED
         return self._learned(
-            mean=np.where(per_state(visited, mean), mean, self.mean),
+            mean=np.where(per_state(visited, self.mean), moments.mean, self.mean),
             variance=np.where(per_state(visited, variance), variance, self.variance),
         )
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.emissions import Emissions
+from hyperdp.learn.families.emissions import AdditiveEmissions
 from hyperdp.learn.families.family import (
     Family,
     Floats,
@@ -23,7 +23,7 @@ from hyperdp.learn.families.gaussian import Covariance, Gaussian
 from hyperdp.learn.families.observations import Columns
 
 
-class GaussianMixture(Family, Emissions):
+class GaussianMixture(Family, AdditiveEmissions):
     """M Gaussians in each state: `weights` is (N, M), `mean` (N, M, F), and `variance` as for `Gaussian`.
 
     `n_components` is M: by default that of the parameters given, or else 2.
@@ -51,6 +51,9 @@ class GaussianMixture(Family, Emissions):
     def adapted(self, X: Any) -> Self:
         return self.replace(min_variance=self._components.adapted(X).min_variance)
 
+    def digest(self, X: Any) -> None:
+        return None
+
     def encode(self, X: Any) -> Any:
         return self._components.encode(X)
 
@@ -72,12 +75,16 @@ class GaussianMixture(Family, Emissions):
             density[~data.observed.any(axis=1)] = 0
         return np.asarray(density)
 
-    def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
+    def statistics(self, data: Any, weights: Floats) -> tuple[Floats, Any]:
         _, shares = self._shares(data)
         shares *= weights * data.observed.any(axis=1, keepdims=True) / shares.sum(axis=0)
-        components = self._components.updated(data, shares.transpose(1, 2, 0).reshape(len(weights), -1))
-        mixing = proportions(shares.sum(axis=1).T, self.weights, smoothing)
-        return self._learned(weights=mixing, **self._grouped(components))
+        by_component = shares.transpose(1, 2, 0).reshape(len(weights), -1)
+        return shares.sum(axis=1).T, self._components.statistics(data, by_component)
+
+    def estimated(self, statistics: tuple[Floats, Any], smoothing: float = 0.0) -> Self:
+        counts, of_components = statistics
+        components = self._grouped(self._components.estimated(of_components))
+        return self._learned(weights=proportions(counts, self.weights, smoothing), **components)
 
     def sample(self, states: Any, rng: np.random.Generator) -> Floats:
         self._require_complete()

@@ -6,13 +6,15 @@ as large as (mean - centre)² / variance, so a state for which this is large is 
 
 from __future__ import annotations
 
-from functools import cached_property
+import operator
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from hyperdp.learn.families.family import Floats, ratio
 from hyperdp.learn.families.observations import Columns, Design
+from hyperdp.learn.families.statistics import Moments
 
 LOG_2PI = np.log(2 * np.pi)
 # Up to this many variances from the centre, eleven digits survive.
@@ -32,21 +34,21 @@ class Independent(Columns):
         offset, norm = mean - self.centre, LOG_2PI + np.log(variance)
         distance = offset**2 / variance
         result = self._design.combine(-0.5 * (norm + distance), offset / variance, -0.5 / variance)
-        for state in np.flatnonzero(distance.max(axis=1) > FAR):
+        for state in _states_with(distance > FAR):
             terms = (self.values - mean[state]) ** 2 / variance[state] + norm[state]
             result[:, state] = self.zeroed(terms) @ np.full(self.n_features, -0.5)
         return result
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each state's count, mean and variance of each feature."""
-        count, offset, square = self._design.averages(weights)
-        mean, variance = self.centre + offset, square - offset**2
-        for state in np.flatnonzero((offset**2 > FAR * variance).any(axis=1)):
-            apart = self.zeroed(self.values - mean[state])
-            error = ratio(weights[:, state] @ apart, count[state])
-            mean[state] += error
-            variance[state] = ratio(weights[:, state] @ apart**2, count[state]) - error**2
-        return count, mean, variance
+    def moments(self, weights: Floats) -> Moments:
+        count, *sums = self._design.sums(weights)
+        offset, square = (ratio(each, count) for each in sums)
+        origin, variance = np.full(offset.shape, self.centre), square - offset**2
+        for state in _states_with(offset**2 > FAR * variance):
+            origin[state] += offset[state]
+            apart = self.zeroed(self.values - origin[state])
+            offset[state] = ratio(weights[:, state] @ apart, count[state])
+            variance[state] = ratio(weights[:, state] @ apart**2, count[state]) - offset[state] ** 2
+        return Moments(count, origin, offset, variance)
 
 
 class Correlated(Independent):
@@ -70,22 +72,16 @@ class Correlated(Independent):
             result[block.rows] = block.log_density(mean[:, seen], variance[:, seen][:, :, seen])
         return result
 
-    def joint_moments(self, weights: Floats, mean: Floats, covariance: Floats) -> tuple[Floats, ...]:
-        """Each state's count, mean and covariance; missing features are expected under those given."""
-        count, new_mean, scatter = np.zeros(len(mean)), np.zeros_like(mean), np.zeros_like(covariance)
-        for block in self._blocks:
-            its_count, its_mean, its_covariance = block.completed_moments(weights, mean, covariance)
-            share, apart = ratio(its_count, count + its_count), its_mean - new_mean
-            scatter += its_count[:, None, None] * its_covariance + (share * count)[:, None, None] * outer(
-                apart
-            )
-            new_mean += share[:, None] * apart
-            count += its_count
-        return count, new_mean, ratio(scatter, count[:, None, None])
+    def joint_moments(self, weights: Floats, mean: Floats, covariance: Floats) -> Moments:
+        """Missing features are expected under the parameters given."""
+        each = [block.completed_moments(weights, mean, covariance) for block in self._blocks]
+        if not each:
+            return Moments(np.zeros(len(mean)), mean, np.zeros_like(mean), covariance)
+        return reduce(operator.add, each)
 
 
-def outer(rows: Floats) -> Floats:
-    return rows[:, :, None] * rows[:, None, :]
+def _states_with(is_far: Any) -> Any:
+    return np.flatnonzero(is_far.any(axis=1)) if np.count_nonzero(is_far) else ()
 
 
 class _Block:
@@ -120,34 +116,31 @@ class _Block:
             result[:, state] = -0.5 * (norm[state] + np.einsum("ft,ft->t", white, white))
         return result
 
-    def moments(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    def moments(self, weights: Floats) -> Moments:
         states, features = weights.shape[1], len(self._values)
         covariance = np.empty((states, features, features))
         if self._design is None:
             count, far = weights.sum(axis=0), np.arange(states)
-            mean = ratio((self._values @ weights).T, count[:, None])
+            origin, offset = np.zeros((states, features)), ratio((self._values @ weights).T, count[:, None])
         else:
             (i, j), sums = self._pairs, (self._design @ weights).T
             count, (offset, products) = sums[:, 0], np.hsplit(ratio(sums[:, 1:], sums[:, :1]), [features])
             covariance[:, i, j] = covariance[:, j, i] = products - offset[:, i] * offset[:, j]
-            mean = self._centre + offset
+            origin = np.full((states, features), self._centre)
             far = np.flatnonzero((offset**2 > FAR * np.einsum("nii->ni", covariance)).any(axis=1))
         for state in far:
-            apart, share = self._values - mean[state][:, None], ratio(weights[:, state], count[state])
-            error = apart @ share
-            mean[state] += error
-            covariance[state] = (apart * share) @ apart.T - np.outer(error, error)
-        return count, mean, covariance
+            origin[state] += offset[state]
+            apart, share = self._values - origin[state][:, None], ratio(weights[:, state], count[state])
+            offset[state] = apart @ share
+            covariance[state] = (apart * share) @ apart.T - np.outer(offset[state], offset[state])
+        return Moments(count, origin, offset, covariance)
 
-    def completed_moments(self, weights: Floats, mean: Floats, covariance: Floats) -> tuple[Floats, ...]:
+    def completed_moments(self, weights: Floats, mean: Floats, covariance: Floats) -> Moments:
         """The moments of all features, by regression of the missing ones on those that are seen."""
-        count, seen_mean, seen_covariance = self.moments(weights[self.rows])
+        seen = self.moments(weights[self.rows])
         if self.seen.all():
-            return count, seen_mean, seen_covariance
+            return seen
         across = covariance[:, self.seen]
         slope = np.linalg.solve(across[:, :, self.seen], across).mT
-        return (
-            count,
-            mean + np.einsum("nfs,ns->nf", slope, seen_mean - mean[:, self.seen]),
-            slope @ seen_covariance @ slope.mT + covariance - slope @ across,
-        )
+        offset = np.einsum("nfs,ns->nf", slope, (seen.origin - mean[:, self.seen]) + seen.offset)
+        return Moments(seen.count, mean, offset, slope @ seen.spread @ slope.mT + covariance - slope @ across)

@@ -112,9 +112,9 @@ class Design:
         last = constant if self._has_gaps else constant.sum(axis=1, keepdims=True)
         return self._matrix.T @ np.hstack([*coefficients, last]).T
 
-    def averages(self, weights: Floats) -> tuple[Floats, ...]:
-        """The weight that each state gives each feature, then its mean of each statistic, all (N, F)."""
+    def sums(self, weights: Floats) -> tuple[Floats, ...]:
+        """The weight that each state gives each feature, then its sum of each statistic, all (N, F)."""
         sums = (self._matrix @ weights).T
-        count = np.broadcast_to(sums[:, self._split :], (len(sums), self._features))
+        count = np.full((len(sums), self._features), sums[:, self._split :])
         starts = range(0, self._split, self._features)
-        return count, *(ratio(sums[:, start : start + self._features], count) for start in starts)
+        return count, *(sums[:, start : start + self._features] for start in starts)

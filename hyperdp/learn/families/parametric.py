@@ -91,20 +91,20 @@ class ParametricDurations(Limited):
         if not free:
             return self
         segments = counts.sum(axis=1)
-        shares, beyond = ratio(counts, segments[:, None]), ratio(tail_counts, segments)
+        shares = ratio(np.column_stack([counts, tail_counts]), segments[:, None])
 
         def at(point: Any) -> dict[str, Floats]:
             return {name: free[name].from_line(x) for name, x in zip(free, point, strict=True)}
 
-        def objective(point: list[Floats]) -> Floats:
+        def log_probabilities(point: list[Floats]) -> Floats:
             duration, tail = self._tables_at(self.parameters | at(point), counts.shape[1])
             # An impossible length with no count must add 0, not NaN.
-            duration, tail = np.maximum(duration, -1e100, out=duration), np.maximum(tail, -1e100)
-            return np.asarray(np.vecdot(duration, shares) + tail * beyond)
+            table = np.concatenate([duration, np.broadcast_to(tail, duration.shape[:-1])[..., None]], axis=-1)
+            return np.asarray(np.maximum(table, -1e100, out=table))
 
         start = np.column_stack([domain.to_line(getattr(self, name)) for name, domain in free.items()])
         low, high = np.column_stack([domain.to_line(np.array(domain.search)) for domain in free.values()])
-        best = maximise(objective, start, low, high)
+        best = maximise(log_probabilities, shares, start, low, high)
         moved = (best != start).any(axis=1)
         return self.replace(
             **{name: np.where(moved, x, getattr(self, name)) for name, x in at(best.T).items()}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import UNVISITED, Floats, parameter
+from hyperdp.learn.families.family import UNVISITED, Floats, parameter, ratio
 from hyperdp.learn.families.observations import Columns, Design
 
 # A state that has seen only zeros keeps every count possible.
@@ -33,10 +33,13 @@ class Poisson(Numeric):
         self._require_complete()
         return data.design.combine(-self.rate, np.log(self.rate), np.full(self.rate.shape, -1.0))
 
-    def updated(self, data: _Counts, weights: Floats, smoothing: float = 0.0) -> Self:
+    def statistics(self, data: _Counts, weights: Floats) -> tuple[Floats, ...]:
+        return data.design.sums(weights)[:2]
+
+    def estimated(self, statistics: tuple[Floats, ...], smoothing: float = 0.0) -> Self:
         self._require_complete()
-        count, mean, _ = data.design.averages(weights)
-        rate = np.maximum(mean, np.minimum(LEAST_RATE, self.rate))
+        count, total = statistics
+        rate = np.maximum(ratio(total, count), np.minimum(LEAST_RATE, self.rate))
         return self._learned(rate=np.where(count > UNVISITED, rate, self.rate))
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[np.int64]:

@@ -1,0 +1,56 @@
+"""What a fitted model says about one part of the data."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.graph.rows import Ids
+from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.parts import Part, counting_from
+from hyperdp.models.sequence import SequenceModel
+
+
+@dataclasses.dataclass(frozen=True)
+class Queries:
+    """A snapshot of a model, so a lazy answer does not change if the model is fitted again."""
+
+    parameters: Parameters
+    classes: NDArray[Any] | None
+
+    @property
+    def state_names(self) -> list[Any] | None:
+        return None if self.classes is None or self.classes.dtype.kind in "iu" else self.classes.tolist()
+
+    def named(self, states: Ids) -> NDArray[Any]:
+        return states if self.classes is None else self.classes[states]
+
+    def posterior(self, part: Part) -> SequenceModel:
+        if len(part.observations.values):
+            posterior = self.parameters.posterior(part.encoded(self.parameters.emissions))
+        else:
+            emission = np.empty((0, self.parameters.sizes["initial"]))
+            posterior = self.parameters.distribution(emission, part.observations.lengths)
+        posterior.state_names = self.state_names
+        return posterior
+
+    def posteriors(self, part: Part) -> list[SequenceModel]:
+        batch = self.posterior(part)
+        return [batch[k] for k in range(len(part.observations.sizes))]
+
+    def states(self, part: Part) -> Any:
+        with counting_from(part.observations.first):
+            return part.observations.laid_out(self.named(self.posterior(part).best().states))
+
+    def probabilities(self, part: Part) -> Any:
+        with counting_from(part.observations.first):
+            return part.observations.laid_out(self.posterior(part).marginals("emission").emission)
+
+    def score(self, part: Part) -> float:
+        return float(np.sum(self.posterior(part).log_partition()))
+
+    def score_and_frames(self, part: Part) -> tuple[float, int]:
+        return self.score(part), part.observations.count_observed()
