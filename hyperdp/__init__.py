@@ -64,6 +64,7 @@ from hyperdp.passes import (
     score,
     transform,
 )
+from hyperdp.passes.jobs import progress
 from hyperdp.passes.threads import get_num_threads, set_num_threads
 from hyperdp.semirings import (
     Boolean,
@@ -146,6 +147,7 @@ __all__ = [
     "outside",
     "pcfg",
     "product",
+    "progress",
     "prune",
     "running",
     "sample",

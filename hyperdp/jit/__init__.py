@@ -5,7 +5,7 @@ while it is compiled and shapes the code; `loop`, `when` and `Variable` run insi
 """
 
 from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel
-from hyperdp.jit.control import Variable, block, countdown, forever, loop, otherwise, when
+from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, loop, otherwise, when
 from hyperdp.jit.functions import (
     any_lane,
     bits_of,
@@ -42,6 +42,7 @@ __all__ = [
     "atomic_read",
     "bits_of",
     "block",
+    "body",
     "bytes_of",
     "call_kernel",
     "call_python",
@@ -51,6 +52,7 @@ __all__ = [
     "denormals_as_zero",
     "floor",
     "forever",
+    "give_up",
     "lane_numbers",
     "log",
     "loop",

@@ -18,6 +18,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from hyperdp.errors import InputError
+from hyperdp.jit.control import body
 from hyperdp.jit.memory import Pointer
 from hyperdp.jit.values import Target, Value, target
 
@@ -57,7 +58,8 @@ def _emit(_: Any, name: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, code: Any, _: Any, arguments: Any) -> Any:
         token = target.set(Target(context, code))
         try:
-            _emitters[name.literal_value](*(Pointer(Value(x), "i64") for x in arguments[1:]))
+            with body():
+                _emitters[name.literal_value](*(Pointer(Value(x), "i64") for x in arguments[1:]))
         finally:
             target.reset(token)
         return context.get_dummy_value()

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
 
 from hyperdp.jit.values import BIT, Operand, Value, builder, constant
+
+_leave_body: ContextVar[Callable[[Operand], None]] = ContextVar("leave_body")
 
 
 class Variable:
@@ -62,6 +65,22 @@ def block() -> Iterator[Callable[[Operand], None]]:
     yield leave
     builder().branch(end)
     builder().position_at_end(end)
+
+
+@contextmanager
+def body() -> Iterator[None]:
+    """What `give_up` leaves. Every kernel is one."""
+    with block() as leave:
+        token = _leave_body.set(leave)
+        try:
+            yield
+        finally:
+            _leave_body.reset(token)
+
+
+def give_up(condition: Value) -> None:
+    with when(condition, likely=False):
+        _leave_body.get()(True)
 
 
 @contextmanager

@@ -53,5 +53,7 @@ def atomic_add(address: Value, amount: Operand) -> None:
     )
 
 
-def atomic_read(address: Value) -> Value:
-    return Value(builder().load_atomic(builder().inttoptr(address.code, INT.as_pointer()), "acquire", 8))
+def atomic_read(address: Value, ordered: bool = True) -> Value:
+    """If `ordered`, it also sees what was published with the value."""
+    cell = builder().inttoptr(address.code, INT.as_pointer())
+    return Value(builder().load_atomic(cell, "acquire" if ordered else "monotonic", 8))

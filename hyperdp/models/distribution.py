@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure
 from hyperdp.models.results import Marginals
@@ -75,13 +75,13 @@ class Distribution(Model[Structure]):
 
     def kbest(self, k: int) -> list[Structure]:
         """The k best structures in order, or all if there are fewer. A batch pads short lists with -inf."""
-        totals, ranks = walks.ranked(self._problem(), LogViterbi, walks.whole_number("k", k))
+        totals, ranks = walks.ranked(self._problem(), LogViterbi, at_least(0, "k", k))
         best = self._scores(totals)
         return [self._decode(self._per_sequence(best - losses), found) for losses, found in ranks]
 
     def sample(self, n: int, seed: Any = None, *, on_empty: OnEmpty = "raise") -> Any:
         """`n` exact samples, laid out as `best()` is for a batch of n. A batch gives a list of n results."""
-        totals, (chances, found) = walks.samples(self._problem(), walks.whole_number("n", n), seed)
+        totals, (chances, found) = walks.samples(self._problem(), at_least(0, "n", n), seed)
         scores = chances + self._scores(totals)
         self._feasible(self._scores(totals), on_empty)
         if not self.batched:

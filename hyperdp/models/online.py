@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, NoPathError
+from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import chain
 from hyperdp.models.given import Space
@@ -20,7 +20,6 @@ from hyperdp.models.moves import is_sparse
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.passes.statistics import centre, unmasked
-from hyperdp.passes.walks import whole_number
 from hyperdp.semirings import Log, Real
 from hyperdp.semirings.semiring import as_numbers
 
@@ -96,7 +95,7 @@ class OnlineDecoder:
     ) -> None:
         if emissions is not None and not callable(emissions):
             raise InputError(f"emissions is {emissions!r}; it must be a function from observations to scores")
-        self._max_lag = None if max_lag is None else whole_number("max_lag", max_lag)
+        self._max_lag = None if max_lag is None else at_least(0, "max_lag", max_lag)
         self._space, self._emissions = space, emissions
         self._given = {"transition": transition, "duration": duration, "initial": initial, "tail": tail}
         self.state_names, tables = _log_tables(self._given, space)

@@ -60,6 +60,18 @@ class Batch:
         return self.count * max(self.longest, default=1) if self.lengths is None else int(self.starts[-1])
 
     @functools.cached_property
+    def extent(self) -> int:
+        """The sum of each sequence's greatest length."""
+        if self.lengths is None or self.lengths.shape[1] == 1:
+            return self.frames
+        return int(self.lengths.max(axis=1).sum())
+
+    def steps(self) -> int:
+        """How many one pass takes."""
+        sizes, stages = self.sizes_of(slice(None)), self.graph.program.stages
+        return int(np.broadcast_to(sum(x.step.span(sizes)[1] for x in stages), self.count).sum())
+
+    @functools.cached_property
     def longest(self) -> list[int]:
         return [
             n

@@ -13,7 +13,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import Space, count_of, tables_of
 from hyperdp.graph.weights import weigh
-from hyperdp.passes.batch import Mode
+from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Plan, plan_for, planning
@@ -98,7 +98,8 @@ def run_chart(
 ) -> NDArray[np.float64]:
     """The result by node id, or by label id. `charts` holds those that need not be computed again."""
     tables = {name: as_floats(table) for name, table in tables.items()}
-    plan = plan_for(graph, tuple(graph.sizes.values()))
+    batch = Batch(graph, tuple(graph.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None)
+    plan = plan_for(graph, batch.sizes)
     singles = tuple(name for name, table in tables.items() if table.dtype == np.float32)
     nodes, space = graph.listing.item_of_node, graph.labels if of_labels else graph.items
     output = np.empty((count_of(space), *ring.value_shape))
@@ -112,9 +113,10 @@ def run_chart(
     with planning:
         if key not in plan.routines:
             plan.routines[key] = _routine(plan, *key)
-    frame = plan.routines[key].frame(arrays, [graph.sizes[length] for length in graph.program.lengths])
+    routine: Routine = plan.routines[key]
+    frame = routine.frame(arrays, batch.longest)
     frame[Field.PARAMETER] = ring.parameter
-    if plan.routines[key].run(frame):
+    if routine.run(frame, job=routine.job(batch)):
         for name, table in tables.items():
             ring.check(name, table)
     return output if of_labels else output[nodes]
@@ -154,4 +156,4 @@ def _routine(
         *((x, plan.items) for x in given),
     ]
     ports = [(role, grid.name, Mode.SHARED) for role, grids in roles for grid in grids]
-    return Routine(plan, ring, "outside", ports, Phases(main=calls))
+    return Routine(plan, ring, None if result == "inside" else "outside", ports, Phases(main=calls))

@@ -98,7 +98,7 @@ class Layout:
     ) -> None:
         self.cells, self.scratch, self.own = Region(), Region(), Region()
         rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
-        self._sliding = timeline.grids if timeline else frozenset()
+        self._sliding = timeline.grids if timeline else {}
         votes = collections.Counter(_votes(program))
         self.items = self._place_all(program.items, sizes.fixed | rows, votes, True, ())
         self.labels = self._place_all(program.labels, sizes.fixed | rows, votes, False, pinned)

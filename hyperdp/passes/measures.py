@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
@@ -25,7 +25,7 @@ def sample(
 ) -> list[Path]:
     """`n` independent paths, each drawn in proportion to its weight, which is its `score`."""
     solved, ring = _as_logs(graph, weights, weight_type)
-    totals, (chances, recorded) = walks.samples(solved.problem, walks.whole_number("n", n), seed)
+    totals, (chances, recorded) = walks.samples(solved.problem, at_least(0, "n", n), seed)
     scores = chances[:, 0] + _feasible(solved, totals)
     assert isinstance(recorded, Recorded)
     scores = scores if ring is Log else np.exp(scores)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hyperdp.graph.rows import Ids
 from hyperdp.passes import threads
 from hyperdp.passes.batch import Batch
+from hyperdp.passes.jobs import Job, halt
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.routine import Routine
 
@@ -31,18 +32,17 @@ def run_batch(
     frame[_PARAMETER] = parameter
     if batch.is_batched:
         frame[Field.STOP] = batch.count
-    work = batch.frames * routine.nanoseconds_a_frame
-    if work < 2 * _NANOSECONDS_A_PART:
+    if batch.extent * routine.nanoseconds_a_frame < 2 * _NANOSECONDS_A_PART:
         return routine.run(frame, 1, batch.lengths)
-    count = int(
-        min(batch.count, _MOST_PARTS, work // max(_NANOSECONDS_A_PART, 16 * routine.nanoseconds_to_start))
-    )
+    job = routine.job(batch)
+    least = max(_NANOSECONDS_A_PART, 16 * routine.nanoseconds_to_start)
+    count = int(min(batch.count, _MOST_PARTS, job.nanoseconds // least))
     if count > 1:
-        return _in_parts(routine, frame, batch, count, arrays, first_choices)
-    if not routine.is_shared or work < 16 * _NANOSECONDS_A_PART:
-        return routine.run(frame, 1, batch.lengths)
+        return _in_parts(routine, frame, batch, count, arrays, first_choices, job)
+    if not routine.is_shared or job.nanoseconds < 16 * _NANOSECONDS_A_PART:
+        return routine.run(frame, 1, batch.lengths, job)
     with threads.reserved(_LARGEST_TEAM) as team:
-        return routine.run(frame, team, batch.lengths)
+        return routine.run(frame, team, batch.lengths, job)
 
 
 def _in_parts(
@@ -52,6 +52,7 @@ def _in_parts(
     count: int,
     arrays: list[NDArray[Any]],
     first_choices: Ids | None,
+    job: Job,
 ) -> int:
     """Each part sums over its own sequences, and the parts are added in order.
 
@@ -60,19 +61,20 @@ def _in_parts(
     starts = np.arange(batch.count + 1) if batch.lengths is None else batch.starts
     bounds = sorted({*starts[:-1].searchsorted(np.arange(count) * starts[-1] / count).tolist(), batch.count})
     partials = {port: [np.empty_like(arrays[port]) for _ in bounds[1:]] for port in routine.sums}
-    waiting, statuses = iter(range(len(bounds) - 1)), [0]
+    frames = [frame[:] for _ in bounds[1:]]
+    waiting = iter(range(len(frames)))
 
     def work_on(_rank: int) -> None:
         for part in waiting:
-            mine, first = frame[:], bounds[part]
+            mine, first = frames[part], bounds[part]
             mine[Field.FIRST], mine[Field.STOP], mine[Field.START] = first, bounds[part + 1], starts[first]
             mine[Field.RECORDED] = 0 if first_choices is None else first_choices[first]
             for port, partial in partials.items():
                 mine[port - len(arrays)] = id(partial[part])
-            statuses.append(routine.run(mine, 1, batch.lengths))
+            routine.run(mine, 1, batch.lengths)
 
     with threads.reserved(count) as workers:
-        threads.together(workers, work_on, release=lambda: list(waiting))
+        job.run(lambda: threads.together(workers, work_on, release=lambda: halt(frames)), frames)
     for port, partial in partials.items():
         routine.add.reduce(partial, out=arrays[port])
-    return functools.reduce(operator.or_, statuses)
+    return functools.reduce(operator.or_, (mine[Field.STATUS] for mine in frames))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, NoPathError
+from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
@@ -16,7 +16,7 @@ from hyperdp.passes.charts import run_chart
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem, best_paths
-from hyperdp.passes.walks import ranked, whole_number
+from hyperdp.passes.walks import ranked
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
 from hyperdp.semirings.arrays import accumulate
@@ -65,7 +65,7 @@ def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring |
     After one inside pass, each costs about as much as tracing a best path.
     """
     solved = _selective(graph, weights, weight_type)
-    totals, ranks = ranked(solved.problem, solved.ring, whole_number("k", k))
+    totals, ranks = ranked(solved.problem, solved.ring, at_least(0, "k", k))
     scores = [solved.plain(solved.ring.after_loss(totals[0, Total.ROOT :], losses)) for losses, _ in ranks]
     return [solved.path(found(0, x)) for (_, found), x in zip(ranks, scores, strict=True)]  # type: ignore[operator]
 

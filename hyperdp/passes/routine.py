@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from hyperdp import jit
 from hyperdp.graph.rows import Ids
 from hyperdp.passes import threads
-from hyperdp.passes.batch import Mode
+from hyperdp.passes.batch import Batch, Mode
+from hyperdp.passes.jobs import Halted, Job
 from hyperdp.passes.kernels.driver import Backward, drive
 from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.plan import Call, Plan
@@ -24,8 +25,9 @@ from hyperdp.semirings import Semiring
 _MOST_KEPT = 2**25
 """Floats of storage that a thread keeps between calls. Fresh pages can cost more than the pass."""
 
+_NANOSECONDS_TO_WALK = 50
 _kept = threading.local()
-_MEMORY, _STATUS, _LENGTHS = int(Field.MEMORY), int(Field.STATUS), int(Field.LENGTHS)
+_MEMORY, _STATUS, _HALT, _LENGTHS = map(int, (Field.MEMORY, Field.STATUS, Field.HALT, Field.LENGTHS))
 
 
 class Phases(NamedTuple):
@@ -82,7 +84,7 @@ class Routine:
             self._own,
         )
         blank[Field.STOP], blank[Field.TEAM], blank[Field.KEEP] = 1, 1, -(backward == "mass")
-        blank[Field.DRAWS] = 1
+        blank[Field.STOP_DRAW] = 1
         for number, (slot, (role, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
             blank[slot + Port.ARRAY], blank[slot + Port.SKIP] = number, mode in (Mode.PADDED, Mode.BROADCAST)
             blank[slot + Port.PER_SEQUENCE], blank[slot + Port.PER_FRAME] = (
@@ -98,6 +100,15 @@ class Routine:
         shared = [name for role, name, mode in ports if role == "scores" and mode.is_shared]
         self.nanoseconds_to_start = planes * sum(math.prod(layout.labels[name].shape) for name in shared)
         self.nanoseconds_a_frame = planes * plan.nanoseconds_a_frame
+        self.backward = backward
+
+    def job(self, batch: Batch, draws: int = 1) -> Job:
+        """With this many backward passes for each sequence, if it has any."""
+        passes = 1 + (self.backward is not None) * (draws + bool(self.plan.timeline))
+        return Job(
+            batch.extent * (self.nanoseconds_a_frame + max(draws - 1, 0) * _NANOSECONDS_TO_WALK),
+            lambda: passes * batch.steps(),
+        )
 
     def code(self, phases: Sequence[Sequence[Call]]) -> array.array[int]:
         """What `drive` takes: calls to run first, for each sequence, and last."""
@@ -114,12 +125,17 @@ class Routine:
             frame[k] = length
         return frame
 
-    def run(self, frame: array.array[int], team: int = 1, lengths: Ids | None = None) -> int:
+    def run(
+        self, frame: array.array[int], team: int = 1, lengths: Ids | None = None, job: Job | None = None
+    ) -> int:
         """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
         storage = self.attach(frame, team)
         if lengths is not None:
             frame[Field.ALL_LENGTHS] = lengths.ctypes.data
-        self.execute(frame, storage, team, lengths)
+        if job is None:
+            self.execute(frame, storage, team, lengths)
+        else:
+            job.run(lambda: self.execute(frame, storage, team, lengths), [frame])
         return frame[_STATUS]
 
     def attach(self, frame: array.array[int], team: int = 1) -> NDArray[np.float64]:
@@ -142,18 +158,30 @@ class Routine:
     def launch(self, code: array.array[int], frame: array.array[int], team: int) -> None:
         if team == 1 or not any(code[6::3]):
             self._drive(code.buffer_info()[0], frame.buffer_info()[0])
-            return
+        else:
+            self._launch_team(code, frame, team)
+        if frame[_HALT]:
+            raise Halted
+
+    def _launch_team(self, code: array.array[int], frame: array.array[int], team: int) -> None:
         counter = np.zeros(32, np.int64)  # the middle entry has a line of cache to itself
         frame[Field.TEAM], frame[Field.COUNTER], frame[Field.ARRIVALS] = team, counter[16:].ctypes.data, 0
         frame[Field.YIELD] = threads.yield_address()
         frames = [frame, *(frame[:] for _ in range(1, team))]
 
+        def release() -> None:
+            for member in frames:
+                member[_HALT] = 1
+            counter.fill(2**62)
+
         def work(rank: int) -> None:
             frames[rank][Field.RANK] = rank
             frames[rank][Field.OWN] += rank * self._own_size
             self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
+            if frame[_HALT]:
+                release()
 
-        threads.together(team, work, release=lambda: counter.fill(2**62))
+        threads.together(team, work, release)
 
 
 def _storage(floats: int) -> tuple[NDArray[np.float64], int]:

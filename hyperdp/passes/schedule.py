@@ -23,9 +23,9 @@ _BACKWARD: dict[Query, Backward] = {
     "sample": "walk",
     "rank": "walk",
 }
-_STRETCHABLE = ("total", "picks", "posteriors", "items")
+_STRETCHABLE = ("total", "picks", "posteriors", "items", "sample")
 
-_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**30
+_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**28
 """Storage up to the first stays in the cache. Beyond the second, time is traded for memory."""
 
 _NANOSECONDS_A_BYTE = 0.3
@@ -69,10 +69,11 @@ def _results(
 
 
 def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
-    size = 8 * whole.layout.cells.size * (ring.planes + (_BACKWARD.get(query) == "mass"))
+    size = 8 * whole.layout.cells.size * (ring.planes + (_BACKWARD.get(query) in ("mass", "walk")))
     size = size * max(batch.longest, default=1) // max(whole.sizes.lengths.values(), default=1)
     if (
         query not in _STRETCHABLE
+        or (query == "sample" and not whole.picks)
         or not shortcuts.get()
         or size < (2**21 if query == "total" else _CACHED_BYTES)
     ):
@@ -86,7 +87,7 @@ def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
     if batch.count > 1 and any(mode.is_shared for mode in sliding):
         return whole
     is_quicker = plan.nanoseconds_a_frame * batch.longest[0] < size * _NANOSECONDS_A_BYTE
-    return plan if query == "total" or is_quicker or size > _MOST_BYTES else whole
+    return plan if query == "total" or (is_quicker and query != "sample") or size > _MOST_BYTES else whole
 
 
 def _phases(
@@ -130,11 +131,13 @@ def _phases(
     if what is None:
         return phases
     if query == "sample" or query == "rank":
-        begin, end = plan.around_walk()
+        (begin, end), walks = plan.around_walk(), plan.walk(query, record=not plan.picks)
         return phases._replace(
             clear=plan.clear(plan.items, what) if query == "rank" else [],
             wipe=plan.clear(plan.items, "marks"),
-            back_main=[begin, *plan.walk(query, record=not plan.picks)[::-1], end],
+            back_closing=[begin, *walks[:main:-1]],
+            back_main=walks[main : main + 1],
+            back_opening=[*walks[:main][::-1], end],
         )
     if what == "marks":
         backward, credited = plan.trace(record=query == "choices"), plan.items

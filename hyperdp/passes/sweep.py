@@ -47,6 +47,7 @@ class Sweep:
         )
         self._frame[Field.STOP] = 0
         self._storage = self._routine.attach(self._frame)
+        self._job = self._routine.job(batch, draws=0)
         self._run("main")
 
     def trace(self, targets: Mapping[str, Any]) -> dict[str, Ids]:
@@ -69,7 +70,7 @@ class Sweep:
         return {name: self._grid(name, taken) for name in self._shapes}
 
     def _run(self, phase: str) -> None:
-        self._routine.run_phases((phase,), self._frame, 1)
+        self._job.run(lambda: self._routine.run_phases((phase,), self._frame, 1), [self._frame])
         raise_for(self._frame[Field.STATUS], self._problem, self._ring)
 
     def _grid(self, name: str, by_cell: NDArray[Any]) -> NDArray[Any]:

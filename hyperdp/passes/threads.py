@@ -13,8 +13,8 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from hyperdp.errors import InputError
@@ -62,17 +62,33 @@ def _quota() -> int | None:
     return None
 
 
+def has_pool() -> bool:
+    """Python closes all pools when the main thread ends, though other threads and `atexit` still run."""
+    return threading.main_thread().is_alive()
+
+
 @contextlib.contextmanager
 def reserved(wanted: int) -> Iterator[int]:
     """How many threads this call may use: only its own, while another call has the pool."""
     count, lock = min(wanted, get_num_threads()), _state.in_use
-    if count <= 1 or not lock.acquire(blocking=False):
+    if count <= 1 or not has_pool() or not lock.acquire(blocking=False):
         yield 1
         return
     try:
         yield count
     finally:
         lock.release()
+
+
+def aside(work: Callable[[], None]) -> Future[None]:
+    return _state.pool.submit(work)
+
+
+def outlast(running: Sequence[Future[None]]) -> None:
+    """Waits even through Ctrl-C, because kernels write into arrays that only the caller keeps alive."""
+    while not all(future.done() for future in running):
+        with contextlib.suppress(KeyboardInterrupt):
+            wait(running)
 
 
 def together(count: int, work: Callable[[int], None], release: Callable[[], object]) -> None:
@@ -82,11 +98,12 @@ def together(count: int, work: Callable[[int], None], release: Callable[[], obje
         for rank in range(1, count):
             others.append(_state.pool.submit(work, rank))
         work(0)
+        wait(others)
     except BaseException:
         release()
         raise
     finally:
-        wait(others)
+        outlast(others)
     for other in others:
         other.result()
 

@@ -26,12 +26,13 @@ class Grid(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """The `grids` have one row for each step of the stage `main`, which reads at most `reach` rows back.
+    """The `grids` have one row for each step of the stage `main`. Each maps to how far back it is read.
 
-    Stages before it keep to the first stretch, and those after it to the last `reach` rows.
+    None is read beyond `reach`. Stages before `main` keep to the first stretch, and those after it to the
+    last `reach` rows.
     """
 
-    grids: frozenset[Grid]
+    grids: dict[Grid, int]
     main: int
     reach: int
     stretch: int
@@ -44,7 +45,7 @@ def timeline_of(
     program = graph.program
     if len(program.lengths) != 1:
         return None
-    (length,), grids = program.lengths, set[Grid]()
+    (length,), grids = program.lengths, dict[Grid, int]()
     for is_item, space in (True, program.items), (False, program.labels):
         for name, extents, _ in tables_of(space).values():
             if any(affine(x).uses(length) for x in extents[1:]) or (
@@ -52,7 +53,7 @@ def timeline_of(
             ):
                 return None
             if extents and extents[0] is length:
-                grids.add(Grid(name, is_item))
+                grids[Grid(name, is_item)] = 0
     sizes = Sizes(fixed, {length: ENDLESS})
     endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
     if len(endless) != 1 or Grid(graph.root_item.grid, True) in grids:
@@ -76,7 +77,7 @@ def timeline_of(
             elif high > 0 or (is_head and (low < 0 or number > main)):
                 return None
             else:
-                reach = max(reach, -low)
+                grids[grid] = max(grids[grid], -low)
         axes = [
             axis for rule in stage.rules for clause in rule.clauses for axis in clause.axes if clause.running
         ]
@@ -85,9 +86,10 @@ def timeline_of(
             # A moving window starts afresh at multiples of its length; a stretch must start at one too.
             period = math.lcm(period, high + 1) if low == high and number == main else period
     strides = [stride_of(grid) for grid in grids]
+    reach = max([reach, *grids.values()])
     reach += -reach % (64 // math.gcd(64, *strides))  # whole words of marks
     stretch = max(12 * reach, 128, start + 1, _FLOATS_A_STRETCH // max(sum(strides), 1))
-    return None if stretch > 2**28 else Timeline(frozenset(grids), main, reach, stretch + -stretch % period)
+    return None if stretch > 2**28 else Timeline(grids, main, reach, stretch + -stretch % period)
 
 
 def _operands(stage: Stage) -> Iterator[tuple[bool, Grid, Operand]]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import array
 import heapq
 import math
-import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import MOST_USES, State
 from hyperdp.passes.queries import Floats, Problem, Recorded, raise_for, routine_of
+from hyperdp.passes.stretches import Course
 from hyperdp.semirings import Log, Semiring
 
 _MOST_BYTES = 2**36
@@ -41,37 +41,41 @@ class _Session:
         blank = [np.zeros(0)] * (_RESULTS + max(len(problem.picks), 1))
         self._arrays = [*tables, self.totals, *blank]
         self.frame, self._first = self.routine.frame(self._arrays, self.batch.longest), -len(blank)
-        self._storage = self.routine.attach(self.frame)
-        self.frame[Field.STOP] = 0
-        self.run("before")
+        self._course = Course(self.routine, self.frame, self.routine.attach(self.frame))
 
     def connect(self, port: int, *arrays: Any) -> None:
         for k, values in enumerate(arrays, self._first + port):
             self._arrays[k], self.frame[k] = values, id(values)
 
-    def run(self, *phases: str, draws: int = 1) -> None:
-        self.frame[Field.DRAWS] = draws
-        self.routine.run_phases(phases, self.frame, 1)
-        raise_for(self.frame[Field.STATUS], self.problem, self.ring)
-
     def walk(self, state: Floats, draws: int = 1) -> None:
         self.frame[Field.RECORDED] = 0
-        self.run("wipe", "back_main", draws=draws)
-        if state[State.USE] >= MOST_USES:
+        uses = self._course.walk(state, draws)
+        self._check()
+        if uses >= MOST_USES:
             raise InputError(f"a derivation has over {MOST_USES:,} nodes, counting each use of a shared one")
 
-    def sequences(self) -> Iterator[tuple[int, bool]]:
-        """Each sequence that has a derivation, with its inside chart in storage, and whether it is empty."""
+    def for_each(self, visit: Callable[[int, bool], None], draws: int) -> None:
+        """Visits each sequence that has a derivation, after its inside pass, and says whether it is empty."""
         batch, frame = self.batch, self.frame
-        for sequence in range(batch.count):
-            lengths = batch.longest if batch.lengths is None else batch.lengths[sequence].tolist()
-            frame[Field.SEQUENCE], frame[Field.SHIFT], frame[Field.SHIFT_REST] = sequence, 0, 0
-            frame[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
-            if all(lengths):
-                self.run("begin", "opening", "main", "closing", "clear", "end")
-            if not all(lengths) or self.totals[sequence, Total.EXISTS]:
-                yield sequence, not all(lengths)
-            frame[Field.START] += lengths[0] if lengths else 0
+
+        def work() -> None:
+            self._course.run("before")
+            self._check()
+            for sequence in range(batch.count):
+                lengths = batch.longest if batch.lengths is None else batch.lengths[sequence].tolist()
+                frame[Field.SEQUENCE] = sequence
+                frame[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
+                if all(lengths):
+                    self._course.forward("clear", "end")
+                    self._check()
+                if not all(lengths) or self.totals[sequence, Total.EXISTS]:
+                    visit(sequence, not all(lengths))
+                frame[Field.START] += lengths[0] if lengths else 0
+
+        self.routine.job(batch, draws).run(work, [frame])
+
+    def _check(self) -> None:
+        raise_for(self.frame[Field.STATUS], self.problem, self.ring)
 
     def picks(self, draws: int) -> dict[str, Ids]:
         shapes = {name: (draws, *self.batch.rows_of(name)) for name in self.problem.picks}
@@ -84,12 +88,6 @@ def refuse_beyond_memory(count: int, bytes_each: int) -> None:
         raise InputError(
             f"{count:,} structures would take {count * (bytes_each + 24) / 2**30:,.0f} GB; ask for fewer"
         )
-
-
-def whole_number(name: str, value: Any) -> int:
-    if not hasattr(value, "__index__") or isinstance(value, bool) or operator.index(value) < 0:
-        raise InputError(f"{name} is {value!r}; it must be an integer, 0 or more")
-    return operator.index(value)
 
 
 def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
@@ -105,7 +103,8 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
     state, walks, picks = np.zeros(State.ROUTE + 1), np.zeros((count, batch.count, 3)), session.picks(count)
     choices = [np.empty((0, 2), np.int64)] * batch.count
     session.connect(_STATE, state, np.zeros(0), walks, *picks.values())
-    for sequence, is_empty in session.sequences():
+
+    def draw(sequence: int, is_empty: bool) -> None:
         while not is_empty:
             session.connect(_RESULTS, *([] if picks else [choices[sequence]]))
             state[State.ROOM], state.view(np.int64)[State.SEED] = len(choices[sequence]), seeds[sequence]
@@ -113,6 +112,8 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
             if session.frame[Field.RECORDED] <= len(choices[sequence]):
                 break
             choices[sequence] = np.empty((session.frame[Field.RECORDED], 2), np.int64)
+
+    session.for_each(draw, count)
 
     def steps(draw: int, sequence: int) -> Ids:
         return choices[sequence][int(walks[draw, sequence, 0]) : int(walks[draw, sequence, 1])]
@@ -131,7 +132,8 @@ def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found
     picks: list[dict[str, Ids]] = []
     choices: dict[tuple[int, int], Ids] = {}
     ranker = _Ranker(session)
-    for sequence, is_empty in session.sequences():
+
+    def list_best(sequence: int, is_empty: bool) -> None:
         frontier = _Frontier(ring, k, ring.least_loss(session.totals[sequence, Total.ROOT]))
         for rank, route in enumerate(frontier):
             if rank == len(losses):
@@ -143,6 +145,8 @@ def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found
                 session.connect(_RESULTS, *picks[rank].values())
                 choices[rank, sequence], detours = ranker.walk(route, frontier.limit(route))
                 frontier.extend(route, detours)
+
+    session.for_each(list_best, k)
     empty = np.empty((0, 2), np.int64)
     recorded = Recorded(
         batch, session.routine.plan, lambda rank, sequence: choices.get((rank, sequence), empty)

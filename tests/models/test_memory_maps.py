@@ -32,3 +32,12 @@ def test_an_unfit_array_is_refused_and_left_alone():
         assert (out == 1).all()
     with pytest.raises(hd.InputError, match="one table"):
         model.marginals(out=np.ones((3, 2)))
+
+
+def test_offsets_beyond_32_bits(tmp_path):
+    """The file is sparse: of its 26 GB, only the frames in use are ever touched."""
+    emission = open_memmap(tmp_path / "emission.npy", "w+", np.float32, (3, 2**29 + 8, 4))
+    emission[:, :5] = frames = np.random.default_rng(0).normal(size=(3, 5, 4)).astype(np.float32)
+    transition = np.arange(16.0).reshape(4, 4) / -8
+    found = hd.chain(emission, transition, lengths=[5, 5, 5]).log_partition()
+    np.testing.assert_array_equal(found, hd.chain(frames, transition).log_partition())

@@ -143,7 +143,7 @@ def test_a_derivation_that_doubles_at_each_step_is_refused():
 def test_a_bad_count_is_refused(bad):
     model = hd.chain(np.zeros((3, 2)), np.zeros((2, 2)))
     for query in (model.kbest, model.sample):
-        with pytest.raises(hd.InputError, match="an integer, 0 or more"):
+        with pytest.raises(hd.InputError, match="a whole number, at least 0"):
             query(bad)
     with pytest.raises(hd.InputError, match="GB"):
         model.sample(10**12)

@@ -21,14 +21,19 @@ def both_ways(monkeypatch, make):
         monkeypatch.setattr(schedule, "_plan", choose)
         model = make()
         model._batch.routines.clear()
-        results.append(answers(model))
+        results.append([*answers(model), model.sample(3, seed=0, on_empty="skip")])
     assert all(isinstance(routine, Stretched) for routine in model._batch.routines.values())
     model._batch.routines.clear()
     return results
 
 
 def assert_same(results, names):
-    (best, log_z, marginals), (other_best, other_log_z, other_marginals) = results
+    (best, log_z, marginals, samples), (other_best, other_log_z, other_marginals, other_samples) = results
+    for one, other in zip(
+        *(x if isinstance(x, list) else [x] for x in (samples, other_samples)), strict=True
+    ):
+        np.testing.assert_array_equal(other.segments, one.segments)
+        np.testing.assert_allclose(other.score, one.score, rtol=1e-12)
     np.testing.assert_array_equal(other_best.segments, best.segments)
     np.testing.assert_array_equal(other_best.score, best.score)
     np.testing.assert_allclose(other_log_z, log_z, rtol=1e-13)

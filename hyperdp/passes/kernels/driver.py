@@ -41,6 +41,7 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -
 
     def run(phase: int) -> None:
         with jit.loop(routine[phase], routine[phase + 1], 3) as k:
+            team.heed_halt()
             is_shared = routine[k + 2] != 0
             with jit.when(is_shared):
                 team.meet()
@@ -48,8 +49,8 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -
                 jit.call_kernel(routine[k], routine[k + 1], frame.address)
 
     longest = [frame[Field.LENGTHS + k] for k in range(lengths)]
-    with jit.denormals_as_zero() if flush else contextlib.nullcontext():
-        with jit.loop(0, frame[Field.DRAWS]) as draw:
+    with jit.denormals_as_zero() if flush else contextlib.nullcontext(), jit.body():
+        with jit.loop(frame[Field.FIRST_DRAW], frame[Field.STOP_DRAW]) as draw:
             frame[Field.DRAW] = draw
             run(0)
         with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
@@ -94,6 +95,7 @@ def clear(
     zeros = (machine.ring if what == "outside" else Mass).zeros()
     planes = machine.planes[machine.backward + (Plane.TOP_TWO if what == "walk" else 0) :]
     with jit.loop(first, last, jit.LANES) as cell:
+        machine.team.heed_halt()
         for plane, zero in zip(planes, zeros, strict=False):
             plane.store(cell, zero.spread(jit.LANES))
 

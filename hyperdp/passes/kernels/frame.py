@@ -24,14 +24,17 @@ class Field(enum.IntEnum):
     STOP = enum.auto()
     ALL_LENGTHS = enum.auto()  # address of int64[sequences, lengths], or 0 if all are as long as the tables
     SEQUENCE = enum.auto()
-    DRAW = enum.auto()  # the first phase runs DRAWS times, once for each sample
-    DRAWS = enum.auto()
+    FIRST_DRAW = enum.auto()  # the first phase runs once for each of these samples
+    STOP_DRAW = enum.auto()
+    DRAW = enum.auto()
     START = enum.auto()  # frames before this sequence, where sequences are concatenated
     SHIFT = enum.auto()  # a float: what centring has taken out of this sequence's scores
     SHIFT_REST = enum.auto()  # a float: what rounding has taken out of that
     FIRST_CHOICE = enum.auto()  # where the choices of this sequence start
     RECORDED = enum.auto()  # where the next choice goes
     STATUS = enum.auto()
+    STEPS = enum.auto()  # how many have been run, for the progress bar
+    HALT = enum.auto()  # set from outside: every kernel then gives up, and storage holds rubbish
     LENGTHS = enum.auto()  # this sequence's lengths follow, then the bounds of a stretch, then the ports
 
 

@@ -53,6 +53,8 @@ class Machine:
     def steps(self, shape: StageShape, backward: bool = False) -> Iterator[Cursor]:
         start = Cursor(self)
         with (jit.countdown if backward else jit.loop)(*start.span(shape.step)) as step:
+            self.team.heed_halt()
+            self.frame[Field.STEPS] += 1
             yield start.at(STEP, step)
 
 
@@ -109,6 +111,8 @@ class Cursor:
 
     def heads(self, block: Block, tile: int = 1) -> Iterator[list[Cursor]]:
         for outer in self.within(block.loops):
+            if block.loops:
+                self.machine.team.heed_halt()
             if block.lane is None:
                 yield [outer]
             elif self.machine.ring.lanes:

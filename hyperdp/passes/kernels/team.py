@@ -13,7 +13,7 @@ _SPINS = 20_000
 
 
 class Team:
-    """Unless `shared`, the kernel runs on one thread and none of this emits any code."""
+    """Unless `shared`, the kernel runs on one thread, which neither divides work nor waits."""
 
     def __init__(self, frame: jit.Pointer, shared: bool) -> None:
         self._frame, self.is_shared = frame, shared
@@ -29,8 +29,11 @@ class Team:
         rank, size = self._frame.fixed(Field.RANK), self._frame.fixed(Field.TEAM)
         return rank * count // size, (rank + 1) * count // size
 
+    def heed_halt(self) -> None:
+        jit.give_up(jit.atomic_read((self._frame + Field.HALT).address, ordered=False) != 0)
+
     def meet(self) -> None:
-        """Waits for every member, and sees all that they have written."""
+        """Waits for every member, and sees all that they have written. A halt ends the kernel here."""
         if not self.is_shared:
             return
         frame = self._frame
@@ -43,3 +46,4 @@ class Team:
                 spins.value += 1
                 with jit.when(spins.value > _SPINS):
                     jit.call_kernel(frame.fixed(Field.YIELD), spins.value, spins.value)
+            self.heed_halt()

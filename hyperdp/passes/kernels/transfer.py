@@ -54,6 +54,7 @@ def _rows(machine: Machine, shape: Transfer, kind: Kind) -> Iterator[_Row]:
     contiguous = last == len(shape.order) - 1 and not machine.ring.value_shape
     stride = 1 if contiguous else strides.fixed(last) >> (3 if kind == "f64" else 2)
     for outer in Cursor(machine).within(loops[:-1]):
+        machine.team.heed_halt()
         start = sum((strides.fixed(axis) * outer.position[f"x{axis}"] for axis in shape.order[:-1]), address)
         yield _Row(
             outer, loops[-1], jit.Pointer(start, kind), stride, shape.width if machine.ring.lanes else 1

@@ -22,6 +22,7 @@ from hyperdp.semirings import Semiring, scaled
 
 Walk = Literal["sample", "rank"]
 MOST_USES = 2**27
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Plane(enum.IntEnum):
@@ -38,7 +39,8 @@ class State(enum.IntEnum):
     USE = 0  # the number of the next use
     ROOM = enum.auto()  # rows in the ports of choices and of detours
     LOG_PROBABILITY = enum.auto()  # of the sample so far
-    SEED = enum.auto()  # the generator's state, as an integer
+    SEED = enum.auto()  # of all the samples, as an integer
+    GENERATOR = enum.auto()  # the state of this sample's own, so that samples can take turns
     FORCED = enum.auto()  # where the next forced detour lies in this record
     LAST_FORCED = enum.auto()  # the number of the last forced use
     LAST_LOSS = enum.auto()  # and what it loses
@@ -52,6 +54,8 @@ def begin_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root:
     state = jit.Pointer(at.machine.port(port)[0])
     state[State.USE] = state[State.LOG_PROBABILITY] = state[State.DETOURS] = 0.0
     state[State.FORCED], frame[Field.FIRST_CHOICE] = float(State.ROUTE), frame[Field.RECORDED]
+    words = state.viewed_as("i64")
+    words[State.GENERATOR] = _scrambled(words[State.SEED] + frame[Field.DRAW] * _GAMMA)
     _use(at.machine, at.number(root))
 
 
@@ -87,6 +91,7 @@ def walk(
                     cell = head.number(item.at)
                     walker.pick(item, head)
                     with jit.loop(0, jit.minimum(_plane(machine, Plane.USES)[cell], MOST_USES - use.value)):
+                        machine.team.heed_halt()
                         is_forced = isinstance(walker.method, MovingWindow)
                         ordinal = (
                             jit.constant(0) if is_forced else chooser.choose(walker.method, head, use.value)
@@ -167,12 +172,17 @@ class _Sampler:
         return ordinal
 
     def _uniform(self) -> jit.Value:
-        """From [0, 1), by SplitMix64."""
+        """From [0, 1)."""
         words = self._state.viewed_as("i64")
-        words[State.SEED] = bits = words[State.SEED] + (0x9E3779B97F4A7C15 - 2**64)
-        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-            bits = (bits ^ bits >> shift) * (factor - 2**64)
-        return ((bits ^ bits >> 31) >> 11).to_float() * 2.0**-53
+        words[State.GENERATOR] += _GAMMA
+        return (_scrambled(words[State.GENERATOR]) >> 11).to_float() * 2.0**-53
+
+
+def _scrambled(bits: jit.Value) -> jit.Value:
+    """The output function of SplitMix64."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ bits >> shift) * (factor - 2**64)
+    return bits ^ bits >> 31
 
 
 class _Ranker:
