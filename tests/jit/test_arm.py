@@ -18,7 +18,7 @@ def assembly(machine, emit, shape):
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [values.INT] * 2), "kernel")
     builder = ir.IRBuilder(function.append_basic_block())
     token = values.target.set(values.Target(None, builder))
-        with jit.body():
+    with jit.body():
         emit(*(jit.Pointer(jit.Value(x), "i64") for x in function.args), *shape)
     values.target.reset(token)
     builder.ret_void()
