@@ -19,6 +19,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.learn.families.statistics import merged
 from hyperdp.learn.observations import columns_of, read_label_sequences, read_sequences
 from hyperdp.learn.parts import Part
+from hyperdp.learn.placement import evened
 from hyperdp.learn.workers import one_thread
 
 _FAN_IN = 16
@@ -55,12 +56,24 @@ class Scattered:
         self.cleanup.callback(new.release)
         return new
 
+    def even_out(self) -> None:
+        if before := self._futures():
+            after = evened(before)
+            self.parts = list(map(dask.delayed, after))
+            for old, new in zip(before, after, strict=True):
+                if old is not new:
+                    old.release()
+
     def release(self) -> None:
         """Not left to the garbage collector, since the traceback of an error refers to the parts."""
-        if distributed := sys.modules.get("distributed"):
-            for future in distributed.futures_of(self.parts):
-                future.release()
+        for future in self._futures():
+            future.release()
         self.parts = []
+
+    def _futures(self) -> list[Any]:
+        """One for each part that a cluster holds, in order."""
+        distributed = sys.modules.get("distributed")
+        return [x for part in self.parts for x in distributed.futures_of(part)] if distributed else []
 
     def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # Inside a partial, Dask does not take the arguments apart in search of tasks.
@@ -80,7 +93,10 @@ def opened(
 ) -> Iterator[Scattered]:
     with contextlib.ExitStack() as cleanup:
         parts = Scattered([_task("read", _part, *each) for each in _placed(X, y, lengths, columns)], cleanup)
-        yield parts.held(parts.parts, None) if keep else parts
+        if keep:
+            parts = parts.held(parts.parts, None)
+            parts.even_out()
+        yield parts
 
 
 def answers(

@@ -109,7 +109,8 @@ def _adapted(emissions: Emissions, parts: Parts, sample: Parts) -> Emissions:
 
 
 def encode(part: Part, emissions: Emissions, census: Census) -> Evidence:
-    return Part(part.observations, _labels(part, census)).encoded(emissions)
+    evidence = Part(part.observations, _labels(part, census)).encoded(emissions)
+    return dataclasses.replace(evidence, latest=collections.deque(maxlen=int(len(census.offsets) == 1)))
 
 
 def _summarise(part: Part) -> list[_Summary]:

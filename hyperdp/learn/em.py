@@ -122,7 +122,9 @@ class Search:
 
     def _evaluate(self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]) -> Counts:
         """Records the next iterate of a start, and returns its expected counts."""
-        counts: Counts = self.evidence.total(e_step, parameters, self.frozen)
+        # No M-step follows the last update, so it needs no statistics of the emissions.
+        frozen = self.frozen if len(history) < self.n_iter else ("emissions",)
+        counts: Counts = self.evidence.total(e_step, parameters, frozen)
         report = Report(kind, (*history, counts.log_likelihood), converged=False)
         self.runs[index] = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
         self.journal.commit()

@@ -89,6 +89,7 @@ class Parameters:
     def counts(self, evidence: Evidence, frozen: Collection[str]) -> Counts:
         with counting_from(evidence.first):
             found = self.posterior(evidence).marginals()
+        evidence.latest.append(found)
         tables = {name: getattr(found, name) for name in dir(found) if name in _COUNTED}
         if "emissions" in frozen:
             statistics = None
@@ -146,6 +147,8 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
     if smoothing:
         counts = counts + smoothing * (old > 0)
     totals = counts.sum(axis=-1, keepdims=True)
+    if np.count_nonzero(totals) == totals.size:
+        return np.asarray(counts / totals)
     return np.asarray(np.divide(counts, totals, out=old.copy(), where=totals > 0))
 
 

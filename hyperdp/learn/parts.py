@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import sys
@@ -78,6 +79,9 @@ class Evidence:
     labels: Ids | None = None
     first: int = 0
     raw_bytes: int = 0
+    latest: collections.deque[Any] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=0))
+    """A lone part keeps its last posterior here. If all its tables were freed at once, the allocator would
+    return their pages to the system, and each iteration would pay to fault them in again."""
 
     def __sizeof__(self) -> int:
         """Numeric families keep about three tables beside the values."""

@@ -58,6 +58,7 @@ def test_a_default_fit_and_its_queries_are_the_local_ones(client, model):
     assert_array_equal(np.concatenate(found.predict(bag).compute()), np.concatenate(model.predict(X)))
     assert found.posterior(bag).compute()[5].entropy() == pytest.approx(model.posterior(X[5]).entropy())
     assert keys_once_settled(client, set()) == set()
+    assert not client.cluster.scheduler.tasks
 
 
 def test_a_bag_is_read_once_and_only_what_the_user_persisted_stays(client, tmp_path):
@@ -71,6 +72,18 @@ def test_a_bag_is_read_once_and_only_what_the_user_persisted_stays(client, tmp_p
     with pytest.raises(hd.InputError, match="in sequence 8") as _its_traceback_is_alive:
         model.fit(persisted)
     assert keys_once_settled(client, set(persisted.__dask_keys__())) == set(persisted.__dask_keys__())
+
+
+def test_parts_that_lie_on_one_worker_are_shared_out(client, monkeypatch):
+    shares, first = [], next(iter(client.nthreads()))
+    partitions = client.scatter([[X[0] + k] for k in range(6)], workers=[first])
+
+    def count_parts(_):
+        shares.append([sum("encode" in str(key) for key in keys) for keys in client.has_what().values()])
+
+    monkeypatch.setattr(Journal, "commit", count_parts)
+    hd.HMM(2, n_init=1, n_iter=1, tol=0).fit(dask.bag.from_delayed(partitions))
+    assert min(shares[0]) >= 2
 
 
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):

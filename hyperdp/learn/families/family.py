@@ -66,7 +66,7 @@ def checked(name: str, value: Any, domain: Domain) -> Floats:
         array = np.array(value, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
-    rows = np.atleast_1d(array)
+    rows = array if array.ndim else array[None]
     valid = np.isfinite(rows) & domain.holds(rows)
     if np.count_nonzero(valid) < valid.size:
         at = np.argwhere(~valid)[0].tolist()
@@ -231,4 +231,11 @@ class Family(_Record):
 
     def _learned(self, **values: Any) -> Self:
         """With these values, except for frozen parameters."""
-        return self.replace(**{name: value for name, value in values.items() if name not in self.frozen})
+        values = {name: value for name, value in values.items() if name not in self.frozen}
+        if not type(self).__module__.startswith(__name__.rpartition(".")[0]):
+            return self.replace(**values)  # a user's constructor may derive more from them
+        # An M-step keeps every shape, and checking them again would take a sixth of a small fit.
+        new = object.__new__(type(self))
+        vars(new).update({name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]})
+        vars(new).update({name: checked(name, x, self._domain(name)) for name, x in values.items()})
+        return new

@@ -75,11 +75,11 @@ class Gaussian(Numeric):
             variance = _floored(variance, floor.value, self.variance)
         else:
             variance = np.maximum(variance, np.minimum(floor.value, self.variance))
-        visited = moments.count > UNVISITED
-        return self._learned(
-            mean=np.where(per_state(visited, self.mean), moments.mean, self.mean),
-            variance=np.where(per_state(visited, variance), variance, self.variance),
-        )
+        mean, visited = moments.mean, moments.count > UNVISITED
+        if np.count_nonzero(visited) < visited.size:
+            mean = np.where(per_state(visited, mean), mean, self.mean)
+            variance = np.where(per_state(visited, variance), variance, self.variance)
+        return self._learned(mean=mean, variance=variance)
 
     def sample(self, states: Any, rng: np.random.Generator) -> Floats:
         self._require_complete()
@@ -117,7 +117,8 @@ class Gaussian(Numeric):
                 f"min_variance has shape {self.min_variance.shape}; it must be one number, "
                 f"or one for each of the {data.n_features} features"
             )
-        return np.full(data.n_features, self.min_variance)
+        floor: Floats = self.min_variance
+        return floor if floor.ndim else np.full(data.n_features, floor)
 
 
 def _check_covariances(matrices: Floats) -> None:

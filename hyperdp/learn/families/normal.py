@@ -42,7 +42,7 @@ class Independent(Columns):
     def moments(self, weights: Floats) -> Moments:
         count, *sums = self._design.sums(weights)
         offset, square = (ratio(each, count) for each in sums)
-        origin, variance = np.full(offset.shape, self.centre), square - offset**2
+        origin, variance = self.centre[None].repeat(len(offset), axis=0), square - offset**2
         for state in _states_with(offset**2 > FAR * variance):
             origin[state] += offset[state]
             apart = self.zeroed(self.values - origin[state])

@@ -110,11 +110,11 @@ class Design:
     def combine(self, constant: Floats, *coefficients: Floats) -> Floats:
         """The (T, N) sum over observed features of `constant + coefficients · statistics`, all (N, F)."""
         last = constant if self._has_gaps else constant.sum(axis=1, keepdims=True)
-        return self._matrix.T @ np.hstack([*coefficients, last]).T
+        return self._matrix.T @ np.concatenate([*coefficients, last], axis=1).T
 
     def sums(self, weights: Floats) -> tuple[Floats, ...]:
         """The weight that each state gives each feature, then its sum of each statistic, all (N, F)."""
         sums = (self._matrix @ weights).T
-        count = np.full((len(sums), self._features), sums[:, self._split :])
+        count = sums[:, self._split :].repeat(1 if self._has_gaps else self._features, axis=1)
         starts = range(0, self._split, self._features)
         return count, *(sums[:, start : start + self._features] for start in starts)
