@@ -55,7 +55,7 @@ def begin_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root:
     state[State.USE] = state[State.LOG_PROBABILITY] = state[State.DETOURS] = 0.0
     state[State.FORCED], frame[Field.FIRST_CHOICE] = float(State.ROUTE), frame[Field.RECORDED]
     words = state.viewed_as("i64")
-    words[State.GENERATOR] = _scrambled(words[State.SEED] + frame[Field.DRAW] * _GAMMA)
+    words[State.GENERATOR] = words[State.SEED] + _scrambled(frame[Field.DRAW] * _GAMMA)
     _use(at.machine, at.number(root))
 
 
