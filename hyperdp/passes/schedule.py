@@ -8,7 +8,7 @@ from typing import Literal
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, planning, shortcuts
-from hyperdp.passes.routine import Phases, Routine
+from hyperdp.passes.routine import MOST_KEPT, Phases, Routine, planes_for
 from hyperdp.passes.stretches import Stretched
 from hyperdp.passes.timeline import Grid
 from hyperdp.semirings import Semiring
@@ -25,8 +25,8 @@ _BACKWARD: dict[Query, Backward] = {
 }
 _STRETCHABLE = ("total", "picks", "posteriors", "items", "sample")
 
-_CACHED_BYTES, _MOST_BYTES = 24 * 2**20, 2**28
-"""Storage up to the first stays in the cache. Beyond the second, time is traded for memory."""
+_CACHED_BYTES = 24 * 2**20
+"""Storage up to this stays in the cache."""
 
 _NANOSECONDS_A_BYTE = 0.3
 """To write to main memory and read back."""
@@ -87,7 +87,11 @@ def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
     if batch.count > 1 and any(mode.is_shared for mode in sliding):
         return whole
     is_quicker = plan.nanoseconds_a_frame * batch.longest[0] < size * _NANOSECONDS_A_BYTE
-    return plan if query == "total" or (is_quicker and query != "sample") or size > _MOST_BYTES else whole
+    is_large = (
+        whole.layout.cells.size * planes_for(ring, _BACKWARD.get(query)) + whole.layout.scratch.size
+        > MOST_KEPT
+    )
+    return plan if query == "total" or (is_quicker and query != "sample") or is_large else whole
 
 
 def _phases(
