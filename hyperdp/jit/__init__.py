@@ -6,6 +6,7 @@ while it is compiled and shapes the code; `loop`, `when` and `Variable` run insi
 
 from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel
 from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, loop, otherwise, when
+from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
     any_lane,
     bits_of,
@@ -31,7 +32,10 @@ LANES = 8
 """Lanes in a full vector. LLVM splits it into whatever the processor has: AVX-512, AVX2 or NEON."""
 
 __all__ = [
+    "IS_CHECKED",
     "LANES",
+    "STRAYED",
+    "Fence",
     "Kernel",
     "Operand",
     "Pointer",

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
+from hyperdp.jit.fences import IS_CHECKED
 from hyperdp.jit.values import INT, Value, builder
 
 _compiled: dict[tuple[object, ...], Kernel] = {}
@@ -39,7 +40,7 @@ def compile_kernel(emit: Callable[..., None], *shape: object) -> Kernel:
         from hyperdp.jit import bridge
 
         cache = all(getattr(part, "cacheable", True) for part in shape)
-        identity = repr((_source_digest(), emit.__module__, shape, cache or next(_serials)))
+        identity = repr((_source_digest(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
         name = f"{emit.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
         function = bridge.compiled(name, lambda first, second: emit(first, second, *shape), cache)
         _compiled.setdefault(key, Kernel(function.address, function.ctypes, function))

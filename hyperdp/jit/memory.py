@@ -1,4 +1,4 @@
-"""Loads and stores inside a kernel. Nothing here checks an index: the callers have done that."""
+"""Loads and stores inside a kernel. The callers have checked each index; `fences.py` tests that."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from llvmlite import ir
 
+from hyperdp.jit.fences import IS_CHECKED, Fence
+from hyperdp.jit.functions import lane_numbers
 from hyperdp.jit.values import FLOAT, INT, INT32, Operand, Value, builder, call_llvm, constant, vector_of
 
 Kind = Literal["f64", "f32", "i64", "i32"]
@@ -18,13 +20,14 @@ _ALIGNMENT = INT32(4)
 class Pointer:
     """An array at an address. Indices count elements, and narrow elements are widened on loading."""
 
-    def __init__(self, address: Value, kind: Kind = "f64") -> None:
-        self.address, self.kind = address, kind
+    def __init__(self, address: Value, kind: Kind = "f64", fence: Fence | None = None) -> None:
+        self.address, self.kind, self.fence = address, kind, fence
+        self._size = int(kind[1:]) // 8
         self._element = _ELEMENTS[kind]
         self._start = builder().inttoptr(address.code, self._element.as_pointer())
 
     def __add__(self, offset: Operand) -> Pointer:
-        return Pointer(self.address + self._bytes(offset), self.kind)
+        return Pointer(self.address + self._bytes(offset), self.kind, self.fence)
 
     def __getitem__(self, index: Operand) -> Value:
         return self.load(index)
@@ -39,13 +42,22 @@ class Pointer:
         return self._widen(code)
 
     def viewed_as(self, kind: Kind) -> Pointer:
-        return Pointer(self.address, kind)
+        return Pointer(self.address, kind, self.fence)
+
+    def after_bytes(self, count: Operand) -> Pointer:
+        return Pointer(self.address + count, self.kind, self.fence)
+
+    def fenced(self, first: Operand, stop: Operand, alarm: Value) -> Pointer:
+        """The same array, of which only these elements may be used."""
+        if not IS_CHECKED:
+            return self
+        return Pointer(self.address, self.kind, Fence((self + first).address, (self + stop).address, alarm))
 
     def load(self, index: Operand, lanes: int = 1, mask: Value | None = None) -> Value:
         """Neighbouring elements. Lanes outside `mask` touch no memory and give 0."""
         if mask is None or lanes == 1:
             return self._widen(builder().load(self._at(index, lanes), align=4))
-        return self._masked_read("load", "p0", self._at(index, lanes), mask)
+        return self._masked_read("load", "p0", self._at(index, lanes, mask), mask)
 
     def vectors(self, count: int, lanes: int, first: int = 0) -> tuple[Value, ...]:
         """Vectors that lie one after another."""
@@ -57,30 +69,38 @@ class Pointer:
 
     def prefetch(self, index: Operand) -> None:
         """Starts to fetch an element that will be read soon. It may lie beyond the array."""
-        cell = builder().bitcast(self._at(index, 1), ir.IntType(8).as_pointer())
+        cell = builder().bitcast(self._cell(index), ir.IntType(8).as_pointer())
         call_llvm("llvm.prefetch.p0", ir.VoidType(), cell, INT32(0), INT32(3), INT32(1))
 
     def gather(self, indices: Value, mask: Value) -> Value:
-        return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices), mask)
+        return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices, mask), mask)
 
     def store(self, index: Operand, value: Value, mask: Value | None = None) -> None:
         if mask is None or value.lanes == 1:
             builder().store(value.code, self._at(index, value.lanes), align=4)
         else:
-            self._masked_write("store", "p0", self._at(index, value.lanes), value, mask)
+            self._masked_write("store", "p0", self._at(index, value.lanes, mask), value, mask)
 
     def scatter(self, indices: Value, value: Value, mask: Value) -> None:
-        self._masked_write("scatter", f"v{indices.lanes}p0", self._each(indices), value, mask)
+        self._masked_write("scatter", f"v{indices.lanes}p0", self._each(indices, mask), value, mask)
 
     def _bytes(self, count: Operand) -> Value:
-        return constant(count) * (int(self.kind[1:]) // 8)
+        return constant(count) * self._size
 
-    def _at(self, index: Operand, lanes: int) -> Any:
-        cell = builder().gep(self._start, [constant(index).code])
-        return builder().bitcast(cell, vector_of(self._element, lanes).as_pointer())
+    def _cell(self, index: Operand) -> Any:
+        return builder().gep(self._start, [constant(index).code])
 
-    def _each(self, indices: Value) -> Any:
+    def _at(self, index: Operand, lanes: int, mask: Value | None = None) -> Any:
+        if self.fence and mask is None:
+            self.fence.verify(self.address + self._bytes(index), lanes * self._size)
+        elif self.fence:
+            self.fence.verify(self.address + self._bytes(lane_numbers(lanes) + index), self._size, mask)
+        return builder().bitcast(self._cell(index), vector_of(self._element, lanes).as_pointer())
+
+    def _each(self, indices: Value, mask: Value) -> Any:
         addresses = self.address + self._bytes(indices)
+        if self.fence:
+            self.fence.verify(addresses, self._size, mask)
         return builder().inttoptr(addresses.code, vector_of(self._start.type, indices.lanes))
 
     def _widen(self, code: Any) -> Value:

@@ -74,4 +74,4 @@ class Job(NamedTuple):
 
 def halt(frames: Sequence[array.array[int]]) -> None:
     for frame in frames:
-        frame[Field.HALT] = 1
+        frame[Field.HALT] |= 1

@@ -16,10 +16,11 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.frame import ONE, ZERO
+from hyperdp.passes.kernels.shapes import SLACK
 from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.timeline import ORIGIN, Grid, Timeline
 
-_LINE = 64
+_LINE = SLACK
 """Grids start on a multiple of this: a whole vector of floats, and a whole word of marks."""
 
 
@@ -33,6 +34,7 @@ class Place(NamedTuple):
     padded: bool
     slides: bool
     """Whether it holds only the rows from `ORIGIN` on."""
+    size: int
 
     def address(self, index: tuple[Affine, ...]) -> Affine:
         index = (index[0] - ORIGIN, *index[1:]) if self.slides else index
@@ -156,6 +158,7 @@ class Layout:
                 order,
                 padded,
                 Grid(name, is_item) in self._sliding,
+                count,
             )
         return places
 

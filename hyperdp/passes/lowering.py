@@ -27,7 +27,7 @@ from hyperdp.passes.kernels.shapes import (
     StageShape,
     Sum,
 )
-from hyperdp.passes.layout import Layout, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.layout import Layout, Place, is_repeated, lane_axis, lanes_for, tile_for
 from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.shortcuts import Finder
 from hyperdp.passes.timeline import HIGH, LOW
@@ -58,6 +58,13 @@ class Numbers:
         self.values.append(value)
         return Slot(len(self.values) - 1)
 
+    def part(self, start: int, size: int) -> Slot:
+        return (self.slot(start), self.slot(size))[0]
+
+    def address(self, place: Place, index: tuple[Affine, ...]) -> Form:
+        form = self.form(place.address(index))
+        return form._replace(grid=self.part(place.offset, place.size)) if jit.IS_CHECKED else form
+
     def port(self, role: str, name: str = "") -> Slot:
         if (role, name) not in self._ports:
             self._ports[role, name] = self.slot(self.context.port(role, name))
@@ -82,7 +89,9 @@ class Numbers:
         vector = atom.index.values
         self.vectors.append(atom.index)
         return Fetch(
-            self.slot(vector.ctypes.data), "i32" if vector.itemsize == 4 else "i64", self.form(atom.at, 0)
+            self.part(vector.ctypes.data, len(vector)),
+            "i32" if vector.itemsize == 4 else "i64",
+            self.form(atom.at, 0),
         )
 
 
@@ -158,12 +167,12 @@ class Lowering(Numbers):
             return Factor(
                 self.form(_compact(layout, operand.index[0], is_item, self.stage.step, axes), 0), is_item
             )
-        address = (layout.items if is_item else layout.labels)[operand.grid].address(operand.index)
+        place = (layout.items if is_item else layout.labels)[operand.grid]
         pick = None
         if operand.grid in self.context.picks:
             *row, column = (self.form(x, 0) for x in operand.index)
             pick = Pick(self.port("pick", operand.grid), tuple(row), column)
-        factor = Factor(self.form(address), is_item, pick)
+        factor = Factor(self.address(place, operand.index), is_item, pick)
         self.operands[factor] = operand
         return factor
 
@@ -178,8 +187,10 @@ class Lowering(Numbers):
         )
         return points([self.stage.step]) * (10 * len(self.stage.rules) + edges / 16)
 
-    def reserve(self, count: int) -> Slot:
-        return self.slot(self.context.layout.scratch.reserve(count))
+    def reserve(self, count: int, is_own: bool = False) -> Slot:
+        """Scratch that a team shares, or that each of its threads has for itself."""
+        layout = self.context.layout
+        return self.part((layout.own if is_own else layout.scratch).reserve(count), count)
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:

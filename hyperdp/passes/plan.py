@@ -185,7 +185,7 @@ class Plan:
             numbers.loop(axis, f"x{k}", jit.LANES if is_long and k == order[-1] else -1)
             for k, axis in enumerate(axes or [Axis(1)])
         )
-        at, port = numbers.form(place.address(tuple(axes))), numbers.port(role, grid.name)
+        at, port = numbers.address(place, tuple(axes)), numbers.port(role, grid.name)
         return Transfer(port, loops, order, at, lanes_for(row) if axes else 1, place.padded), numbers
 
 

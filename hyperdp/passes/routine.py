@@ -16,13 +16,13 @@ from hyperdp import jit
 from hyperdp.graph.rows import Ids
 from hyperdp.passes import threads
 from hyperdp.passes.batch import Batch, Mode
-from hyperdp.passes.jobs import Halted, Job
+from hyperdp.passes.jobs import Halted, Job, halt
 from hyperdp.passes.kernels.driver import Backward, drive
 from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.plan import Call, Plan
 from hyperdp.semirings import Semiring
 
-_MOST_KEPT = 2**25
+MOST_KEPT = 2**25
 """Floats of storage that a thread keeps between calls. Fresh pages can cost more than the pass."""
 
 _NANOSECONDS_TO_WALK = 50
@@ -72,7 +72,7 @@ class Routine:
         self._code = self.code([phases.before, phases.each(), phases.after])
         self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
 
-        planes = ring.planes + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "walk": 4}[backward]
+        planes = planes_for(ring, backward)
         # Planes a multiple of 4 KB apart would compete for the same lines of cache.
         self.plane = layout.cells.size + -layout.cells.size % 512 + 168
         self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
@@ -141,6 +141,8 @@ class Routine:
     def attach(self, frame: array.array[int], team: int = 1) -> NDArray[np.float64]:
         """This thread's storage, which the caller must keep alive."""
         storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        if jit.IS_CHECKED:  # so that no result rests on what was there before
+            storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
         return storage
 
     def run_phases(self, names: tuple[str, ...], frame: array.array[int], team: int) -> None:
@@ -161,6 +163,7 @@ class Routine:
         else:
             self._launch_team(code, frame, team)
         if frame[_HALT]:
+            assert not frame[_HALT] & jit.STRAYED, "a kernel was about to use an address that is not its own"
             raise Halted
 
     def _launch_team(self, code: array.array[int], frame: array.array[int], team: int) -> None:
@@ -170,18 +173,22 @@ class Routine:
         frames = [frame, *(frame[:] for _ in range(1, team))]
 
         def release() -> None:
-            for member in frames:
-                member[_HALT] = 1
+            frame[_HALT] = max(member[_HALT] for member in frames)
+            halt(frames)
             counter.fill(2**62)
 
         def work(rank: int) -> None:
             frames[rank][Field.RANK] = rank
             frames[rank][Field.OWN] += rank * self._own_size
             self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
-            if frame[_HALT]:
+            if frames[rank][_HALT]:
                 release()
 
         threads.together(team, work, release)
+
+
+def planes_for(ring: Semiring, backward: Backward | None) -> int:
+    return ring.planes + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "walk": 4}[backward]
 
 
 def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
@@ -191,6 +198,6 @@ def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
         fresh = np.empty(floats + jit.LANES)
         aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
         found = aligned, aligned.ctypes.data
-        if floats <= _MOST_KEPT:
+        if floats <= MOST_KEPT:
             _kept.storage = found
     return found

@@ -77,9 +77,7 @@ class Finder:
             forward=reserve(_room(self._heads) * sources),
             backward=reserve(_room(sources) * self._heads),
             counts=reserve(room * (sources + jit.LANES)),
-            own=self._lowering.slot(
-                self._lowering.context.layout.own.reserve(jit.LANES + room * (2 * STEPS_A_PRODUCT + 1))
-            ),
+            own=reserve(jit.LANES + room * (2 * STEPS_A_PRODUCT + 1), is_own=True),
         )
 
     def _is_own_row(self, vector: Factor, clause: Clause) -> bool:

@@ -63,11 +63,8 @@ class Stretched(Routine):
 
     def _flowing_back(self, cells: Ids, first_plane: int) -> Ids:
         if self.backward == "walk":  # samples take turns, so each also takes along the grids that stand still
-            places = [x for x in self.plan.layout.items.values() if not x.slides]
-            sizes = [max((n * x for n, x in zip(p.shape, p.strides, strict=True)), default=1) for p in places]
-            cells = np.concatenate(
-                [cells, *(x.offset + np.arange(n) for x, n in zip(places, sizes, strict=True))]
-            )
+            still = [x for x in self.plan.layout.items.values() if not x.slides]
+            cells = np.concatenate([cells, *(x.offset + np.arange(x.size) for x in still)])
             uses = self._planes(cells, [first_plane + Plane.USES])
             return np.concatenate([self._planes(np.unique(cells >> 6), [first_plane]), uses])
         return self._planes(np.unique(cells >> 6) if self.backward == "marks" else cells, [first_plane])

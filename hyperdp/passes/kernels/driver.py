@@ -119,7 +119,7 @@ def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form,
 
 def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
     at = Cursor(Machine(numbers, frame, family))
-    row = jit.Pointer(at.machine.port(port)[0])
+    row = at.machine.port(port)[0]
     row[Total.SHIFT], row[Total.RECORDED] = (
         sum((frame.viewed_as("f64") + Field.SHIFT).vectors(2, 1)),
         frame[Field.RECORDED].to_float(),

@@ -34,7 +34,7 @@ class Field(enum.IntEnum):
     RECORDED = enum.auto()  # where the next choice goes
     STATUS = enum.auto()
     STEPS = enum.auto()  # how many have been run, for the progress bar
-    HALT = enum.auto()  # set from outside: every kernel then gives up, and storage holds rubbish
+    HALT = enum.auto()  # once it is set, every kernel gives up and storage holds rubbish
     LENGTHS = enum.auto()  # this sequence's lengths follow, then the bounds of a stretch, then the ports
 
 
@@ -48,7 +48,7 @@ class Port(enum.IntEnum):
     PER_FRAME = enum.auto()  # 1 if the sequences lie one after another along its first axis
 
 
-DATA, STRIDES = (object.__basicsize__ // 8 + k for k in (0, 3))
+DATA, RANK, SHAPE, STRIDES = (object.__basicsize__ // 8 + k for k in range(4))
 """Fields of a NumPy array, in words from its `id`. They are part of NumPy's binary interface.
 
 Reading them in the kernel saves a microsecond for each array, which is what a short sequence takes.

@@ -7,8 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import DATA, ONE, STRIDES, Field, Port
-from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Fetch, Form, Loop, Number, Slot, StageShape
+from hyperdp.jit.memory import Kind
+from hyperdp.passes.kernels.frame import DATA, ONE, RANK, SHAPE, STRIDES, Field, Port
+from hyperdp.passes.kernels.shapes import (
+    SLACK,
+    STEP,
+    Block,
+    Factor,
+    Fetch,
+    Form,
+    Loop,
+    Number,
+    Slot,
+    StageShape,
+)
 from hyperdp.passes.kernels.team import Team
 from hyperdp.semirings import Semiring, Weight
 
@@ -22,20 +34,31 @@ class Machine:
         self.numbers, self.frame, self.team = numbers, frame, Team(frame, shared)
         self.ring = family.within_kernel(frame[Field.PARAMETER])
         self.backward = self.ring.planes
+        self.alarm = (frame + Field.HALT).address
         memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
-        self.planes = [memory + size * k for k in range(2 * self.ring.planes + 3)]
+        self.planes = [
+            (memory + size * k).fenced(0, jit.minimum(size, frame[Field.SCRATCH] - size * k), self.alarm)
+            for k in range(2 * self.ring.planes + 3)
+        ]
 
     def number(self, number: Number) -> jit.Operand:
         return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
 
     def scratch(self, offset: Slot) -> jit.Pointer:
-        return self.planes[0] + (self.frame.fixed(Field.SCRATCH) + self.number(offset))
+        return self._part(Field.SCRATCH, offset)
 
     def own(self, offset: Slot) -> jit.Pointer:
-        return self.planes[0] + (self.frame.fixed(Field.OWN) + self.number(offset))
+        return self._part(Field.OWN, offset)
 
-    def port(self, slot: Slot) -> tuple[jit.Value, jit.Pointer]:
-        """The address of this sequence's part of a caller's array, and the strides of the grid's axes."""
+    def _part(self, region: Field, offset: Slot) -> jit.Pointer:
+        start = self.planes[0] + (self.frame.fixed(region) + self.number(offset))
+        return start.fenced(-1, self.size_of(offset) + SLACK, self.alarm)
+
+    def size_of(self, part: Slot) -> jit.Value:
+        return self.numbers.fixed(part.slot + 1)
+
+    def port(self, slot: Slot, kind: Kind = "f64") -> tuple[jit.Pointer, jit.Pointer]:
+        """This sequence's part of a caller's array, and the strides of the grid's axes."""
         frame, port = self.frame, self.frame + self.number(slot)
         array = jit.Pointer(frame.fixed(port.fixed(Port.ARRAY)), "i64")
         strides = jit.Pointer(array.fixed(STRIDES), "i64")
@@ -45,7 +68,15 @@ class Machine:
         for axis, position in (0, per_draw * frame.fixed(Field.DRAW)), (per_draw, row):
             with jit.when(position != 0):  # an array of no axes has no strides
                 address.value += position * strides[axis]
-        return address.value, strides + (per_draw + port.fixed(Port.SKIP))
+        fence = self._around(array, kind) if jit.IS_CHECKED else None
+        return jit.Pointer(address.value, kind, fence), strides + (per_draw + port.fixed(Port.SKIP))
+
+    def _around(self, array: jit.Pointer, kind: Kind) -> jit.Fence:
+        shape, strides = (jit.Pointer(array[field], "i64") for field in (SHAPE, STRIDES))
+        size = jit.Variable([int(kind[1:]) // 8])
+        with jit.loop(0, (array + RANK).viewed_as("i32")[0]) as axis:
+            size.value = jit.select(shape[axis] > 0, size.value + (shape[axis] - 1) * strides[axis], -(2**60))
+        return jit.Fence(array[DATA], array[DATA] + size.value, self.alarm)
 
     def flag(self, status: int) -> None:
         self.frame[Field.STATUS] = self.frame[Field.STATUS] | status
@@ -134,8 +165,10 @@ class Cursor:
 
     def _atom(self, atom: str | int | Fetch, axis: str | None) -> jit.Operand:
         if isinstance(atom, Fetch):
+            machine = self.machine
+            vector = jit.Pointer(jit.constant(machine.number(atom.vector)), atom.kind)
             return self.load(
-                jit.Pointer(jit.constant(self.machine.number(atom.vector)), atom.kind), atom.at, axis, True
+                vector.fenced(0, machine.size_of(atom.vector), machine.alarm), atom.at, axis, True
             )
         if isinstance(atom, int):
             return self.machine.frame.fixed(Field.LENGTHS + atom)
@@ -144,9 +177,16 @@ class Cursor:
     def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:
         """Storage has slack at its end, so a load of neighbours from it needs no mask."""
         stride = form.stride(axis)
+        self._verify(form)
         if stride is None:
             return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
         return array.load(self.number(form), self.width if stride else 1, self.mask if masked else None)
+
+    def _verify(self, form: Form) -> None:
+        if form.grid:
+            start = self.machine.number(form.grid)
+            fence = jit.Fence(start, start + self.machine.size_of(form.grid), self.machine.alarm)
+            fence.verify(jit.constant(self._evaluate(form, self.axis)), 1, self.mask)
 
     # Weights.
 
@@ -158,6 +198,7 @@ class Cursor:
         return [self.read(factor.at) for factor in factors]
 
     def write(self, form: Form, weight: Weight, plane: int = 0, whole: bool = False) -> None:
+        self._verify(form)
         for array, part in zip(self.machine.planes[plane:], weight, strict=False):
             if form.stride(self.axis) is None:
                 array.scatter(

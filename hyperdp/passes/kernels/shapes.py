@@ -15,9 +15,12 @@ RUN_PLANES = 3
 
 STEP = "t"
 
+SLACK = 64
+"""Floats before and after each part of storage, for the lanes that overrun it."""
+
 
 class Slot(NamedTuple):
-    """A position in the kernel's array of numbers."""
+    """A position in the kernel's array of numbers. The start of a part of memory is followed by its size."""
 
     slot: int
 
@@ -38,6 +41,8 @@ class Form(NamedTuple):
 
     constant: Number
     terms: tuple[tuple[Number, str | int | Fetch], ...] = ()
+    grid: Slot | None = None
+    """In the checked mode, the part of storage that an address must lie in."""
 
     def uses(self, name: str) -> bool:
         return any(atom.at.uses(name) if isinstance(atom, Fetch) else atom == name for _, atom in self.terms)

@@ -26,7 +26,7 @@ def trace(
     ]
     count, choices = (
         jit.Variable([frame[Field.RECORDED]]),
-        record and jit.Pointer(machine.port(record)[0], "i64"),
+        record and machine.port(record, "i64")[0],
     )
     with unless_no_steps(machine, shape):
         for step in machine.steps(shape, backward=True):
@@ -74,7 +74,7 @@ class Tracer:
             method.block.head,
             *(x for s in method.block.sums for x in s.common + s.varying + s.running),
         ]
-        self._ports = {x.pick: method.machine.port(x.pick.port) for x in factors if x.pick and picks}
+        self._ports = {x.pick: method.machine.port(x.pick.port, "i64") for x in factors if x.pick and picks}
 
     def marked_heads(self, step: Cursor) -> Iterator[Cursor]:
         block, words = self.method.block, marks(step.machine)
@@ -113,10 +113,10 @@ class Tracer:
 
     def pick(self, factor: Factor, at: Cursor) -> None:
         if factor.pick and factor.pick in self._ports:
-            address, strides = self._ports[factor.pick]
+            cell, strides = self._ports[factor.pick]
             for axis, coordinate in enumerate(factor.pick.row):
-                address += strides.fixed(axis) * at.number(coordinate)
-            jit.Pointer(address, "i64")[0] = at.number(factor.pick.column)
+                cell = cell.after_bytes(strides.fixed(axis) * at.number(coordinate))
+            cell[0] = at.number(factor.pick.column)
 
     def hand_over(self) -> None:
         """Leaves what is still carried for the stages before."""

@@ -48,16 +48,16 @@ class _Row(NamedTuple):
 
 
 def _rows(machine: Machine, shape: Transfer, kind: Kind) -> Iterator[_Row]:
-    address, strides = machine.port(shape.port)
+    array, strides = machine.port(shape.port, kind)
     loops = [shape.loops[axis] for axis in shape.order]
     last = shape.order[-1]
     contiguous = last == len(shape.order) - 1 and not machine.ring.value_shape
     stride = 1 if contiguous else strides.fixed(last) >> (3 if kind == "f64" else 2)
     for outer in Cursor(machine).within(loops[:-1]):
         machine.team.heed_halt()
-        start = sum((strides.fixed(axis) * outer.position[f"x{axis}"] for axis in shape.order[:-1]), address)
+        start = sum((strides.fixed(axis) * outer.position[f"x{axis}"] for axis in shape.order[:-1]), 0)
         yield _Row(
-            outer, loops[-1], jit.Pointer(start, kind), stride, shape.width if machine.ring.lanes else 1
+            outer, loops[-1], array.after_bytes(start), stride, shape.width if machine.ring.lanes else 1
         )
 
 

@@ -51,7 +51,7 @@ class State(enum.IntEnum):
 
 def begin_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
     at = Cursor(Machine(numbers, frame, family))
-    state = jit.Pointer(at.machine.port(port)[0])
+    state = at.machine.port(port)[0]
     state[State.USE] = state[State.LOG_PROBABILITY] = state[State.DETOURS] = 0.0
     state[State.FORCED], frame[Field.FIRST_CHOICE] = float(State.ROUTE), frame[Field.RECORDED]
     words = state.viewed_as("i64")
@@ -63,8 +63,8 @@ def end_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, state: 
     """Writes where the walk's choices lie, and its log probability."""
     machine = Machine(numbers, frame, family)
     ends = [frame[field].to_float() for field in (Field.FIRST_CHOICE, Field.RECORDED)]
-    chance = jit.Pointer(machine.port(state)[0])[State.LOG_PROBABILITY]
-    jit.Pointer(machine.port(walks)[0]).store_vectors([*ends, chance], 1)
+    chance = machine.port(state)[0][State.LOG_PROBABILITY]
+    machine.port(walks)[0].store_vectors([*ends, chance], 1)
 
 
 def walk(
@@ -77,7 +77,7 @@ def walk(
 ) -> None:
     """The `ports` are the state, the detours that may come next, and the choices if recorded."""
     machine = Machine(numbers, frame, family)
-    state, detours, choices = (port and jit.Pointer(machine.port(port)[0]) for port in ports)
+    state, detours, choices = (port and machine.port(port)[0] for port in ports)
     assert state is not None
     assert detours is not None
     chooser = _Sampler(state) if kind == "sample" else _Ranker(state, detours)
