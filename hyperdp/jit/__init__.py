@@ -4,7 +4,7 @@ A kernel is written once, for values of any number of lanes. Plain Python (`for`
 while it is compiled and shapes the code; `loop`, `when` and `Variable` run inside the compiled kernel.
 """
 
-from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel
+from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel, lock
 from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, loop, otherwise, when
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
@@ -58,6 +58,7 @@ __all__ = [
     "forever",
     "give_up",
     "lane_numbers",
+    "lock",
     "log",
     "loop",
     "lowest_bit",

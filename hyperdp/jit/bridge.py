@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
+import llvmlite
 import numba
 from numba import types
 from numba.core.ccallback import CFunc
@@ -18,6 +19,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from hyperdp.errors import InputError
+from hyperdp.jit.cache import KernelCache
 from hyperdp.jit.control import body
 from hyperdp.jit.memory import Pointer
 from hyperdp.jit.values import Target, Value, target
@@ -36,7 +38,7 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
     function = CFunc(kernel, ((types.int64, types.int64), types.void), locals={}, options={})
     if cache:
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-            function.enable_caching()
+            function._cache = KernelCache(kernel)
     with global_compiler_lock:
         _emitters[name] = emit
         try:
@@ -44,6 +46,12 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
         finally:
             del _emitters[name]
     return function
+
+
+@functools.cache
+def toolchain() -> tuple[object, ...]:
+    """What else decides the machine code."""
+    return numba.__version__, llvmlite.__version__, *cpu_target.target_context.codegen().magic_tuple()
 
 
 @functools.cache

@@ -5,9 +5,10 @@ numba is imported on first use: it is slow to load, and it loads scipy.
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import itertools
+import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,21 @@ from llvmlite import ir
 
 from hyperdp.jit.fences import IS_CHECKED
 from hyperdp.jit.values import INT, Value, builder
+
+
+def _digest(*folders: str) -> str:
+    package = Path(__file__).parent.parent
+    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+SOURCES = _digest("jit", "semirings", "passes/kernels")
+"""Changes with any file that can shape a kernel. It is read at import, since an upgrade may follow."""
+
+lock = threading.RLock()
+"""Held while kernels are planned or compiled. A fork waits for it, or the child could never take it."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 _compiled: dict[tuple[object, ...], Kernel] = {}
 _serials = itertools.count()
@@ -37,23 +53,20 @@ def compile_kernel(emit: Callable[..., None], *shape: object) -> Kernel:
     """
     key = (emit, *shape)
     if key not in _compiled:
-        from hyperdp.jit import bridge
-
-        cache = all(getattr(part, "cacheable", True) for part in shape)
-        identity = repr((_source_digest(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
-        name = f"{emit.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
-        function = bridge.compiled(name, lambda first, second: emit(first, second, *shape), cache)
-        _compiled.setdefault(key, Kernel(function.address, function.ctypes, function))
+        with lock:
+            _compiled[key] = _compiled.get(key) or _compile(emit, shape)
     return _compiled[key]
 
 
-@functools.cache
-def _source_digest() -> str:
-    """Changes with any file that can shape a kernel, so a stale cache is never read."""
-    package = Path(__file__).parent.parent
-    parts = ("jit", "semirings", "passes/kernels")
-    files = sorted(file for part in parts for file in (package / part).glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _compile(emit: Callable[..., None], shape: tuple[object, ...]) -> Kernel:
+    from hyperdp.jit import bridge
+
+    cache = all(getattr(part, "cacheable", True) for part in shape)
+    # With the target in the name, unlike machines that share a folder never write the same file.
+    identity = repr((bridge.toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
+    name = f"{emit.__name__}_{SOURCES}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    function = bridge.compiled(name, lambda first, second: emit(first, second, *shape), cache)
+    return Kernel(function.address, function.ctypes, function)
 
 
 def call_kernel(address: Value, first: Value, second: Value) -> None:
