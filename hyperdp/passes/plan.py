@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -25,7 +24,7 @@ from hyperdp.passes.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, 
 from hyperdp.semirings import Semiring
 
 _MOST_PLANS = 64
-planning = threading.RLock()
+planning = jit.lock
 shortcuts = ContextVar("shortcuts", default=True)
 
 
