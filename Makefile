@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint manual bench
 
 demo: .venv/installed-examples
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manual: .venv/installed-manual
+	$(BIN)/mkdocs build
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import hyperdp as hd
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -25,6 +27,19 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
         # Blank lines in front make a traceback point at the right line of the page.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_python_hides_in_a_block_that_is_not_run(page):
+    openings = re.findall(r"^```(.*)", page.read_text(encoding="utf-8"), re.MULTILINE)[::2]
+    assert set(openings) <= {"python", "sh", "text"}
+
+
+def test_the_api_page_lists_every_public_function_and_class():
+    listed = re.findall(
+        r"^::: hyperdp\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    assert set(listed) == {name for name in hd.__all__ if callable(getattr(hd, name))}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
