@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, at_least
 from hyperdp.learn import files
-from hyperdp.learn.em import Iterate, Journal
+from hyperdp.learn.em import Iterate, Journal, Report, Search
+from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.observations import is_missing
-from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.parameters import TABLES, Parameters
 from hyperdp.learn.parts import Part, Parts
 from hyperdp.operations import archives
 
@@ -47,6 +48,14 @@ class Checkpoint(Journal):
             checkpoint._resume()
         return checkpoint
 
+    def check(self, given: Parameters, n_states: int, n_features: int) -> None:
+        for name, runs in self.searches.items():
+            wanted = _form(given if name == Search.name else given.without_durations())
+            for index, (parameters, _) in runs.items():
+                sizes = parameters.sizes["initial"], getattr(parameters.emissions, "n_features", n_features)
+                if _form(parameters) != wanted or sizes != (n_states, n_features):
+                    raise InputError(f"{self._failure}: start {index} is of another model than this fit's")
+
     def commit(self) -> None:
         vectors: files.Vectors = []
         searches = {
@@ -57,13 +66,38 @@ class Checkpoint(Journal):
         archives.write(self.path, header | {"searches": files.encode(searches, vectors)}, vectors)
 
     def _resume(self) -> None:
-        failure = f"cannot resume from {self.path} (remove it, or name another file)"
-        with files.archive(self.path, FORMAT, VERSION, "checkpoint", failure) as (header, vectors):
+        with files.archive(self.path, FORMAT, VERSION, "checkpoint", self._failure) as (header, vectors):
             if other := [name for name, x in self.identity.items() if header["identity"].get(name) != x]:
                 raise InputError(f"it is from a fit that differs in {', '.join(other)}")
-            self.seed = int(header["seed"])
+            self.seed = at_least(0, "its seed", header["seed"])
             for name, runs in files.decode(header["searches"], vectors).items():
                 self.searches[name] = {k: Iterate(Parameters(**x), report) for k, x, report in runs}
+                for index, (parameters, report) in self.searches[name].items():
+                    at_least(0, "the number of a start", index)
+                    if not isinstance(report, Report) or not _is_whole(parameters):
+                        raise InputError(f"start {index} lacks its report or some of its parameters")
+
+    @property
+    def _failure(self) -> str:
+        return f"cannot resume from {self.path} (remove it, or name another file)"
+
+
+def _is_whole(parameters: Parameters) -> bool:
+    tables = [getattr(parameters, name) for name in TABLES]
+    return (
+        all(x is None or (isinstance(x, np.ndarray) and x.dtype.type is np.float64) for x in tables)
+        and isinstance(parameters.emissions, Emissions)
+        and isinstance(parameters.durations, Durations | None)
+        and isinstance(parameters.censor, str | None)
+        and not parameters.checked(None).unset
+    )
+
+
+def _form(parameters: Parameters) -> list[Any]:
+    """What EM never changes."""
+    emissions, durations = parameters.emissions, parameters.durations
+    options = [getattr(emissions, name, None) for name in ("symbols", "covariance", "n_components", "frozen")]
+    return [type(emissions), options, type(durations), parameters.censor, parameters.stop is None]
 
 
 def _hash_of_setting(value: Any) -> str:

@@ -62,6 +62,9 @@ class Journal:
     seed: int
     searches: dict[str, dict[int, Iterate]] = dataclasses.field(default_factory=dict)
 
+    def check(self, given: Parameters, n_states: int, n_features: int) -> None:
+        """Called before the first search, to refuse iterates that cannot have come from these."""
+
     def commit(self) -> None:
         """Called after each iterate."""
 

@@ -19,6 +19,7 @@ from hyperdp.learn.checkpoints import Checkpoint
 from hyperdp.learn.conventions import Conventions, NotFittedError, generator, seed_of
 from hyperdp.learn.em import ConvergenceWarning, Journal, Report, Search, Start, winner
 from hyperdp.learn.families import Emissions, durations_named, emissions_named
+from hyperdp.learn.families.family import frozen_names
 from hyperdp.learn.observations import read_observations
 from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters, free_entries
 from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
@@ -30,6 +31,7 @@ from hyperdp.models.online import OnlineDecoder
 
 _SMOOTHING = 0.1
 """The default where there are labels: counts alone would forbid whatever they happen to lack."""
+_MOST_STATES = 2**16
 
 
 class Estimator(Conventions):
@@ -180,7 +182,7 @@ class Estimator(Conventions):
             model = cls(**settings)
             vars(model).update(fitted)
             model._check_settings()
-            model._parameters()
+            files.check_fitted(fitted, max(model._parameters().sizes.values(), default=0))
         return model
 
     # What a model overrides.
@@ -197,6 +199,9 @@ class Estimator(Conventions):
             raise InputError("n_states is needed, since no labels or parameters tell the number of states")
         if labelled is not None and labelled > n:
             raise InputError(f"y needs {labelled} states, but the model has {n}")
+        if n > _MOST_STATES:
+            source = "y's largest label asks for" if n == labelled else "the model has"
+            raise InputError(f"{source} {n:,} states, whose transition would need {8 * int(n) ** 2:,} bytes")
         return int(n)
 
     def _check_settings(self) -> None:
@@ -223,6 +228,7 @@ class Estimator(Conventions):
             journal = Checkpoint.open(checkpoint, seed, settings, parts)
         emissions, evidence, sample = corpus.prepared(given.emissions, parts, census)
         given = dataclasses.replace(given, emissions=emissions)
+        journal.check(given, n, census.features)
         starts = Starts(given, census, sample, n, self.n_init, np.random.default_rng(journal.seed))
         with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
             search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal)
@@ -251,7 +257,7 @@ class Estimator(Conventions):
 
     def _frozen(self, given: Parameters) -> set[str]:
         known = [name for name in (*TABLES, *FAMILIES) if name in self._learned and name != "stop"]
-        frozen = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
+        frozen = set(frozen_names(self.frozen))
         for name in frozen:
             if name not in known:
                 raise InputError(f"frozen holds {name!r}; it may hold {', '.join(known)}")

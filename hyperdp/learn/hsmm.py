@@ -70,7 +70,7 @@ class HSMM(Estimator):
 
         Its segments also size the table of durations, which all starts share so that they compare fairly.
         """
-        pilots = dataclasses.replace(starts, given=_without_durations(starts.given))
+        pilots = dataclasses.replace(starts, given=starts.given.without_durations())
         frozen = {*search.frozen} - {"transition"}
         brief = dataclasses.replace(
             search, frozen=frozen, n_iter=_PILOT_UPDATES, tol=_PILOT_TOL, name="pilot"
@@ -109,12 +109,3 @@ def _best_path(evidence: Evidence, pilot: Parameters) -> tuple[Floats, list[int]
 def _cap(longest: int, starts: Starts) -> int:
     affordable = max(_EFFORT // (starts.census.frames * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
     return max(min(2 * longest, starts.census.longest, affordable), _SMALLEST_CAP)
-
-
-def _without_durations(given: Parameters) -> Parameters:
-    """An HMM that allows the same moves between states."""
-    transition = given.transition
-    if transition is not None:
-        transition = transition + 9 * np.eye(len(transition))
-        transition /= transition.sum(axis=1, keepdims=True)
-    return dataclasses.replace(given, transition=transition, durations=None, censor=None)

@@ -210,6 +210,8 @@ def _array(values: Any, name: str) -> NDArray[Any]:
         array = np.asarray(list(values) if isinstance(values, str) else values)
     except ValueError as error:
         raise InputError(f"{name} is not an array: its rows differ in size") from error
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"{name} cannot be read as a NumPy array: {error}") from error
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         return np.asarray(values, object)  # or NaN would become the string "nan"
     if array.dtype == object and hasattr(values, "isna"):

@@ -9,16 +9,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.emissions import is_additive
+from hyperdp.learn.families.family import as_float64
+from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.parts import Evidence, counting_from
 from hyperdp.models.chain import chain
 from hyperdp.models.model import Floats
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.models.sequence import SequenceModel
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.builtin import FORBIDDEN
 
 TABLES, FAMILIES = ("initial", "transition", "stop"), ("emissions", "durations")
 _COUNTED = frozenset({"initial", "transition", "final", "duration", "tail"})
@@ -65,6 +67,14 @@ class Parameters:
         assert self.transition is not None
         return self.transition if self.stop is None else np.column_stack([self.transition, self.stop])
 
+    def without_durations(self) -> Parameters:
+        """An HMM that allows the same moves between states."""
+        transition = self.transition
+        if transition is not None:
+            transition = transition + 9 * np.eye(len(transition))
+            transition /= transition.sum(axis=1, keepdims=True)
+        return dataclasses.replace(self, transition=transition, durations=None, censor=None)
+
     def logs(self) -> dict[str, Any]:
         """Every table but the emission, named as the models take them."""
         given = {"transition": self.transition, "initial": self.initial, "final": self.stop}
@@ -79,16 +89,40 @@ class Parameters:
             return chain(emission, **self.logs(), lengths=lengths, space="log")
         return semi_markov(emission, **self.logs(), lengths=lengths, censor=self.censor, space="log")
 
-    def posterior(self, evidence: Evidence) -> SequenceModel:
+    def emission(self, evidence: Evidence) -> Floats:
         emission = self.emissions.log_density(evidence.data)
         if evidence.labels is not None:
             labels = evidence.labels[:, None]
             emission = np.where((labels < 0) | (labels == np.arange(emission.shape[1])), emission, -np.inf)
-        return self.distribution(emission, evidence.lengths)
+        return emission
+
+    def posterior(self, evidence: Evidence) -> SequenceModel:
+        return self.distribution(self.emission(evidence), evidence.lengths)
+
+    def refuse_far_frames(self, evidence: Evidence) -> None:
+        """Called once a query has failed. Numeric families forbid nothing, but a density can count as 0."""
+        if not isinstance(evidence.data, Columns):
+            return
+        for frame in np.flatnonzero(~(np.abs(self.emission(evidence).max(axis=1)) < -FORBIDDEN)).tolist():
+            where, values, sequence = "", evidence.data.values[frame].tolist(), None
+            if evidence.lengths is not None:
+                own = int(np.searchsorted(evidence.lengths.cumsum(), frame, side="right"))
+                sequence, frame = evidence.first + own, frame - int(evidence.lengths[:own].sum())
+                where = f"in sequence {sequence}, "
+            raise NoPathError(
+                f"{where}X[{frame}] is {values}, so far from the states that its log density is below "
+                f"{FORBIDDEN:g} or overflows; mark it as missing, or check its units",
+                sequence,
+                frame,
+            ) from None
 
     def counts(self, evidence: Evidence, frozen: Collection[str]) -> Counts:
-        with counting_from(evidence.first):
-            found = self.posterior(evidence).marginals()
+        try:
+            with counting_from(evidence.first):
+                found = self.posterior(evidence).marginals()
+        except (InputError, NoPathError):
+            self.refuse_far_frames(evidence)
+            raise
         evidence.latest.append(found)
         tables = {name: getattr(found, name) for name in dir(found) if name in _COUNTED}
         if "emissions" in frozen:
@@ -155,7 +189,7 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
 def _probabilities(name: str, table: ArrayLike) -> Floats:
     if hasattr(table, "iloc"):
         raise InputError(f"{name} has labels, which are not read: pass an array in the order of the states")
-    array = as_numbers(name, table).astype(np.float64)
+    array = as_float64(name, table)
     rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
     if array.ndim != rank or len(set(array.shape)) != 1:
         raise InputError(f"{name} has shape {array.shape}; it must be {wanted}")

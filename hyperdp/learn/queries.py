@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.parts import Part, counting_from
@@ -42,15 +44,25 @@ class Queries:
         return [batch[k] for k in range(len(part.observations.sizes))]
 
     def states(self, part: Part) -> Any:
-        with counting_from(part.observations.first):
-            return part.observations.laid_out(self.named(self.posterior(part).best().states))
+        return part.observations.laid_out(self.named(self._ask(part, lambda x: x.best().states)))
 
     def probabilities(self, part: Part) -> Any:
-        with counting_from(part.observations.first):
-            return part.observations.laid_out(self.posterior(part).marginals("emission").emission)
+        return part.observations.laid_out(self._ask(part, lambda x: x.marginals("emission").emission))
 
     def score(self, part: Part) -> float:
-        return float(np.sum(self.posterior(part).log_partition()))
+        score = float(np.sum(self._ask(part, lambda x: x.log_partition())))
+        if score == -np.inf:
+            self.parameters.refuse_far_frames(part.encoded(self.parameters.emissions))
+        return score
 
     def score_and_frames(self, part: Part) -> tuple[float, int]:
         return self.score(part), part.observations.count_observed()
+
+    def _ask(self, part: Part, query: Callable[[SequenceModel], Any]) -> Any:
+        try:
+            with counting_from(part.observations.first):
+                return query(self.posterior(part))
+        except (InputError, NoPathError) as error:
+            failure = error
+        self.parameters.refuse_far_frames(part.encoded(self.parameters.emissions))
+        raise failure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,8 +51,10 @@ def durations_named(name: str | Durations) -> Durations:
 
 def _named(what: str, name: Any, families: Mapping[str, Any]) -> Any:
     if not isinstance(name, str) or name not in families:
+        near = difflib.get_close_matches(name.lower(), families, 1) if isinstance(name, str) else []
+        hint = f" (did you mean {near[0]!r}?)" if near else ""
         raise InputError(
-            f"{what} is {name!r}; it must be one of {', '.join(map(repr, families))}, "
+            f"{what} is {name!r}{hint}; it must be one of {', '.join(map(repr, families))}, "
             f"or an instance of hd.families.{what.title()}"
         )
     return families[name]

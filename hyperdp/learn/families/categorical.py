@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,8 @@ class Categorical(Family, AdditiveEmissions):
         if not isinstance(self.symbols, Iterable):
             raise InputError(f"symbols is {self.symbols!r}; it must list the symbols")
         symbols = tuple(map(_plain, self.symbols))
+        if not all(isinstance(symbol, Hashable) for symbol in symbols):
+            raise InputError(f"symbols is {self.symbols!r}; each must be one string or number")
         if not symbols or len(set(symbols)) < len(symbols) or any(map(is_missing, symbols)):
             raise InputError("symbols must be one or more distinct values, none of them None or NaN")
         if columns not in (None, len(symbols)):

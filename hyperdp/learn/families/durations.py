@@ -15,6 +15,9 @@ from hyperdp.learn.families.family import Family, Floats, draw_columns
 
 Tables = tuple[Floats, Floats | None]
 
+# One number sets the width of a table, so a slip or a small file could ask for any amount of memory.
+MOST_ENTRIES = 2**25
+
 
 class Durations(ABC):
     """How long each state lasts. A family of your own needs only `tables` and `updated`.
@@ -167,6 +170,12 @@ class Limited(Family, Durations):
                 raise InputError(f"{name} has {len(limit)} entries; there are {states} states")
         if (self._shortest > self._longest).any():
             raise InputError(f"min_length is {self.min_length}, which exceeds max_length, {self.max_length}")
+        width = max(self._least_cap, int(self.cap) if isinstance(self.cap, int | np.integer) else 0)
+        if states * width > MOST_ENTRIES:
+            raise InputError(
+                f"cap, min_length or max_length is {width:,}, so the table of durations would need "
+                f"{8 * states * width:,} bytes; leave out cap and max_length to allow any length"
+            )
 
 
 def _limit(name: str, value: Any, optional: bool) -> Any:
@@ -175,7 +184,8 @@ def _limit(name: str, value: Any, optional: bool) -> Any:
     def one(length: Any) -> int | None:
         if optional and (length is None or length == np.inf):
             return None
-        if not isinstance(length, int | float | np.number) or not float(length).is_integer() or length < 1:
+        is_real = isinstance(length, int | float | np.integer | np.floating)
+        if not (is_real and 1 <= length < 2**63 and length == int(length)):
             raise InputError(
                 f"{name} holds {length!r}; a length must be a whole number of frames, at least 1"
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self, dataclass_transform
 
@@ -12,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.semirings.semiring import as_numbers
 
 Floats = NDArray[np.float64]
 
 # An expected count below this is rounding error, and its state is unvisited.
 UNVISITED = 1e-100
+# For log densities. One that overflows is refused with its frame, where a query comes to need it.
+may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Domain:
 
 
 def _is_distribution(x: Floats) -> Any:
-    return (x >= 0) & (np.abs(x.sum(axis=-1, keepdims=True) - 1) < 1e-6)
+    return (x >= 0) & (np.abs(np.minimum(np.abs(x), 2).sum(axis=-1, keepdims=True) - 1) < 1e-6)
 
 
 DOMAINS = {
@@ -60,12 +63,16 @@ def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float
     return field(default=None, metadata={"domain": values, "axes": axes})
 
 
+def as_float64(name: str, value: Any) -> Floats:
+    try:
+        return as_numbers(name, value).astype(np.float64)
+    except OverflowError:
+        raise InputError(f"{name} holds a number that is too large for a float") from None
+
+
 def checked(name: str, value: Any, domain: Domain) -> Floats:
     """A read-only copy as floats."""
-    try:
-        array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    array = as_float64(name, value)
     rows = array if array.ndim else array[None]
     valid = np.isfinite(rows) & domain.holds(rows)
     if np.count_nonzero(valid) < valid.size:
@@ -75,9 +82,24 @@ def checked(name: str, value: Any, domain: Domain) -> Floats:
     return array
 
 
+def frozen_names(frozen: Any) -> tuple[str, ...]:
+    """From one name, several or None."""
+    if isinstance(frozen, Iterable) and not isinstance(frozen, str):
+        names = tuple(frozen)
+    else:
+        names = (frozen,) if frozen else ()
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"frozen is {frozen!r}; it must list the names of parameters")
+    return names
+
+
 def per_state(values: Any, like: Floats) -> Any:
     """`values` with axes added, so that its first ones line up with those of `like`."""
     return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
+
+
+def states_with(flags: Any) -> Any:
+    return np.flatnonzero(flags.any(axis=1)) if np.count_nonzero(flags) else ()
 
 
 def ratio(above: Floats, below: Floats, otherwise: Any = 0.0) -> Floats:
@@ -131,7 +153,7 @@ class Family(_Record):
     frozen: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
-        self._set("frozen", (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen))
+        self._set("frozen", frozen_names(self.frozen))
         given = self._given()
         for name in given:
             value = checked(name, given[name], self._domain(name))

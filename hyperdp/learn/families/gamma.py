@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import UNVISITED, Floats, parameter, ratio
+from hyperdp.learn.families.family import UNVISITED, Floats, may_overflow, parameter, ratio
 from hyperdp.learn.families.observations import Columns, Design
 
 # The counterpart of a variance floor: no standard deviation is learned below 0.1% of its mean.
@@ -33,6 +33,7 @@ class Gamma(Numeric):
         super().__post_init__()
         self._agree("features", 1, "shape", "scale")
 
+    @may_overflow
     def log_density(self, data: _Amounts) -> Floats:
         from scipy.special import gammaln
 

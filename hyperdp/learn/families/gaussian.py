@@ -9,7 +9,15 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import DOMAINS, UNVISITED, Floats, checked, parameter, per_state
+from hyperdp.learn.families.family import (
+    DOMAINS,
+    UNVISITED,
+    Floats,
+    checked,
+    may_overflow,
+    parameter,
+    per_state,
+)
 from hyperdp.learn.families.normal import Correlated, Independent
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.families.statistics import Least, Moments, outer
@@ -20,6 +28,8 @@ Covariance = Literal["diag", "full"]
 RELATIVE_FLOOR = 1e-3
 # No correlation matrix comes nearer than this to singular, so that it can still be factored.
 LEAST_EIGENVALUE = 1e-12
+# Below this, the reciprocal of the default floor nears overflow.
+LEAST_SCALE = 1e-151
 
 
 class Gaussian(Numeric):
@@ -57,6 +67,7 @@ class Gaussian(Numeric):
     def digest(self, X: Any) -> None:
         return None
 
+    @may_overflow
     def log_density(self, data: Independent) -> Floats:
         self._require_complete()
         return data.log_density(self.mean, self.variance)
@@ -111,6 +122,11 @@ class Gaussian(Numeric):
 
     def _floor(self, data: Columns) -> Floats:
         if self.min_variance is None:
+            if (least := data.scale.min()) < LEAST_SCALE:
+                raise InputError(
+                    f"feature {data.scale.argmin()} of X changes by about {least:.1g} from frame to frame, "
+                    "so its variance is too small for a float; rescale it"
+                )
             return RELATIVE_FLOOR * data.scale**2
         if self.min_variance.shape not in ((), (data.n_features,)):
             raise InputError(
@@ -121,13 +137,14 @@ class Gaussian(Numeric):
         return floor if floor.ndim else np.full(data.n_features, floor)
 
 
+@may_overflow
 def _check_covariances(matrices: Floats) -> None:
     if matrices.shape[1] != matrices.shape[2]:
         raise InputError(f"variance has shape {matrices.shape}; full covariances must be square matrices")
     spread = np.sqrt(np.abs(np.einsum("nii->ni", matrices)))
     correlation = matrices / outer(np.where(spread > 0, spread, 1))
     valid = np.abs(correlation - correlation.mT).max(axis=(1, 2)) < 1e-6
-    valid &= np.linalg.eigvalsh(correlation)[:, 0] > LEAST_EIGENVALUE / 100
+    valid &= np.linalg.eigvalsh(np.nan_to_num(correlation))[:, 0] > LEAST_EIGENVALUE / 100
     if not valid.all():
         raise InputError(f"variance[{np.argmin(valid)}] must be symmetric and positive definite")
 

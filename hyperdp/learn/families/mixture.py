@@ -15,6 +15,7 @@ from hyperdp.learn.families.family import (
     Floats,
     draw_columns,
     logarithm,
+    may_overflow,
     parameter,
     proportions,
     ratio,
@@ -48,6 +49,10 @@ class GaussianMixture(Family, AdditiveEmissions):
         self._set("n_components", int(count))
         self._set("min_variance", self._components.min_variance)
 
+    @property
+    def n_features(self) -> int | None:
+        return self._components.n_features
+
     def adapted(self, X: Any) -> Self:
         return self.replace(min_variance=self._components.adapted(X).min_variance)
 
@@ -68,6 +73,7 @@ class GaussianMixture(Family, AdditiveEmissions):
         even = np.full((weights.shape[1], self.n_components), 1 / self.n_components)
         return self._filled(weights=even, **self._grouped(self._components.started(data, slices)))
 
+    @may_overflow
     def log_density(self, data: Any) -> Floats:
         peak, shares = self._shares(data)
         density = peak + np.log(shares.sum(axis=0))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats, ratio
+from hyperdp.learn.families.family import Floats, ratio, states_with
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.learn.families.statistics import Moments
 
@@ -21,6 +21,9 @@ LOG_2PI = np.log(2 * np.pi)
 FAR = 1e5
 # The products of all pairs of features are kept for at most this many features.
 MOST_PAIRED = 12
+# One huge value can put the centre so far off that it swallows every digit, so a far state's origin comes
+# from the values themselves. A second pass mends the rounding of the first.
+_PASSES = 2
 
 
 class Independent(Columns):
@@ -34,7 +37,7 @@ class Independent(Columns):
         offset, norm = mean - self.centre, LOG_2PI + np.log(variance)
         distance = offset**2 / variance
         result = self._design.combine(-0.5 * (norm + distance), offset / variance, -0.5 / variance)
-        for state in _states_with(distance > FAR):
+        for state in states_with(distance > FAR):
             terms = (self.values - mean[state]) ** 2 / variance[state] + norm[state]
             result[:, state] = self.zeroed(terms) @ np.full(self.n_features, -0.5)
         return result
@@ -43,8 +46,12 @@ class Independent(Columns):
         count, *sums = self._design.sums(weights)
         offset, square = (ratio(each, count) for each in sums)
         origin, variance = self.centre[None].repeat(len(offset), axis=0), square - offset**2
-        for state in _states_with(offset**2 > FAR * variance):
-            origin[state] += offset[state]
+        for state in states_with(offset**2 > FAR * variance):
+            origin[state] = 0
+            for _ in range(_PASSES):
+                origin[state] += ratio(
+                    weights[:, state] @ self.zeroed(self.values - origin[state]), count[state]
+                )
             apart = self.zeroed(self.values - origin[state])
             offset[state] = ratio(weights[:, state] @ apart, count[state])
             variance[state] = ratio(weights[:, state] @ apart**2, count[state]) - offset[state] ** 2
@@ -78,10 +85,6 @@ class Correlated(Independent):
         if not each:
             return Moments(np.zeros(len(mean)), mean, np.zeros_like(mean), covariance)
         return reduce(operator.add, each)
-
-
-def _states_with(is_far: Any) -> Any:
-    return np.flatnonzero(is_far.any(axis=1)) if np.count_nonzero(is_far) else ()
 
 
 class _Block:
@@ -129,8 +132,10 @@ class _Block:
             origin = np.full((states, features), self._centre)
             far = np.flatnonzero((offset**2 > FAR * np.einsum("nii->ni", covariance)).any(axis=1))
         for state in far:
-            origin[state] += offset[state]
-            apart, share = self._values - origin[state][:, None], ratio(weights[:, state], count[state])
+            share, origin[state] = ratio(weights[:, state], count[state]), 0
+            for _ in range(_PASSES):
+                origin[state] += (self._values - origin[state][:, None]) @ share
+            apart = self._values - origin[state][:, None]
             offset[state] = apart @ share
             covariance[state] = (apart * share) @ apart.T - np.outer(offset[state], offset[state])
         return Moments(count, origin, offset, covariance)

@@ -32,10 +32,12 @@ def as_numbers(X: Any) -> Floats:
     table = as_table(X)
     if table.dtype == object:
         table = np.where(np.vectorize(is_missing, otypes=[bool])(table), np.nan, table)
-    elif table.dtype.kind not in "biuf":
+    elif table.dtype.kind not in "biuf" and not np.can_cast(table.dtype, np.float64):  # as bfloat16 can
         raise InputError(f'X holds {table.dtype}, not real numbers; for symbols use emissions="categorical"')
     try:
         return np.ascontiguousarray(table, dtype=np.float64)
+    except OverflowError:
+        raise InputError("X holds a number that is too large for a float") from None
     except (TypeError, ValueError) as error:
         raise InputError(f'X must hold numbers ({error}); for symbols use emissions="categorical"') from error
 
@@ -79,7 +81,9 @@ class Columns:
 
     @cached_property
     def standardised(self) -> Floats:
-        return ratio(self.centred, np.sqrt(self.variance))
+        # Scaling by a power of two is exact, and keeps the squares of tiny values from vanishing.
+        scaled = np.ldexp(self.centred, -np.frexp(np.abs(self.centred).max(axis=0, initial=0))[1])
+        return ratio(scaled, np.sqrt(self.average(scaled**2)))
 
     @cached_property
     def scale(self) -> Floats:
