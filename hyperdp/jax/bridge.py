@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.models.calls import Call
+from hyperdp.models.calls import Call, check_range
 
 eagerly = operator.call
 
@@ -42,7 +42,7 @@ def apply(call: Call, arrays: Sequence[Any]) -> Any:
 
 
 def _array(array: Any) -> NDArray[Any]:
-    return np.asarray(array, np.float32 if array.dtype == jnp.bfloat16 else None)
+    return np.asarray(array, np.float32 if array.dtype.itemsize < 4 and is_floating(array) else None)
 
 
 def _run(call: Call, arrays: Sequence[Any]) -> list[Any]:
@@ -54,6 +54,8 @@ def _run(call: Call, arrays: Sequence[Any]) -> list[Any]:
 
     def callback(*values: Any) -> list[NDArray[Any]]:
         results = call.run([*map(_array, values)])
+        if call.likes is None and dtype.itemsize < 4:
+            check_range(results, dtype, float(jnp.finfo(dtype).max))
         return [np.asarray(x, kind.dtype) for x, kind in zip(results, kinds, strict=True)]
 
     if any(isinstance(x, jax.core.Tracer) for x in arrays):

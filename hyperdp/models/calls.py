@@ -19,6 +19,15 @@ Step = Literal["value", "marginals", "gradient", "curvature", "slopes", "of marg
 Apply = Callable[["Call", Sequence[Any]], Sequence[Any]]
 
 
+def check_range(results: Sequence[NDArray[Any]], dtype: Any, largest: float) -> None:
+    """For values and marginals. A gradient may overflow, since loss scaling looks for that."""
+    for result in results:
+        if (beyond := np.isfinite(result) & (np.abs(result) > largest)).any():
+            raise InputError(
+                f"the result holds {result[beyond][0]:g}, which {dtype} cannot; pass a table as float32"
+            )
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Call:
     """Its arrays are the arguments `keys` of `build`, then any weights, then any direction.

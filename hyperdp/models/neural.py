@@ -11,6 +11,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.models.model import Floats
 from hyperdp.models.semi_markov import semi_markov
+from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import as_numbers
 
@@ -54,9 +55,10 @@ def _to_numpy(name: str, values: Any) -> Floats:
 
 
 def _log_softmax(name: str, values: Any) -> Floats:
-    """Over the last axis. A row that is all -inf stays so."""
+    """Over the last axis. A row that is all forbidden stays so."""
     logits = _to_numpy(name, values)
     Log.check(name, logits)
+    logits = unmasked(logits)
     top = logits.max(axis=-1, keepdims=True, initial=-np.inf)
     centred = logits - np.where(top > -np.inf, top, 0.0)
     return np.asarray(centred - np.log(np.maximum(np.exp(centred).sum(axis=-1, keepdims=True), 1.0)))

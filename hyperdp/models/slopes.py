@@ -45,8 +45,10 @@ class LogPartition:
             derivatives.covariance(problem, model._push(direction), needed, weights), problem.tables
         )
 
+        posterior = functools.cache(lambda: derivatives.gradient(problem, needed, weights))
+
         def through(moved: Any) -> Tables:
-            counts = derivatives.gradient(problem, needed, weights)
+            counts = {name: x.copy() for name, x in posterior().items()}  # pulling back adds to them
             return dict(moved._pull_back(counts, moved._problem().tables, SUM))
 
         return _less(found, _bend(model, direction, through), -1.0)
@@ -71,8 +73,10 @@ class Entropy(LogPartition):
 
 
 class BestScore(LogPartition):
+    """The option `score` is the value, if the caller has decoded already."""
+
     def value(self) -> Any:
-        return self._structure.score
+        return self._structure.score if self.options["score"] is None else self.options["score"]
 
     def gradient(self, weights: Floats) -> Tables:
         return self._used(self._possible(weights))
@@ -88,7 +92,7 @@ class BestScore(LogPartition):
 
     @functools.cached_property
     def _structure(self) -> Any:
-        return self.model.best(**self.options)
+        return self.model.best(on_empty=self.options["on_empty"])
 
     def _possible(self, weights: Floats) -> Floats:
         return np.where(np.ravel(self.value()) > -np.inf, weights, 0.0)

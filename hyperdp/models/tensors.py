@@ -80,6 +80,12 @@ def _kept(value: Any) -> Any:
     return value.copy() if hasattr(value, "shape") and hasattr(value, "copy") else value
 
 
+def _native(values: Any) -> Any:
+    """Neither library reads another byte order, and torch no negative stride."""
+    array = np.asarray(values)
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
 def _eager(method: Callable[..., Built]) -> Callable[..., Built]:
     """Keeps a compiler that traces Python out of the engine."""
     return functools.wraps(method)(
@@ -120,7 +126,8 @@ class Differentiable:
     @_eager
     def best(self, *, on_empty: str = "raise") -> Decoded:
         structure = self.numpy().best(on_empty=on_empty) if self._is_concrete else None
-        return Decoded(self._value(slopes.BestScore, on_empty=on_empty), structure)
+        known = None if structure is None else np.array(structure.score)
+        return Decoded(self._value(slopes.BestScore, on_empty=on_empty, score=known), structure)
 
     @_eager
     def marginals(self, *names: str, on_empty: str = "raise") -> Marginals:
@@ -174,7 +181,7 @@ class Differentiable:
         if not (tensors := [*filter(self._bridge.holds, parts)]):
             return value
         if len({tuple(np.shape(part)) for part in parts}) == 1:
-            return self._bridge.stack(parts, tensors[0])
+            return self._bridge.stack([x if self._bridge.holds(x) else _native(x) for x in parts], tensors[0])
         if any(map(self._bridge.is_floating, tensors)):
             raise InputError(f"{key} is a list of tensors that differ in shape; pad them, and pass lengths")
         return value

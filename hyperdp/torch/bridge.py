@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.models.calls import Call
+from hyperdp.models.calls import Call, check_range
 
 
 def holds(value: Any) -> bool:
@@ -31,7 +31,7 @@ def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
 
 
 def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
-    return torch.stack([x if holds(x) else torch.tensor(np.asarray(x), device=like.device) for x in parts])
+    return torch.stack([x if holds(x) else torch.tensor(x, device=like.device) for x in parts])
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
@@ -46,17 +46,21 @@ def eagerly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
 def _array(tensor: torch.Tensor) -> NDArray[Any]:
     if tensor.layout != torch.strided:
         raise InputError("a sparse tensor cannot be read: pass a dense one, or a SciPy sparse transition")
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    is_narrow = tensor.itemsize < 4 and tensor.is_floating_point()  # NumPy lacks most of these
+    return (tensor.float() if is_narrow else tensor).numpy(force=True)
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = [torch.from_numpy(np.asarray(x, order="C")) for x in call.run([*map(_array, tensors)])]
+        arrays = call.run([*map(_array, tensors)])
+        results = [torch.from_numpy(np.asarray(x, order="C")) for x in arrays]
         if call.likes is not None:
             return tuple(x.to(tensors[k]) for x, k in zip(results, call.likes, strict=True))
         tables = [tensors[k] for k in call.tables]
         dtype = functools.reduce(torch.promote_types, [table.dtype for table in tables])
+        if dtype.itemsize < 4:
+            check_range(arrays, dtype, torch.finfo(dtype).max)
         return tuple(x.to(tables[0].device, dtype) for x in results)
 
     @staticmethod

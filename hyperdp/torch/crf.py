@@ -14,7 +14,16 @@ from torch import Tensor, nn
 from hyperdp.errors import InputError, at_least
 from hyperdp.models.automaton import STUCK, Automaton
 from hyperdp.models.chain import Chain, chain
-from hyperdp.torch.layers import any_of, reduced
+from hyperdp.torch.layers import (
+    any_of,
+    check_inputs,
+    naming_blank_steps,
+    reduced,
+    refuse,
+    refuse_blank_steps,
+    require_one_a_step,
+    widened,
+)
 from hyperdp.torch.one_pass import mean_log_prob
 
 UNKNOWN = (-1, -100)
@@ -70,7 +79,7 @@ class CRF(nn.Module):
         is_partial = any_of(tags.clamp(0, self.num_tags - 1) != tags, under_vmap=True)
         if is_partial:
             wrong = ((tags < 0) & _is_known(tags)) | (tags >= self.num_tags)
-            _refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
+            refuse("tags", tags, wrong, f"from 0 to {self.num_tags - 1}, or one of {UNKNOWN} if unknown")
         emission, tags = steps.pack(emissions), steps.pack(tags)
         if is_partial:
             each = self._partly_known(emission, tags, steps)
@@ -81,17 +90,20 @@ class CRF(nn.Module):
             return reduced(mean.expand(len(tags)), steps.lengths.sum(), reduction)
         else:
             each = self._chain(emission, steps).log_prob(tags)
-        if self.bio and any_of(each.isinf(), under_vmap=False):
-            raise InputError(
-                f"the tags of sequence {int(each.isinf().int().argmax())} are impossible: with bio, "
-                "I-X may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
-            )
+        if any_of(each.isinf(), under_vmap=False):
+            refuse_blank_steps(emissions, mask, self.batch_first)
+            if self.bio:
+                raise InputError(
+                    f"the tags of sequence {int(each.isinf().int().argmax())} are impossible: with bio, I-X "
+                    "may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
+                )
         return reduced(each, steps.lengths.sum(), reduction)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """The best tags of each sequence, one for each step that the mask keeps."""
         model, lengths = self._detached(emissions, mask)
-        return _trimmed(model.best().states, lengths)
+        with naming_blank_steps(emissions, mask, self.batch_first):
+            return _trimmed(model.best().states, lengths)
 
     def kbest(self, emissions: Tensor, k: int, mask: Tensor | None = None) -> list[list[Tagging]]:
         """For each sequence, its k best taggings in order, or all if there are fewer."""
@@ -106,7 +118,8 @@ class CRF(nn.Module):
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The posterior of each tag at each step, laid out as `emissions`; 0 where masked. Differentiable."""
         steps = self._steps(emissions, mask)
-        return steps.unpack(self._chain(steps.pack(emissions), steps).marginals("emission").emission)
+        with naming_blank_steps(emissions, mask, self.batch_first):
+            return steps.unpack(self._chain(steps.pack(emissions), steps).marginals("emission").emission)
 
     def distribution(self, emissions: Tensor, mask: Tensor | None = None) -> Any:
         """The `hd.chain` of the kept steps, as a padded batch: for entropy, samples and the other queries."""
@@ -114,15 +127,14 @@ class CRF(nn.Module):
         return self._chain(steps.pack(emissions), steps)
 
     def _tables(self, emission: Tensor) -> list[Tensor]:
-        """In the order of `chain`, in one dtype that has at least the digits of float32."""
+        """In the order of `chain`."""
         transition: Tensor = self.transitions
         initial: Tensor = self.start_transitions
         if self._forbidden is not None:
             forbidden = torch.as_tensor(self._forbidden, device=transition.device)
             transition = transition.masked_fill(forbidden[1:], -math.inf)
             initial = initial.masked_fill(forbidden[0], -math.inf)
-        dtype = torch.float64 if torch.float64 in (emission.dtype, transition.dtype) else torch.float32
-        return [table.to(dtype) for table in (emission, transition, initial, self.end_transitions)]
+        return widened(emission, transition, initial, self.end_transitions)
 
     def _chain(self, emission: Tensor, steps: _Steps) -> Any:
         return chain(*self._tables(emission), lengths=steps.lengths, space="log")
@@ -147,16 +159,7 @@ class CRF(nn.Module):
         return share.to(tables[0])
 
     def _steps(self, emissions: Tensor, mask: Tensor | None) -> _Steps:
-        _require_tensor("emissions", emissions)
-        if emissions.ndim != 3 or emissions.shape[2] != self.num_tags:
-            axes = "batch, steps" if self.batch_first else "steps, batch"
-            raise InputError(
-                f"emissions has shape {tuple(emissions.shape)}; it must be ({axes}, {self.num_tags})"
-            )
-        if mask is not None:
-            _require_one_a_step("mask", mask, emissions)
-            if mask.dtype != torch.bool:
-                _refuse("mask", mask, (mask != 0) & (mask != 1), "0 or 1")
+        check_inputs(emissions, mask, self.num_tags, self.batch_first)
         return _Steps(emissions, mask, self.batch_first)
 
 
@@ -188,8 +191,8 @@ class _Steps:
 
 def _kept_tags(tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:
     """The tags as int64, with 0 at masked steps, whatever those held."""
-    _require_one_a_step("tags", tags, emissions)
-    if tags.is_floating_point() or tags.is_complex():
+    require_one_a_step("tags", tags, emissions)
+    if tags.is_floating_point():
         raise InputError(f"tags has dtype {tags.dtype}; it must hold integers")
     tags = tags.to(emissions.device, torch.int64)
     return tags if mask is None else tags * mask.to(tags.device, torch.bool)
@@ -212,23 +215,3 @@ def _forbidden_moves(tags: list[str], count: int) -> NDArray[np.bool_]:
 
 def _trimmed(states: NDArray[Any], lengths: list[int]) -> list[list[int]]:
     return [row[:length] for row, length in zip(states.tolist(), lengths, strict=True)]
-
-
-def _require_tensor(name: str, value: object) -> None:
-    if not isinstance(value, Tensor):
-        raise InputError(f"{name} is of type {type(value).__name__}; it must be a torch tensor")
-
-
-def _require_one_a_step(name: str, values: Tensor, emissions: Tensor) -> None:
-    _require_tensor(name, values)
-    if values.shape != emissions.shape[:2]:
-        raise InputError(
-            f"{name} has shape {tuple(values.shape)}; emissions has shape {tuple(emissions.shape)}, "
-            f"so it must be {tuple(emissions.shape[:2])}"
-        )
-
-
-def _refuse(name: str, values: Tensor, wrong: Tensor, wanted: str) -> None:
-    if any_of(wrong, under_vmap=False):
-        index = wrong.nonzero()[0].tolist()
-        raise InputError(f"{name}{index} is {values[tuple(index)].item()}; it must be {wanted}")

@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from hyperdp.errors import InputError, at_least
 from hyperdp.learn.guesses import guesses
 from hyperdp.models.semi_markov import semi_markov
-from hyperdp.torch.layers import any_of
+from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.semiring import as_numbers
+from hyperdp.torch.layers import any_of, require_tensor, widened
 
 # As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
 _LEAST_SCALE = 1e-3
@@ -46,9 +48,10 @@ class Gaussian(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         self._check(x)
-        scales = self.scales
-        squares = ((x[..., None, :] - self.means) / scales).square()
-        return -(squares / 2 + scales.log() + math.log(2 * math.pi) / 2).sum(-1)
+        x, means, scales = widened(x, self.means, self.scales)
+        squares = ((x[..., None, :] - means) / scales).square()
+        densities: Tensor = -(squares / 2 + scales.log() + math.log(2 * math.pi) / 2).sum(-1)
+        return densities
 
     @torch.no_grad()
     def start_from(self, x: Tensor) -> None:
@@ -67,6 +70,7 @@ class Gaussian(nn.Module):
         self.spread.copy_(torch.from_numpy(spread))
 
     def _check(self, x: Tensor) -> None:
+        require_tensor("x", x)
         if x.ndim < 2 or x.shape[-1] != len(self.centre):
             raise InputError(
                 f"x has shape {tuple(x.shape)}; it must have an axis of frames, "
@@ -111,26 +115,22 @@ class HSMM(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Tensor:
         """The log likelihood of one sequence, or of each in a batch whose first axis is the sequences."""
         likelihood: Tensor = self.distribution(x, lengths).log_partition()
+        if isinstance(self.emission, Gaussian) and any_of(likelihood.isinf(), under_vmap=False):
+            self._refuse_far_frames(x, lengths)
         return likelihood
 
     def distribution(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Any:
         """The posterior over segmentations, as `hd.semi_markov` gives it. `lengths` is for a padded batch."""
-        sizes = None if lengths is None else torch.as_tensor(lengths, device=x.device)
-        if sizes is not None:
-            if x.ndim < 2 or sizes.shape != x.shape[:1]:
-                raise InputError(
-                    f"lengths has shape {tuple(sizes.shape)} and x has {tuple(x.shape)}; "
-                    "x must be a padded batch, with one length for each sequence"
-                )
+        counts = None
+        if lengths is not None:
+            counts, padding = _padding(x, lengths)
             # NaN in the padding would reach the module's gradient, even through a weight of zero.
-            padding = torch.arange(x.shape[1], device=x.device) >= sizes[:, None]
             x = x.masked_fill(padding.reshape(padding.shape + (1,) * (x.ndim - 2)), 0)
         emission = self.compute_emission_log_probs(x)
-        if sizes is not None and emission.ndim != 3:
+        if lengths is not None and emission.ndim != 3:
             raise InputError(f"x of shape {tuple(x.shape)} is one sequence, so it takes no lengths")
-        logits = self.get_masked_transitions(), self.dur_logits, self.pi_logits
-        tables: list[Any] = [emission, *(table.log_softmax(-1) for table in logits)]
-        counts = None if sizes is None else sizes.tolist()
+        emission, *logits = widened(emission, self.get_masked_transitions(), self.dur_logits, self.pi_logits)
+        tables: list[Any] = [emission, *map(_log_softmax, logits)]
         return semi_markov(*tables, lengths=counts, censor=self.censor, space="log")
 
     def compute_emission_log_probs(self, x: Tensor) -> Tensor:
@@ -146,3 +146,31 @@ class HSMM(nn.Module):
         """The logits of the next state, which is never the same one."""
         same = torch.eye(self.n_states, dtype=torch.bool, device=self.trans_logits.device)
         return self.trans_logits.masked_fill(same, -math.inf)
+
+    def _refuse_far_frames(self, x: Tensor, lengths: Tensor | Sequence[int] | None) -> None:
+        """A Gaussian forbids nothing, so a density that counts as 0 is a matter of units."""
+        if lengths is not None:
+            x = torch.where(_padding(x, lengths)[1][..., None], self.emission.centre, x)  # type: ignore[arg-type]
+        for index in (self.emission(x) <= FORBIDDEN).all(-1).nonzero().tolist():
+            raise InputError(
+                f"x{index} lies so far from every mean that its density counts as 0; "
+                "call emission.start_from(x) to take the data's units, or remove that frame"
+            )
+
+
+def _padding(x: Tensor, lengths: Tensor | Sequence[int]) -> tuple[list[int], Tensor]:
+    """The lengths as a list, and which frames lie beyond them."""
+    require_tensor("x", x)
+    sizes = as_numbers("lengths", lengths.tolist() if isinstance(lengths, Tensor) else lengths)
+    if x.ndim < 2 or sizes.shape != x.shape[:1]:
+        raise InputError(
+            f"lengths has shape {sizes.shape} and x has {tuple(x.shape)}; "
+            "x must be a padded batch, with one length for each sequence"
+        )
+    return sizes.tolist(), torch.as_tensor(np.arange(x.shape[1]) >= sizes[:, None], device=x.device)
+
+
+def _log_softmax(logits: Tensor) -> Tensor:
+    """A row that is all forbidden stays so, as in `viterbi_decode`."""
+    forbidden = logits <= FORBIDDEN
+    return logits.masked_fill(forbidden, 2 * FORBIDDEN).log_softmax(-1).masked_fill(forbidden, -math.inf)

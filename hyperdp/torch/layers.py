@@ -2,9 +2,79 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
 from torch import Tensor
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.semirings.builtin import FORBIDDEN
+
+
+def require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise InputError(f"{name} is of type {type(value).__name__}; it must be a torch tensor")
+    if value.is_complex():
+        raise InputError(f"{name} has dtype {value.dtype}; it must hold real numbers")
+
+
+def check_inputs(emissions: Tensor, mask: Tensor | None, num_tags: int, batch_first: bool) -> None:
+    require_tensor("emissions", emissions)
+    if emissions.ndim != 3 or emissions.shape[2] != num_tags:
+        axes = "batch, steps" if batch_first else "steps, batch"
+        raise InputError(f"emissions has shape {tuple(emissions.shape)}; it must be ({axes}, {num_tags})")
+    if mask is not None:
+        require_one_a_step("mask", mask, emissions)
+        if mask.dtype != torch.bool:
+            refuse("mask", mask, (mask != 0) & (mask != 1), "0 or 1")
+
+
+def require_one_a_step(name: str, values: Tensor, emissions: Tensor) -> None:
+    require_tensor(name, values)
+    if values.shape != emissions.shape[:2]:
+        raise InputError(
+            f"{name} has shape {tuple(values.shape)}; emissions has shape {tuple(emissions.shape)}, "
+            f"so it must be {tuple(emissions.shape[:2])}"
+        )
+
+
+def refuse(name: str, values: Tensor, wrong: Tensor, wanted: str) -> None:
+    if any_of(wrong, under_vmap=False):
+        index = wrong.nonzero()[0].tolist()
+        raise InputError(f"{name}{index} is {values[tuple(index)].item()}; it must be {wanted}")
+
+
+def refuse_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool) -> None:
+    """A kept step that forbids every tag leaves no distribution. Called once a query has found no path."""
+    blank = (emissions.detach().float() <= FORBIDDEN).all(-1)
+    if mask is not None:
+        blank = blank & mask.to(blank.device, torch.bool)
+    if any_of(blank, under_vmap=False):
+        index = blank.nonzero()[0].tolist()
+        sequence, step = index if batch_first else index[::-1]
+        raise NoPathError(
+            f"sequence {sequence} has no path: emissions{index} forbids every tag, as any score at or below "
+            f"{FORBIDDEN:g} does. If that step is padding, pass a mask that is 0 there",
+            sequence,
+            step,
+        ) from None
+
+
+@contextlib.contextmanager
+def naming_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool) -> Iterator[None]:
+    try:
+        yield
+    except NoPathError:
+        refuse_blank_steps(emissions, mask, batch_first)
+        raise
+
+
+def widened(*tables: Tensor) -> list[Any]:
+    """In one dtype that has at least the digits and the range of float32."""
+    dtype = torch.float64 if any(table.dtype == torch.float64 for table in tables) else torch.float32
+    return [table.to(dtype) for table in tables]
 
 
 def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:

@@ -14,7 +14,15 @@ from hyperdp.errors import InputError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.semirings.semiring import as_numbers
-from hyperdp.torch.layers import reduced
+from hyperdp.torch.layers import (
+    any_of,
+    check_inputs,
+    naming_blank_steps,
+    reduced,
+    refuse_blank_steps,
+    require_tensor,
+    widened,
+)
 
 Segments = list[tuple[int, int, int]]
 """The (start, exclusive stop, tag) of each segment of one sequence, in order."""
@@ -67,7 +75,10 @@ class SemiCRF(nn.Module):
         `reduction` is "none", "sum", "mean" over sequences or "token_mean" over frames.
         """
         model, real = self._read(emissions, mask, spans)
-        return reduced(model.log_prob(self._rows(segments, real.sum(1).tolist())), real.sum(), reduction)
+        each = model.log_prob(self._rows(segments, real.sum(1).tolist()))
+        if any_of(each.isinf(), under_vmap=False):
+            refuse_blank_steps(emissions, mask, self.batch_first)
+        return reduced(each, real.sum(), reduction)
 
     @torch.no_grad()
     def decode(
@@ -75,7 +86,8 @@ class SemiCRF(nn.Module):
     ) -> list[Segments]:
         """The best segments of each sequence."""
         model, real = self._read(emissions, mask, spans)
-        return _by_sequence(model.best().segments, len(real))
+        with naming_blank_steps(emissions, mask, self.batch_first):
+            return _by_sequence(model.best().segments, len(real))
 
     @torch.no_grad()
     def kbest(
@@ -94,7 +106,8 @@ class SemiCRF(nn.Module):
     ) -> Tensor:
         """The posterior of each tag at each frame, laid out as `emissions` is; 0 in padding."""
         model, real = self._read(emissions, mask, spans)
-        found = model.marginals("emission").emission
+        with naming_blank_steps(emissions, mask, self.batch_first):
+            found = model.marginals("emission").emission
         return self._swapped(found.new_zeros(*real.shape, self.num_tags).index_put((real,), found))
 
     def _swapped(self, values: Tensor) -> Tensor:
@@ -103,14 +116,10 @@ class SemiCRF(nn.Module):
 
     def _read(self, emissions: Tensor, mask: Tensor | None, spans: Tensor | None) -> tuple[Any, Tensor]:
         """The distribution, and which frames are real. Concatenated, so segments never pass for states."""
+        check_inputs(emissions, mask, self.num_tags, self.batch_first)
         N, D, leading = self.num_tags, self.max_duration, tuple(emissions.shape[:2])
-        if emissions.ndim != 3 or emissions.shape[2] != N:
-            axes = "batch, frames" if self.batch_first else "frames, batch"
-            raise InputError(f"emissions has shape {tuple(emissions.shape)}; it must be ({axes}, {N})")
         if mask is None:
             mask = emissions.new_ones(leading, dtype=torch.bool)
-        if mask.shape != leading:
-            raise InputError(f"mask has shape {tuple(mask.shape)}; for these emissions it must be {leading}")
         real = self._swapped(mask.bool())
         if holes := (real[:, 1:] & ~real[:, :-1]).nonzero().tolist():
             raise InputError(
@@ -119,14 +128,15 @@ class SemiCRF(nn.Module):
             )
         duration: Tensor = self.durations
         if spans is not None:
+            require_tensor("spans", spans)
             if spans.shape not in ((*leading, N, D), (*leading, 1, D)):
                 raise InputError(
                     f"spans has shape {tuple(spans.shape)}; it must be {(*leading, N, D)}, "
                     f"or {(*leading, 1, D)} to score all tags alike"
                 )
-            duration = duration + self._swapped(spans)[real]
+            duration = torch.add(*widened(duration, self._swapped(spans)[real]))
         ends = self.start_transitions, self.end_transitions
-        tables: list[Any] = [self._swapped(emissions)[real], self.transitions, duration, *ends]
+        tables = widened(self._swapped(emissions)[real], self.transitions, duration, *ends)
         return semi_markov(*tables, lengths=real.sum(1).tolist(), space="log"), real
 
     def _rows(self, segments: Sequence[ArrayLike], lengths: list[int]) -> Ids:

@@ -109,3 +109,13 @@ def test_a_short_sequence_reads_no_padding(differentiated, length, expected):
 def test_a_dropped_step_differs_from_a_missing_one(differentiated):
     assert_allclose(differentiated([[1.0, 0], [0, 3]], *TABLES)[0], 3.800031, rtol=1e-6)
     assert_allclose(differentiated([[1.0, 0], [0, 0], [0, 3]], *TABLES)[0], 5.013441, rtol=1e-6)
+
+
+def test_a_value_that_float16_cannot_hold_is_refused():
+    with pytest.raises(hd.InputError, match="-90000, which float16 cannot"):
+        hd.chain(jax.numpy.full((3, 1), -3e4, "float16"), [[0]], space="log").log_partition()
+
+
+def test_an_estimator_reads_bfloat16():
+    X, model = np.array([1.0, 2, 1, 30, 32, 31]), hd.HMM(2, n_init=1, random_state=0)
+    assert model.fit(jax.numpy.array(X, "bfloat16")).score(X) == model.fit(X).score(X)
