@@ -7,44 +7,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, NoPathError
+from hyperdp.errors import NoPathError
 from hyperdp.graph import Edge, EdgeTable, Hypergraph
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
-from hyperdp.passes import inside, outside
-from hyperdp.passes.weighing import PER_EDGE, weighed
-from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
+from hyperdp.passes.halves import Halves
+from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.weighing import PER_EDGE
+from hyperdp.semirings import Semiring
 
 Floats = NDArray[np.float64]
 
 
-class Posteriors:
-    """Marginals divided by the total at the root, read from one inside and one outside chart."""
+class Posteriors(Halves):
+    """Marginals divided by the total at the root."""
 
     def __init__(self, graph: Hypergraph, weights: Any, weight_type: Semiring) -> None:
-        if weight_type not in (Real, Log, Viterbi, LogViterbi):
-            raise InputError(
-                f"weight_type is {weight_type}; posteriors need Real, Log, Viterbi or LogViterbi"
-            )
-        self._graph = graph
-        self._ring, self._tables, self._by_edge = weighed(graph, weights, weight_type)
+        super().__init__(graph, weights, weight_type)
         self._known: dict[int, float] = {}
-        chart = inside(graph, weights, weight_type=weight_type)
-        self._inside = self._as_logs(chart)
-        self._outside = self._as_logs(outside(graph, weights, chart, weight_type=weight_type))
-        self._total = self._inside[graph.root.id]
-        if self._total == -np.inf:
+        if self.total == -np.inf:
             raise NoPathError("the root weighs zero, so there are no posteriors to draw")
 
     def of_nodes(self, ids: ArrayLike) -> Floats:
         """By node id."""
         ids = np.asarray(ids)
-        return self._share(self._inside[ids] + self._outside[ids])
+        return self._share(self.inside[ids] + self.outside[ids])
 
     def of_edges(self, edges: EdgeTable) -> Floats:
         """For each row of an edge table."""
-        below = np.where(edges.tails >= 0, self._inside[edges.tails], 0.0).sum(axis=1)
-        return self._share(self._outside[edges.heads] + self._as_logs(self._weigh(edges.ids)) + below)
+        below = np.where(edges.tails >= 0, self.inside[edges.tails], 0.0).sum(axis=1)
+        return self._share(self.outside[edges.heads] + self._weigh(edges.ids) + below)
 
     def of_edge(self, edge: Edge) -> float:
         """For one hyperedge, remembered since several hooks ask."""
@@ -55,19 +47,10 @@ class Posteriors:
         return self._known[edge.id]
 
     def _weigh(self, ids: Ids) -> Floats:
-        if self._by_edge:
-            return self._tables[PER_EDGE][ids]
-        return weigh(self._graph, self._graph.listing.edges_by_id(ids), self._ring, self._tables)
+        if self.by_edge:
+            return unmasked(self.tables[PER_EDGE][ids])
+        return weigh(self.graph, self.graph.listing.edges_by_id(ids), self.ring, self.tables)
 
     def _share(self, log_marginals: Floats) -> Floats:
-        shares: Floats = np.exp(log_marginals - self._total)
+        shares: Floats = np.exp(log_marginals - self.total)
         return shares
-
-    def _as_logs(self, values: ArrayLike) -> Floats:
-        floats = np.asarray(values, dtype=np.float64)
-        if self._ring in (Log, LogViterbi):
-            return floats
-        if (floats < 0).any():
-            raise InputError("a weight is negative; posteriors need weights of zero or more")
-        with np.errstate(divide="ignore"):
-            return np.log(floats)

@@ -18,7 +18,7 @@ from hyperdp.graph.listing import Edges
 from hyperdp.graph.rows import Ids
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.arrays import accumulate
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
 
 _WHICH = "pass weight_type=: hd.LogViterbi or hd.Log for log scores, hd.Viterbi or hd.Real for probabilities"
 
@@ -161,7 +161,7 @@ def inverse_transform(graph: Hypergraph, values: ArrayLike, weight_type: Semirin
         cells, total = (
             np.full((n, *ring.value_shape), ring.zero, float) for n in (wiring.count, count_of(graph.labels))
         )
-        cells[wiring.edges] = arrays["values"]
+        cells[wiring.edges] = as_float64(arrays["values"])
         ring.check("values", cells[wiring.edges])
         cells = accumulate(ring, "plus", cells, wiring.sources[::-1], wiring.targets[::-1])
         total[wiring.labels] = cells[wiring.count - len(wiring.labels) :]
@@ -183,10 +183,10 @@ def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) ->
 def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays) -> NDArray[Any]:
     """The weights of these edges, in the order of their ids."""
     wiring = Wiring(graph, pieces)
-    scores = _scores_at(wiring.labels, tables, graph, ring.value_shape).astype(float)
+    scores = as_float64(_scores_at(wiring.labels, tables, graph, ring.value_shape))
     if not ring.domain.holds(scores).all():
         for name, table in tables.items():
-            ring.check(name, table.astype(float))
+            ring.check(name, table)
     cells = np.full((wiring.count, *ring.value_shape), ring.one, float)
     cells[wiring.count - len(scores) :] = scores
     return accumulate(ring, "times", cells, wiring.targets, wiring.sources)[wiring.edges]

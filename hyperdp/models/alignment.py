@@ -20,7 +20,7 @@ from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_numbers
 
 Mode = Literal["global", "local", "dtw"]
 GAP = -1
@@ -166,7 +166,7 @@ class Aligner(Distribution[Alignment]):
     def _derive(self, tables: Arrays) -> Arrays:
         for name, table in tables.items():
             if name != "score" and not is_below_infinity(table):
-                Log.check(name, as_floats(table).reshape(table.shape))
+                Log.check(name, table)
         return {name: x if x.ndim else x.repeat(2) for name, x in tables.items()}
 
     def _matched(self, tables: Arrays) -> Arrays:

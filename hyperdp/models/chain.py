@@ -14,9 +14,10 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space, read
 from hyperdp.models.model import Floats
 from hyperdp.models.moves import Moves
-from hyperdp.models.segmented import Halves, Segmented, sums_over
+from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Terms
+from hyperdp.passes.halves import Halves
 
 
 @takes_tensors()
@@ -66,7 +67,7 @@ class Chain(Segmented):
         starts, frames = self.marginals("emission").emission, self._frames
         for sequence in np.flatnonzero(frames.lengths > 1).tolist():
             single = self[sequence] if self.batched else self
-            halves, later = Halves(single), np.arange(1, frames.lengths[sequence])
+            halves, later = single._halves(), np.arange(1, frames.lengths[sequence])
             stayed = (
                 halves.before(halves.at.state)[:-1]
                 + (single._goes_on(halves) + halves.after(halves.at.state))[1:]

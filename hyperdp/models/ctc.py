@@ -22,7 +22,7 @@ from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes import inside
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
-from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_numbers
 
 
 @takes_tensors()
@@ -159,7 +159,7 @@ class CTC(Distribution[Spelling]):
 
     def _check(self, tables: Arrays) -> None:
         if not is_below_infinity(emission := tables["emission"]):
-            Log.check("emission", as_floats(emission), self._is_real[..., None])
+            Log.check("emission", emission, self._is_real[..., None])
 
     def _derive(self, tables: Arrays) -> Arrays:
         self._check(tables)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
-from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure
+from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
 from hyperdp.models.tensors import Differentiable, bridge_for
 from hyperdp.models.uses import Forbidden, Uses
@@ -19,7 +19,8 @@ from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.builtin import OVERFLOWS
+from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
 
 
 class Distribution(Model[Structure]):
@@ -127,13 +128,24 @@ class Distribution(Model[Structure]):
         return self._per_sequence(statistics.count(self._problem()))
 
     def log_prob(self, structure: Any) -> Any:
-        """The log probability of a structure, or of one for each sequence or sample; -inf if forbidden."""
+        """The log probability of a structure, or of one for each sequence or sample; -inf if forbidden.
+
+        A list of results, as `kbest` gives or `sample` for a batch, has a first axis over the list.
+        """
         problem = self._problem()
-        totals, model = queries.totals(problem, Log), self._laid_out_for(structure)
-        tables, zeros = (
+        totals, tables = (
+            queries.totals(problem, Log),
             self._log_scores() if self.scores_given else problem.tables,
-            np.zeros(model._batch.count),
         )
+        if not is_below_infinity(totals[:, Total.WHOLE :]):
+            raise InputError(OVERFLOWS)
+        if self._is_list_of_results(structure):
+            return np.array([self._log_prob(x, tables, totals) for x in structure])
+        return self._log_prob(structure, tables, totals)
+
+    def _log_prob(self, structure: Any, tables: Arrays, totals: Floats) -> Any:
+        model = self._laid_out_for(structure)
+        zeros = np.zeros(model._batch.count)
         whole = zeros - totals[:, Total.WHOLE]
         rest = zeros + np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf)
         for terms in model._scores_of(structure):
@@ -222,7 +234,7 @@ def _known(names: tuple[str, ...], known: Mapping[str, Any], noun: str) -> tuple
 
 
 def features_like(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = as_numbers(name, values).astype(float)
+    array = as_float64(as_numbers(name, values))
     try:
         return np.broadcast_to(array, shape)
     except ValueError:

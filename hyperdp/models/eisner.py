@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length
-from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.distribution import Distribution
+from hyperdp.models.labelled import names_of, with_columns
 from hyperdp.models.model import Floats, Gather, is_below_infinity
+from hyperdp.models.padded import whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.trees import alone, lengths_of, no_tree
 from hyperdp.models.uses import Forbidden, Terms, Uses
@@ -34,7 +35,7 @@ def eisner(arc: ArrayLike, *, single_root: bool = True, lengths: ArrayLike | Non
     >>> eisner([[0, 0, 2], [0, 0, 1], [0, 1, 0]]).best().heads
     array([2, 0])
     """
-    table = as_numbers("arc", arc)
+    table = as_numbers("arc", arc if type(arc) is np.ndarray else with_columns(arc, names_of(arc, 0)))
     if table.ndim not in ((2, 3) if lengths is None else (3,)) or not 0 < table.shape[-1] == table.shape[-2]:
         raise InputError(
             f"arc has shape {table.shape}; with the root, it must be (words + 1, words + 1), "
@@ -140,14 +141,9 @@ def read_heads(name: str, structure: Any, batch: Batch) -> Ids:
     if heads.shape != shape:
         raise InputError(f"{name} has shape {heads.shape}; with one head for each word it must be {shape}")
     lengths = lengths_of(batch).reshape(*shape[:-1], 1)
-    heads = np.where(np.arange(shape[-1]) < lengths, heads, 0)
-    wrong = ~np.isin(heads, np.arange(-is_result, shape[-1] + 1)) | (heads > lengths)
-    for index in map(tuple, np.argwhere(wrong)):
-        raise InputError(
-            f"{describe(name, index)} is {heads[index]}; "
-            f"it must be a whole number from 0 to {lengths[index[:-1]].item()}"
-        )
-    return heads.astype(np.int64).reshape(batch.count, shape[-1])
+    is_word = np.arange(shape[-1]) < lengths
+    heads = whole_numbers(name, heads, -is_result, lengths, is_word) * is_word
+    return heads.reshape(batch.count, shape[-1])
 
 
 def _by_head(table: Floats, root: float) -> Floats:

@@ -14,6 +14,7 @@ from hyperdp.graph.grids import tables_of
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
+from hyperdp.semirings.semiring import as_whole
 
 
 class Frames:
@@ -59,12 +60,11 @@ class Frames:
 
     def read_segments(self, rows: NDArray[Any], states: int) -> tuple[Ids, Ids]:
         """The state of each frame and the rows with their sequence, if a user's segments tile the frames."""
-        with np.errstate(invalid="ignore"):
-            whole = rows.astype(np.int64)
+        whole = as_whole(rows)
         segments = whole if self.is_batched else np.column_stack([np.zeros(len(rows), np.int64), whole])
         sequence, start, stop, state = segments.T
         first = np.cumsum(stop - start) - (stop - start)
-        wrong = (whole != rows).any(axis=1) | (state < 0) | (state >= states) | (stop <= start)
+        wrong = (whole < 0).any(axis=1) | (state >= states) | (stop <= start)
         wrong |= (first < 0) | (first >= len(self.sequence))
         if not wrong.any():
             wrong = (self.sequence[first] != sequence) | (self.position[first] != start)

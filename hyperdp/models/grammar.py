@@ -96,7 +96,7 @@ class Grammar:
         table = as_numbers("rule", scores)
         if table.shape != (len(self.rules),):
             raise InputError(f"rule scores have shape {table.shape}; there are {len(self.rules)} rules")
-        Log.check("rule", table.astype(float))
+        Log.check("rule", table)
         return table
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.model import is_below_infinity
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import as_float64, as_numbers, has_masked
 
 
 class Letters(NamedTuple):
@@ -24,6 +24,8 @@ class Letters(NamedTuple):
 
     @classmethod
     def read(cls, name: str, sequences: Any) -> Letters:
+        if has_masked(sequences, 2):
+            raise InputError(f"{name} has masked letters; fill them or leave them out")
         try:
             rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in sequences]
             numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
@@ -61,7 +63,7 @@ def by_substitution(x: Letters, y: Letters, substitution: Any) -> NDArray[Any]:
         alphabet = getattr(substitution, "alphabet", None)  # Biopython's; a data frame has axes
         rows, columns = getattr(substitution, "axes", [alphabet or range(n) for n in matrix.shape])
         table = matrix.take(_places(x, rows, "row"), 0).take(_places(y, columns, "column"), 1)
-    table = as_numbers("substitution", table).astype(float)
+    table = as_float64(as_numbers("substitution", table))
     for i, j in () if is_below_infinity(table) else np.argwhere(~(table < np.inf)):
         _score(f"substitution[{x.alphabet[i]!r}, {y.alphabet[j]!r}]", table[i, j])
     return table
@@ -87,7 +89,7 @@ def score_matrices(x: Letters, y: Letters, table: NDArray[Any]) -> NDArray[Any]:
 
 
 def _score(name: str, value: Any) -> float:
-    number = value if isinstance(value, int | float) else as_numbers(name, value)
+    number = value if isinstance(value, float) else as_float64(as_numbers(name, value))
     if np.ndim(number) or not number < np.inf:
         raise InputError(f"{name} is {value}; it must be one number, finite or -inf")
     return float(number)

@@ -25,7 +25,8 @@ from hyperdp.passes.matching import batch_of, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.builtin import OVERFLOWS
+from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
 
 Structure = TypeVar("Structure")
 Floats = NDArray[np.float64]
@@ -85,7 +86,7 @@ class Model(Shown, Generic[Structure]):
     @property
     def tables(self) -> dict[str, Floats]:
         """The tables as log scores."""
-        return {name: np.asarray(table, np.float64) for name, table in self._log_scores().items()}
+        return {name: as_float64(table) for name, table in self._log_scores().items()}
 
     @functools.cached_property
     def graph(self) -> Hypergraph:
@@ -203,6 +204,14 @@ class Model(Shown, Generic[Structure]):
         many._batch = dataclasses.replace(self._batch, count=count, is_batched=True, modes=tuple(modes))
         return many
 
+    def _is_list_of_results(self, structure: Any) -> bool:
+        """A result has a score for each sequence, which tells it from one `Path` of a batch."""
+        return (
+            isinstance(structure, list | tuple)
+            and len(structure) > 0
+            and all(hasattr(x, "score") and np.ndim(x.score) == self.batched for x in structure)
+        )
+
     def _laid_out_for(self, structure: Any) -> Self:
         """This model, with a sequence for each structure."""
         count = None if self.batched else self._count_of(structure)
@@ -221,7 +230,7 @@ class Model(Shown, Generic[Structure]):
         shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
         scores = (shift + whole) + rest
         if not (is_below_infinity(scores) if is_batched else scores < math.inf):
-            raise InputError("the scores are too large: their sum along a path overflows float64")
+            raise InputError(OVERFLOWS)
         return scores
 
     def _feasible(self, scores: Any, on_empty: OnEmpty) -> Any:
@@ -236,6 +245,8 @@ class Model(Shown, Generic[Structure]):
 
 def is_below_infinity(table: NDArray[Any]) -> bool:
     """False for NaN too. `argmax` starts up faster than `max`, but copies a strided array."""
-    if table.size > 4096:
-        return bool(table.max() < math.inf) and table.dtype != object
-    return not table.size or (table.item(table.argmax()) < math.inf and not table.dtype.hasobject)
+    if table.dtype.hasobject:
+        table = as_float64(table)
+    return (
+        not table.size or float(table.max() if table.size > 4096 else table.item(table.argmax())) < math.inf
+    )

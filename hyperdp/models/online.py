@@ -12,19 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
-from hyperdp.models.chain import chain
 from hyperdp.models.given import Space
-from hyperdp.models.labelled import aligned
+from hyperdp.models.labelled import aligned, names_of, with_columns
 from hyperdp.models.model import Floats
-from hyperdp.models.moves import is_sparse
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
-from hyperdp.models.semi_markov import semi_markov
-from hyperdp.passes.statistics import centre, unmasked
-from hyperdp.semirings import Log, Real
+from hyperdp.models.online_tables import as_logs, log_tables
+from hyperdp.passes.statistics import centre
+from hyperdp.semirings.builtin import OVERFLOWS
 from hyperdp.semirings.semiring import as_numbers
 
 _FILTERED_AT_ONCE = 2048
 """Frames between two renormalisations, at most. The logs of longer products would have fewer digits."""
+
+_LARGEST_FILTERED = 2.0**24
+"""Where a log weight grows beyond this, renormalising comes sooner."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +98,9 @@ class OnlineDecoder:
             raise InputError(f"emissions is {emissions!r}; it must be a function from observations to scores")
         self._max_lag = None if max_lag is None else at_least(0, "max_lag", max_lag)
         self._space, self._emissions = space, emissions
-        self._given = {"transition": transition, "duration": duration, "initial": initial, "tail": tail}
-        self.state_names, tables = _log_tables(self._given, space)
+        given = {"transition": transition, "duration": duration, "initial": initial, "tail": tail}
+        self.state_names, tables = log_tables(given, space)
+        self._columns: list[Any] | None = None
         self._count = len(tables["initial"])
         self._lattice: Lattice = ChainLattice(tables) if duration is None else SegmentLattice(tables)
         start = Stretch.first(tables["initial"])
@@ -156,8 +158,9 @@ class OnlineDecoder:
     def _filter(self, frames: Floats) -> tuple[_Belief, Floats, Floats]:
         past, seen, total = self._belief
         filtered, remaining = np.empty(frames.shape), np.empty(len(frames))
-        for first in range(0, len(frames), _FILTERED_AT_ONCE):
-            rows = slice(first, first + _FILTERED_AT_ONCE)
+        first, size = 0, _FILTERED_AT_ONCE
+        while first < len(frames):
+            rows = slice(first, first + size)
             offsets = _tops(frames[rows])
             weights, to_go, rest = self._lattice.filter(past, frames[rows] - offsets)
             tops = weights.max(axis=1, keepdims=True)
@@ -166,6 +169,9 @@ class OnlineDecoder:
                 raise NoPathError(
                     f"the stream has no path: nothing reaches position {position}", None, position
                 )
+            if len(tops) > 1 and abs(tops).max() > _LARGEST_FILTERED:
+                size = len(tops) // 2
+                continue
             masses = np.exp(weights - tops)
             sums = masses.sum(axis=1, keepdims=True)
             filtered[rows] = posterior = masses / sums
@@ -175,6 +181,7 @@ class OnlineDecoder:
                 remaining[rows][(is_endless & (weights > -np.inf)).any(axis=1)] = np.inf
             gain = tops.item(-1) + math.log(sums.item(-1))
             past, total = rest.lowered(gain), _exact_sum([*total, gain, *offsets.ravel().tolist()])
+            first, size = first + size, min(2 * size, _FILTERED_AT_ONCE)
         return _Belief(past, seen + len(frames), total), filtered, remaining
 
     def _search(self, frames: Floats) -> tuple[_Progress, Decision]:
@@ -221,53 +228,20 @@ class OnlineDecoder:
             raise InputError(
                 f"{name} has shape {array.shape}; it must be (frames, {self._count}), for one frame too"
             )
-        return _as_logs(name, array, "log" if self._emissions else self._space)
+        return as_logs(name, array, "log" if self._emissions else self._space)
 
     def _read_final(self, final: ArrayLike) -> Floats:
         array = as_numbers("final", self._aligned("final", final))
         if array.shape != (self._count,):
             raise InputError(f"final has shape {array.shape}; it must be ({self._count},)")
-        return _as_logs("final", array, self._space)
+        return as_logs("final", array, self._space)
 
     def _aligned(self, name: str, table: Any) -> Any:
-        return table if self.state_names is None else aligned({**self._given, name: table})[1][name]
-
-
-def _log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | None, dict[str, Floats]]:
-    """The names of the states and copies of the tables, as the offline models read and check them."""
-    if is_sparse(given["transition"]):
-        raise InputError(
-            "transition is sparse; online it must be dense, with -inf or probability 0 to forbid"
-        )
-    shape = as_numbers("transition", given["transition"]).shape
-    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-        raise InputError(
-            f"transition has shape {shape}; it must be (states, states), the same at every frame"
-        )
-    frame = np.ones((1, shape[0]))
-    if given["duration"] is not None:
-        if (lengths := as_numbers("duration", given["duration"])).ndim != 2:
-            raise InputError(f"duration has shape {lengths.shape}; it must be (states, lengths)")
-        model: Any = semi_markov(frame, **given, censor="right", space=space)
-    elif given["tail"] is None:
-        model = chain(frame, given["transition"], given["initial"], space=space)
-    else:
-        raise InputError("tail extends duration, which is None; pass both or neither")
-    return model.state_names, {name: _as_logs(name, table, "log") for name, table in model.tables.items()}
-
-
-def _as_logs(name: str, table: NDArray[Any], space: Space | None) -> Floats:
-    if space != "probability":
-        Log.check(name, table)
-        return np.ascontiguousarray(unmasked(table))
-    Real.check(name, table)
-    if table.min() < 0:
-        index = ", ".join(map(str, np.unravel_index(table.argmin(), table.shape)))
-        raise InputError(
-            f"{name}[{index}] is {table.min()}; it must not be negative, since space is 'probability'"
-        )
-    with np.errstate(divide="ignore"):
-        return np.log(np.ascontiguousarray(table, np.float64))
+        if self.state_names is not None:
+            return aligned({name: table}, self.state_names)[1][name]
+        if not self.frames:  # the first chunk sets the order of the columns
+            self._columns = names_of(table, 1)
+        return with_columns(table, self._columns)
 
 
 def _tops(frames: Floats) -> Floats:
@@ -279,7 +253,7 @@ def _exact_sum(terms: list[float]) -> tuple[float, float]:
     try:
         total = math.fsum(terms)
     except OverflowError:
-        raise InputError("the scores are too large: their sum along a path overflows float64") from None
+        raise InputError(OVERFLOWS) from None
     return total, math.fsum([*terms, -total])
 
 

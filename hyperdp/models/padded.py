@@ -8,24 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import as_numbers, as_whole, first_entry
 
 
 def whole_numbers(name: str, values: NDArray[Any], low: int, high: ArrayLike, used: ArrayLike = True) -> Ids:
     """`values` as integers, if each that is `used` lies from `low` to `high`. The others become `low`."""
-    values = np.where(used, values, np.int64(low))
-    wrong = ~((values >= low) & (values <= high))
-    wrong |= np.where(wrong, 0, values) % 1 != 0
-    if wrong.any():
-        index = np.unravel_index(wrong.argmax(), wrong.shape)
-        most = np.broadcast_to(high, wrong.shape)[index]
+    whole = np.where(used, as_whole(values), low)
+    if (wrong := (whole < low) | (whole > high)).any():
+        most = np.broadcast_to(high, wrong.shape)[wrong][0]
         raise InputError(
-            f"{describe(name, index)} is {values[index]}; it must be a whole number from {low} to {most}"
+            f"{first_entry(name, values, wrong)}; it must be a whole number from {low} to {most}"
         )
-    return values.astype(np.int64)
+    return whole
 
 
 def checked_lengths(name: str, lengths: ArrayLike | None, count: int, room: int | tuple[int, ...]) -> Ids:

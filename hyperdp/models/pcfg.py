@@ -137,7 +137,7 @@ class DensePCFG(TreeModel):
 
     def _derive(self, tables: Arrays) -> Arrays:
         if not is_below_infinity(tables["rule"]):
-            Log.check("rule", as_floats(tables["rule"]))
+            Log.check("rule", tables["rule"])
         return self._matched(tables)
 
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -9,15 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
-from hyperdp.graph import Grid, Weights, transform
+from hyperdp.graph import Weights, transform
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.models.model import Floats
 from hyperdp.models.sequence import SequenceModel
-from hyperdp.passes import inside, outside
+from hyperdp.passes.halves import Halves
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import as_numbers, as_whole
+
+_LARGEST_SUM = 2.0**33
+"""A log score of this size rounds by a millionth."""
+
+_NEGLIGIBLE = 40.0
 
 
 class Boundaries(NamedTuple):
@@ -31,28 +36,6 @@ class Boundaries(NamedTuple):
     low: Ids
     high: Ids
     support: Floats
-
-
-class Halves:
-    """The log weights of what comes before and after each item of one sequence's chart."""
-
-    def __init__(self, model: SequenceModel) -> None:
-        model._feasible(model.log_partition(), "raise")
-        weights, self._graph = centred_weights(model), model.graph
-        self.tables, self.at = weights.tables(Log), model.graph.items
-        self._inside = inside(model.graph, weights, Log)
-        self._outside = outside(model.graph, weights, self._inside, Log)
-        self.total = self._inside[model.graph.root.id]
-
-    def before(self, items: Grid) -> Floats:
-        return self._read(self._inside, items)
-
-    def after(self, items: Grid) -> Floats:
-        return self._read(self._outside, items)
-
-    def _read(self, by_node: Floats, items: Grid) -> Floats:
-        nodes = self._graph.node_ids(np.asarray(items))
-        return np.where(nodes < 0, -np.inf, by_node[nodes])
 
 
 class Segmented(SequenceModel):
@@ -71,7 +54,7 @@ class Segmented(SequenceModel):
         found = np.zeros(len(rows))
         for sequence in np.unique(rows[:, 0]):
             own, single = rows[:, 0] == sequence, self[sequence] if self.batched else self
-            found[own] = np.exp(single._segment_log_probs(Halves(single), *rows[own, 1:].T)).clip(0, 1)
+            found[own] = np.exp(single._segment_log_probs(single._halves(), *rows[own, 1:].T)).clip(0, 1)
         return found.item() if np.ndim(segments) == 1 else found
 
     def boundary_intervals(self, level: float = 0.9) -> Boundaries:
@@ -105,6 +88,18 @@ class Segmented(SequenceModel):
         sequences, best, lows, highs = np.array(places, np.int64)
         return Boundaries(sequences, best, lows, highs, support)
 
+    def _halves(self) -> Halves:
+        """Of one sequence, if their logs still hold the digits of a posterior."""
+        self._feasible(self.log_partition(), "raise")
+        halves = Halves(self.graph, centred_weights(self), Log)
+        is_likely = halves.inside + halves.outside >= halves.total - _NEGLIGIBLE
+        if (size := abs(halves.inside[is_likely]).max()) > _LARGEST_SUM:
+            raise InputError(
+                f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
+                "float64 too few digits for the posterior of a segment"
+            )
+        return halves
+
     def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
         raise NotImplementedError
 
@@ -115,12 +110,10 @@ class Segmented(SequenceModel):
         if given.ndim not in (1, 2) or given.shape[-1] != len(names):
             raise InputError(f"segments has shape {given.shape}; each must be ({', '.join(names)})")
         given, count = given.reshape(-1, len(names)), self._given["emission"].shape[-1]
-        with np.errstate(invalid="ignore"):
-            whole = given.astype(np.int64)
-        rows = np.pad(whole, [(0, 0), (4 - len(names), 0)])
+        rows = np.pad(as_whole(given), [(0, 0), (4 - len(names), 0)])
         sequence, start, stop, state = rows.T
         lengths = np.append(frames.lengths, 0)[sequence.clip(-1, frames.count)]
-        wrong = (whole != given).any(axis=1) | (start < 0) | (stop <= start) | (stop > lengths)
+        wrong = (start < 0) | (stop <= start) | (stop > lengths)
         for k in np.flatnonzero(wrong | (state < 0) | (state >= count)):
             raise InputError(
                 f"segments[{k}] is {given[k].tolist()}; it must cover one or more frames of a sequence, "

@@ -30,10 +30,11 @@ from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space, read
 from hyperdp.models.model import SUM, Floats, Gather
 from hyperdp.models.moves import Moves
-from hyperdp.models.segmented import Halves, Segmented, sums_over
+from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Mode
+from hyperdp.passes.halves import Halves
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 

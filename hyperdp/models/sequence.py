@@ -16,16 +16,18 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.distribution import Distribution, features_like
 from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space
+from hyperdp.models.labelled import aligned, is_reordered
 from hyperdp.models.model import Floats, OnEmpty, is_below_infinity
 from hyperdp.models.moves import Sparse
 from hyperdp.models.results import StatePath
 from hyperdp.models.uses import Forbidden, Terms, Uses
-from hyperdp.passes.queries import check_tables
+from hyperdp.passes.queries import Problem, check_tables
 from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.weighing import logs_of
 from hyperdp.semirings import Domain, Semiring, Viterbi
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
 
-_PROBABILITIES = Semiring(
+PROBABILITIES = Semiring(
     "Probabilities",
     zero=0.0,
     one=1.0,
@@ -65,6 +67,7 @@ class SequenceModel(Distribution[StatePath]):
 
     def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
         """The expected sum of features over the entries that a structure uses; each is like its table."""
+        features = aligned(features, self.state_names)[1] if self.state_names else features
         for name in features.keys() & self._shapes.keys():
             features[name] = features_like(name, features[name], self._shapes[name]).reshape(
                 self._given[name].shape
@@ -72,6 +75,13 @@ class SequenceModel(Distribution[StatePath]):
         if "transition" in features and isinstance(self._moves, Sparse):
             features["transition"] = self._moves.entries(features["transition"])
         return super().expectation(on_empty=on_empty, **features)
+
+    def _alike(self, other: Self) -> Problem:
+        if isinstance(other, SequenceModel) and is_reordered(other.state_names, self.state_names):
+            raise InputError(
+                f"other has the states {other.state_names}; they must be in this order: {self.state_names}"
+            )
+        return super()._alike(other)
 
     def _as_given(self, name: str, table: NDArray[Any]) -> Any:
         if name == "transition" and isinstance(self._moves, Sparse):
@@ -94,16 +104,15 @@ class SequenceModel(Distribution[StatePath]):
             table = table[rows] if self._moves.per_frame else table[np.unique(rows)]
         if not table.size or table.item(0) < 0 or table.item(table.argmin()) < 0:
             return False
-        return bool(np.abs(self._moves.row_sums(table) - 1).max() < 5e-3)
+        return bool(table.item(table.argmax()) < 2 and np.abs(self._moves.row_sums(table) - 1).max() < 5e-3)
 
     def _log_scores(self) -> Arrays:
         if self._space != "probability":
             return self._given
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = {name: np.log(np.asarray(table, np.float64)) for name, table in self._given.items()}
+        logs = {name: logs_of(table) for name, table in self._given.items()}
         for name, table in logs.items():
             if not is_below_infinity(table):
-                check_tables(self._batch, {name: self._given[name]}, _PROBABILITIES)
+                check_tables(self._batch, {name: self._given[name]}, PROBABILITIES)
         return logs
 
     @property
@@ -127,14 +136,13 @@ class SequenceModel(Distribution[StatePath]):
                 f"states has shape {states.shape}; with one state per frame it must be {frames.shape}"
             )
         flat, count = frames.flat(states), self._given["emission"].shape[-1]
-        wrong = ~((flat >= (-1 if isinstance(structure, StatePath) else 0)) & (flat < count))
-        if flat.dtype.kind not in "iub":
-            wrong |= np.where(wrong, 0, flat) % 1 != 0
+        whole = as_whole(flat)
+        wrong = (whole < (-1 if isinstance(structure, StatePath) else 0)) | (whole >= count)
         if wrong.any():
             k = wrong.argmax()
             where = describe("states", [k] if states.ndim == 1 else [frames.sequence[k], frames.position[k]])
             raise InputError(f"{where} is {flat[k]}; it must be a whole number from 0 to {count - 1}")
-        return flat.astype(np.int64)
+        return whole
 
     def _read(self, structure: Any, frames: Frames) -> tuple[Ids, Ids]:
         """States and segments, from a result or either array. One that could be both is read as states."""
@@ -149,7 +157,9 @@ class SequenceModel(Distribution[StatePath]):
             return self._states(structure, frames), None
         array, count = as_numbers("the structure", structure), self._given["emission"].shape[-1]
         has_columns = array.ndim == 2 and array.shape[1] == 3 + frames.is_batched
-        if not has_columns or (array.shape == frames.shape and frames.flat(array).max(initial=0) < count):
+        if not has_columns or (
+            array.shape == frames.shape and as_whole(frames.flat(array)).max(initial=0) < count
+        ):
             return self._states(array, frames), None
         return frames.read_segments(array, count)
 

@@ -20,7 +20,7 @@ from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, as_float64
 
 _CHARTS: weakref.WeakKeyDictionary[Binarized, dict[bool, Hypergraph]] = weakref.WeakKeyDictionary()
 
@@ -121,7 +121,7 @@ class SparsePCFG(TreeModel):
         return self._derive(tables)
 
     def _derive(self, tables: Arrays) -> Arrays:
-        scores, emission = np.append(tables["rule"].astype(float), 0.0), np.full(self._shape, -np.inf)
+        scores, emission = np.append(as_float64(tables["rule"]), 0.0), np.full(self._shape, -np.inf)
         if not is_below_infinity(scores):
             Log.check("rule", scores)
         emission[self._where] = scores[self._lexical]
@@ -141,9 +141,13 @@ class SparsePCFG(TreeModel):
         single._look_up([self._sentences[sequence]], is_batched=False)
         return alone(single, self._given)
 
+    @property
+    def _parses(self) -> tuple[Any, ...]:
+        return self.words, self.grammar.rules, self.grammar.start
+
     def _alike(self, other: Self) -> Problem:
-        if isinstance(other, SparsePCFG) and (other._form is not self._form or other.words != self.words):
-            raise InputError("other must parse the same words, by this grammar or one from its with_scores()")
+        if isinstance(other, SparsePCFG) and other._parses != self._parses:
+            raise InputError("other must parse the same words, by a grammar with the same rules and start")
         return super()._alike(other)
 
     def _decode(self, score: Any, found: Any) -> Tree:
@@ -186,7 +190,7 @@ def _sentences(words: Any) -> tuple[list[list[Hashable]], bool]:
     if isinstance(words, str) or not hasattr(words, "__iter__"):
         raise InputError(f"the sentence is {words!r}; it must be a list of words, as str.split() gives")
     given = list(words)
-    nested = [isinstance(x, list | tuple | np.ndarray) for x in given]
+    nested = [isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0 for x in given]
     if any(nested) and not all(nested):
         raise InputError(f"sentence {nested.index(False)} of the batch is not a list of words")
     return ([list(x) for x in given], True) if any(nested) else ([given], False)

@@ -19,7 +19,7 @@ from hyperdp.passes.batch import Batch
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import unmasked
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
 
 Value = TypeVar("Value")
 Model = TypeVar("Model", bound=Distribution[Any])
@@ -145,14 +145,11 @@ def read_spans(name: str, spans: Any, batch: Batch, labels: int) -> Ids:
     if given.size and (given.ndim != 2 or given.shape[1] != width):
         raise InputError(f"{name} has shape {given.shape}; it must hold rows of ({columns})")
     given = given.reshape(-1, width)
-    with np.errstate(invalid="ignore"):
-        whole = given.astype(np.int64)
+    whole = as_whole(given)
     rows = whole if batch.is_batched else np.insert(whole, 0, 0, axis=1)
     sequence, first, last, label = rows.T
     length = np.append(lengths_of(batch), 0)[sequence.clip(0, batch.count)]
-    wrong = (
-        ((whole != given) | (whole < 0)).any(axis=1) | (first > last) | (last >= length) | (label >= labels)
-    )
+    wrong = (whole < 0).any(axis=1) | (first > last) | (last >= length) | (label >= labels)
     if wrong.any():
         raise InputError(
             f"{name}[{wrong.argmax()}] is {given[wrong.argmax()].tolist()}; it must be ({columns}), "

@@ -15,6 +15,7 @@ from hyperdp.graph.weights import Wiring
 from hyperdp.passes.queries import Floats
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
+from hyperdp.semirings.semiring import as_float64
 
 
 class Uses(NamedTuple):
@@ -36,7 +37,7 @@ class Uses(NamedTuple):
         scores = unmasked(table[index]) if index else np.full(len(self.sequence), unmasked(table))
         if is_centred:
             # With nothing above LARGE, a row is shifted only if all of it lies below -LARGE.
-            far = np.flatnonzero((scores < -LARGE) | (table > LARGE).any())
+            far = np.flatnonzero((scores < -LARGE) | _has_large(table))
             if len(far):
                 rows = table[tuple(x[far] for x in index[:-1])]
                 if self.width is not None:
@@ -65,6 +66,10 @@ class Forbidden(NamedTuple):
 
 
 Terms = Uses | Forbidden
+
+
+def _has_large(table: NDArray[Any]) -> bool:
+    return bool(((as_float64(table) if table.dtype.hasobject else table) > LARGE).any())
 
 
 def uses_of(path: Path, sequence: int) -> Iterator[Uses]:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Length
 from hyperdp.graph.affine import Affine, affine
-from hyperdp.graph.grids import Table, describe, shapes_of, tables_of
+from hyperdp.graph.grids import Table, shapes_of, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole, first_entry
 
 Shapes = dict[str, tuple[int, ...]]
 _MOST_REMEMBERED = 4096
@@ -44,14 +44,9 @@ def _checked_lengths(graph: Hypergraph, lengths: ArrayLike) -> Ids:
         raise InputError(f"lengths has shape {array.shape}; it must hold {each} for each sequence")
     if array.dtype.kind == "b":
         raise InputError("lengths holds truth values; it must hold the number of frames in each sequence")
-    if array.dtype.kind != "i" or (array.size and array.item(array.argmin()) < 0):
-        wrong = ~((array >= 0) & (array < 2**62))
-        wrong |= np.where(wrong, 0, array) % 1 != 0
-        if wrong.any():
-            index = np.unravel_index(wrong.argmax(), wrong.shape)
-            raise InputError(
-                f"{describe('lengths', index)} is {array[index]}; it must be a whole number, 0 or more"
-            )
+    is_suspect = array.dtype.kind != "i" or (array.size and array.item(array.argmin()) < 0)
+    if is_suspect and (wrong := as_whole(array) < 0).any():
+        raise InputError(f"{first_entry('lengths', array, wrong)}; it must be a whole number, 0 or more")
     return np.array(array, np.int64, order="C").reshape(-1, wanted)
 
 

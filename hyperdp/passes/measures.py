@@ -16,8 +16,9 @@ from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.paths import Solved
 from hyperdp.passes.queries import Floats, Problem, Recorded
-from hyperdp.passes.weighing import weighed
-from hyperdp.semirings import Boolean, Log, LogViterbi, Real, Semiring, Viterbi
+from hyperdp.passes.weighing import checked_logs, weighed
+from hyperdp.semirings import Boolean, Log, LogViterbi, Real, Semiring
+from hyperdp.semirings.semiring import as_float64
 
 
 def sample(
@@ -28,7 +29,8 @@ def sample(
     totals, (chances, recorded) = walks.samples(solved.problem, at_least(0, "n", n), seed)
     scores = chances[:, 0] + _feasible(solved, totals)
     assert isinstance(recorded, Recorded)
-    scores = scores if ring is Log else np.exp(scores)
+    with np.errstate(over="ignore"):
+        scores = scores if ring is Log else np.exp(scores)
     return [solved.path(recorded.of_draw(k)(0, score)) for k, score in enumerate(scores.tolist())]
 
 
@@ -63,9 +65,9 @@ def expectation(
     solved, _ = _as_logs(graph, weights, weight_type)
     tables = features.tables(Real) if isinstance(features, Weights) else weighed(graph, features, Real).tables
     for table in tables.values():
-        Real.check("features", table.astype(float))
+        Real.check("features", table)
     return _value(
-        solved, *statistics.expectation(solved.problem, {k: x.astype(float) for k, x in tables.items()})
+        solved, *statistics.expectation(solved.problem, {k: as_float64(x) for k, x in tables.items()})
     )
 
 
@@ -91,10 +93,7 @@ def min_risk(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None
 def _as_logs(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> tuple[Solved, Semiring]:
     ring, tables, by_edge = weighed(graph, weights, weight_type)
     if ring is Real:
-        for name, table in tables.items():
-            Viterbi.check(name, table.astype(float))
-        with np.errstate(divide="ignore"):
-            tables = {name: np.log(table.astype(float)) for name, table in tables.items()}
+        tables = checked_logs(tables)
     elif ring is not Log:
         raise InputError(
             f"{ring} weights make no distribution; use hd.Log for log scores, hd.Real for probabilities"
@@ -121,7 +120,7 @@ def _pair(
 def _feasible(solved: Solved, totals: Floats) -> float:
     if not totals[0, Total.EXISTS]:
         raise solved.no_path()
-    return float(totals[0, Total.WHOLE] + totals[0, Total.ROOT])
+    return float(solved.plain(totals[0, Total.WHOLE] + totals[0, Total.ROOT]))
 
 
 def _value(solved: Solved, totals: Floats, values: Floats) -> float:

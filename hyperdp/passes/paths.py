@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from hyperdp.graph.weights import weigh
 from hyperdp.passes.charts import run_chart
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of
-from hyperdp.passes.queries import Problem, best_paths
+from hyperdp.passes.queries import Problem, Recorded, best_paths
 from hyperdp.passes.walks import ranked
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
 from hyperdp.semirings.arrays import accumulate
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, as_float64
 
 
 class Solved:
@@ -36,11 +37,15 @@ class Solved:
             return found
         return Path(self.graph, found.score, functools.partial(_renumbered, self.graph, found))
 
-    def no_path(self) -> NoPathError:
+    def no_path(self) -> NoPathError | InputError:
+        """Why the root weighs zero."""
         allowed = {
             name: self.ring.is_nonzero(table).astype(float) for name, table in self.problem.tables.items()
         }
-        return no_path(self.graph, run_chart(self._twin, Boolean, allowed, "inside", {}) > 0)
+        reached = run_chart(self._twin, Boolean, allowed, "inside", {}) > 0
+        if reached[self.graph.root.id]:
+            return InputError(f"the weights are too extreme: in float64, each path weighs {self.ring.zero}")
+        return no_path(self.graph, reached)
 
     def plain(self, values: NDArray[Any]) -> Any:
         """One value of the semiring, as users get it."""
@@ -66,8 +71,14 @@ def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring |
     """
     solved = _selective(graph, weights, weight_type)
     totals, ranks = ranked(solved.problem, solved.ring, at_least(0, "k", k))
-    scores = [solved.plain(solved.ring.after_loss(totals[0, Total.ROOT :], losses)) for losses, _ in ranks]
-    return [solved.path(found(0, x)) for (_, found), x in zip(ranks, scores, strict=True)]  # type: ignore[operator]
+    best, paths = totals[0, Total.ROOT :], []
+    for losses, found in ranks:
+        assert isinstance(found, Recorded)
+        weight = solved.plain(solved.ring.after_loss(best, losses))
+        if math.isnan(weight):
+            weight = score(solved.path(found(0, weight)), weights, solved.ring)
+        paths.append(solved.path(found(0, weight)))
+    return paths
 
 
 def _selective(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None) -> Solved:
@@ -107,8 +118,12 @@ def score(path: Path, weights: ArrayLike, weight_type: Semiring | None = None) -
 
     def compute(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
         if by_edge:
-            ring.check(PER_EDGE, arrays[PER_EDGE].astype(float))
-        own = arrays[PER_EDGE][path.edge_ids] if by_edge else weigh(graph, path.pieces, ring, arrays)
+            ring.check(PER_EDGE, arrays[PER_EDGE])
+        own = (
+            as_float64(arrays[PER_EDGE][path.edge_ids])
+            if by_edge
+            else weigh(graph, path.pieces, ring, arrays)
+        )
         if not path.lists_each_use:
             part = subgraph(graph, path.node_ids, path.pieces)
             return run_chart(part, ring, {PER_EDGE: own}, "inside", {})[-1:]

@@ -138,7 +138,7 @@ def label_totals(
 
 def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
     for name, table in tables.items():
-        ring.check(name, as_floats(table), True if batch.lengths is None else batch.used(name, table))
+        ring.check(name, table, True if batch.lengths is None else batch.used(name, table))
 
 
 def _run(

@@ -9,21 +9,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.errors import InputError
 from hyperdp.passes import queries
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.plan import without_shortcuts
 from hyperdp.passes.queries import Floats, Problem
 from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
-from hyperdp.semirings.builtin import FORBIDDEN, LARGE
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.builtin import FORBIDDEN, LARGE, OVERFLOWS
+from hyperdp.semirings.semiring import Arrays, as_float64
+from hyperdp.semirings.surprise import Surprise
 
 _LARGE_FEATURE = 1e4
 """Times more than this, the posteriors that a cut-off drops could show."""
 
+_MOST_CANCELLED = 1e5
+"""An entropy is a difference of sums. Where their terms exceed it by this factor, it is found another way."""
+
 
 def unmasked(scores: Any) -> Floats:
-    values = np.asarray(scores, np.float64)
+    values = as_float64(scores)
     return np.where(values > FORBIDDEN, values, -np.inf)
 
 
@@ -36,33 +41,52 @@ def centre(table: Any) -> Floats:
 
 def expectation(problem: Problem, features: Arrays) -> tuple[Floats, Floats]:
     """The totals, and the expected sum of the features of a path's labels."""
+    totals, expected, _ = _expected(problem, features)
+    return totals, expected
+
+
+def _expected(problem: Problem, features: Arrays) -> tuple[Floats, Floats, Floats]:
     problem = apart(problem, tuple(features))
     sizes = [np.abs(x[np.isfinite(x)]).max(initial=0) for x in features.values()]
     with without_shortcuts() if max(sizes, default=0) > _LARGE_FEATURE else contextlib.nullcontext():
         totals, counts = queries.posteriors(problem, tuple(features))
-    return totals, _weighted(problem, counts, features)
+    return totals, *_weighted(problem, counts, features)
 
 
 def entropy(problem: Problem) -> tuple[Floats, Floats]:
     """The totals, and the entropy in nats."""
     problem = apart(cleaned(problem), tuple(problem.tables))
     totals, counts = queries.posteriors(problem, tuple(problem.tables))
-    return totals, np.maximum(_log_partition(totals) - _weighted(problem, counts, problem.tables), 0.0)
+    return totals, _surprise(problem, problem, totals, *_weighted(problem, counts, problem.tables))
 
 
 def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
     """The totals of `problem`, and the expected negative log probability under `other`."""
     problem, other = cleaned(problem), cleaned(other)
-    totals, expected = expectation(
-        problem, {k: np.where(x > -np.inf, x, 0.0) for k, x in other.tables.items()}
-    )
-    result = np.maximum(_log_partition(queries.totals(other, Log)) - expected, 0.0)
+    totals, *sums = _expected(problem, {k: np.where(x > -np.inf, x, 0.0) for k, x in other.tables.items()})
+    result = _surprise(problem, other, queries.totals(other, Log), *sums)
     # A posterior can underflow, so ask the best path whether any takes a label that `other` forbids.
     problem = apart(problem, tuple(problem.tables))
     marks = {k: np.where(x > -np.inf, other.tables[k] == -np.inf, x) for k, x in problem.tables.items()}
     if any(x.max(initial=0) > 0 for x in marks.values()):
         result[queries.totals(Problem(problem.batch, marks), LogViterbi)[:, Total.ROOT] > 0] = np.inf
     return totals, result
+
+
+def _surprise(problem: Problem, other: Problem, totals: Floats, expected: Floats, size: Floats) -> Floats:
+    """The log partition of `other`, from its `totals`, less its expected score, whose terms have `size`."""
+    log_partition = totals[:, Total.SHIFT] + totals[:, Total.WHOLE] + totals[:, Total.ROOT]
+    if not (log_partition < np.inf).all():
+        raise InputError(OVERFLOWS)
+    result = log_partition - expected
+    if (unsure := size / _MOST_CANCELLED > np.maximum(result, 1.0)).any():
+        each = apart(problem, tuple(problem.tables))
+        triples = {
+            name: np.stack(np.broadcast_arrays(x, other.tables[name], 0.0), axis=-1)
+            for name, x in each.tables.items()
+        }
+        result[unsure] = queries.totals(Problem(each.batch, triples), Surprise)[unsure, Total.ROOT + 2]
+    return np.asarray(np.maximum(result, 0.0))
 
 
 def kl(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
@@ -96,10 +120,6 @@ def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
     return problem._replace(tables=scores, centred=())
 
 
-def _log_partition(totals: Floats) -> Floats:
-    return np.asarray(totals[:, Total.SHIFT] + totals[:, Total.WHOLE] + totals[:, Total.ROOT])
-
-
 def cleaned(problem: Problem) -> Problem:
     """The same distribution, checked and centred, with -inf for every mask and in all padding."""
     batch, tables = problem.batch, {}
@@ -123,15 +143,18 @@ def apart(problem: Problem, names: tuple[str, ...]) -> Problem:
     return problem._replace(batch=dataclasses.replace(batch, modes=tuple(modes)), tables=tables)
 
 
-def _weighted(problem: Problem, counts: Arrays, features: Arrays) -> Floats:
-    batch, total = problem.batch, np.zeros(problem.batch.count)
-    for name, mode in zip(problem.tables, batch.modes, strict=True):
-        if name in features:
-            terms = np.multiply(
-                counts[name], features[name], out=np.zeros_like(counts[name]), where=counts[name] != 0
-            )
-            total += _by_sequence(batch, terms, mode)
-    return total
+def _weighted(problem: Problem, counts: Arrays, features: Arrays) -> tuple[Floats, Floats]:
+    """For each sequence, the sum of counts times features, and the sum of the sizes of those terms."""
+    batch, (total, size) = problem.batch, np.zeros((2, problem.batch.count))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for name, mode in zip(problem.tables, batch.modes, strict=True):
+            if name in features:
+                terms = np.multiply(
+                    counts[name], features[name], out=np.zeros_like(counts[name]), where=counts[name] != 0
+                )
+                total += _by_sequence(batch, terms, mode)
+                size += _by_sequence(batch, np.abs(terms, out=terms), mode)
+    return total, size
 
 
 def _by_sequence(batch: Batch, terms: Floats, mode: Mode) -> Any:

@@ -6,6 +6,7 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Items, Labels, Weights
@@ -16,8 +17,8 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import LEAF, NARROW, Ids, Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
 from hyperdp.graph.weights import per_edge, required
-from hyperdp.semirings import Semiring
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings import Semiring, Viterbi
+from hyperdp.semirings.semiring import Arrays, as_float64, first_entry
 
 PER_EDGE = "weights"
 
@@ -34,14 +35,35 @@ def weighed(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> We
     require_graph(graph)
     if not isinstance(weights, Weights):
         ring = required(weight_type)
-        return Weighed(ring, {PER_EDGE: per_edge(graph, "weights", weights, ring)}, True)
+        return Weighed(ring, _in_range({PER_EDGE: per_edge(graph, "weights", weights, ring)}, ring), True)
     if weights.graph is not graph and not weights.graph.is_like(graph):
         raise InputError("weights belong to another graph")
     ring = required(weight_type or weights.weight_type)
     declared = weights.weight_type
     if declared is not None and (declared.one, declared.zero) != (ring.one, ring.zero):
         raise InputError(f"weights were declared as {declared}, and cannot be read as {ring}")
-    return Weighed(ring, weights.tables(ring), False)
+    return Weighed(ring, _in_range(weights.tables(ring), ring), False)
+
+
+def _in_range(tables: Arrays, ring: Semiring) -> Arrays:
+    """A long double that rounded to the semiring's zero would forbid its edges."""
+    for name, table in tables.items():
+        if table.itemsize > 8 and ring.zero == 0 and (lost := (table != 0) & (as_float64(table) == 0)).any():
+            raise InputError(f"{first_entry(name, table, lost)}, too small for float64; pass log scores")
+    return tables
+
+
+def logs_of(table: NDArray[Any]) -> NDArray[np.float64]:
+    """Of probabilities, taken before a long double is rounded. NaN for a negative one."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return as_float64(np.log(table if table.itemsize > 8 else as_float64(table)))
+
+
+def checked_logs(tables: Arrays) -> Arrays:
+    """Tables of `Real` or `Viterbi` weights as log scores."""
+    for name, table in tables.items():
+        Viterbi.check(name, table)
+    return {name: logs_of(table) for name, table in tables.items()}
 
 
 def listed(graph: Hypergraph) -> Hypergraph:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp import jit
+from hyperdp.errors import InputError
 from hyperdp.semirings import scaled
 from hyperdp.semirings.scaled import Scaled
-from hyperdp.semirings.semiring import Arrays, Computation, Domain, Semiring, Weight
+from hyperdp.semirings.semiring import Arrays, Computation, Domain, Semiring, Weight, as_float64
 
 FORBIDDEN = -1e15
 """A log score at or below this counts as -inf, since people mask with -1e30."""
@@ -21,12 +22,21 @@ FORBIDDEN = -1e15
 LARGE = 64.0
 """A frame whose best score is further than this from 0 is centred, so that it swallows no digits."""
 
+OVERFLOWS = "the scores are too large: their sum along a path overflows float64"
+
 _LARGEST = sys.float_info.max
 _LOG_SCORES = Domain(high=_LARGEST, description="a finite log score, or -inf to forbid")
 
 
 def unmasked(score: jit.Value) -> jit.Value:
     return jit.select(score > FORBIDDEN, score, -math.inf)
+
+
+def _without_overflow(sums: NDArray[Any], better: float) -> NDArray[Any]:
+    """Only overflow makes a sum NaN, or infinite in the direction that is `better`."""
+    if sums.size and not better * sums.item(sums.argmax() if better > 0 else sums.argmin()) < math.inf:
+        raise InputError(OVERFLOWS)
+    return sums
 
 
 class Builtin(Semiring):
@@ -45,7 +55,10 @@ class LogScores(Builtin):
         return (score,)
 
     def is_nonzero(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(values.astype(float) > FORBIDDEN)
+        return np.asarray(as_float64(values) > FORBIDDEN)
+
+    def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
+        return _without_overflow(compute(self, arrays), 1.0)
 
 
 class _MaxPlus(LogScores):
@@ -89,10 +102,15 @@ class _MaxTimes(Scaled):
         return jit.select(self.same(best, other), 0.0, ratio)
 
     def after_loss(self, best: Any, loss: Any) -> Any:
-        return best * np.exp(-loss)
+        """NaN where a factor has left the range of a float, since their product may lie within it."""
+        ratio = np.exp(-loss)
+        return np.where((ratio >= sys.float_info.min) & (best < math.inf), best, math.nan) * ratio
 
 
 class _MinPlus(Builtin):
+    def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
+        return _without_overflow(compute(self, arrays), -1.0)
+
     def loss(self, best: Weight, other: Weight) -> jit.Value:
         return other[0] - best[0]
 

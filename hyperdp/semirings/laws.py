@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.semirings.arrays import Operation, accumulate
-from hyperdp.semirings.semiring import Semiring, as_numbers
+from hyperdp.semirings.semiring import Semiring, as_float64, as_numbers
 
 
 def check_semiring(semiring: Semiring, values: ArrayLike | None = None, *, tolerance: float = 1e-9) -> None:
@@ -18,7 +18,7 @@ def check_semiring(semiring: Semiring, values: ArrayLike | None = None, *, toler
     Every triple of `values`, zero and one is tried in the compiled code that the passes run.
     By default `values` is a fixed sample of the semiring's domain.
     """
-    given = _sample(semiring) if values is None else as_numbers("values", values).astype(float)
+    given = _sample(semiring) if values is None else as_float64(as_numbers("values", values))
     if given.ndim == 0 or given.shape[1:] != semiring.value_shape:
         raise InputError(
             f"values has shape {given.shape}; it must list values of shape {semiring.value_shape}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -24,6 +25,7 @@ Computation: TypeAlias = Callable[["Semiring", Arrays], NDArray[Any]]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _AS_KERNELS_READ = 0x101  # NumPy's flags for contiguous and aligned
+_REAL = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Domain(NamedTuple):
@@ -96,13 +98,10 @@ class Semiring:
     def check(self, name: str, values: NDArray[Any], used: ArrayLike = True) -> None:
         """Raise for the first entry that is used and lies outside the domain."""
         # In a narrower float, the domain's bounds would round to infinity.
-        wide = values if values.dtype == object else values.astype(np.float64, copy=False)
         with np.errstate(invalid="ignore"):
-            wrong = ~self.domain.holds(wide) & np.asarray(used)
+            wrong = ~self.domain.holds(as_float64(values)) & np.asarray(used)
         if wrong.any():
-            index = np.unravel_index(wrong.argmax(), values.shape)
-            where = f"[{', '.join(map(str, index))}]" if index else ""
-            raise InputError(f"{name}{where} is {values[index]}; it must be {self.domain}")
+            raise InputError(f"{first_entry(name, values, wrong)}; it must be {self.domain}")
 
     def is_nonzero(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         differs = np.asarray(values != np.asarray(self.zero))
@@ -210,12 +209,12 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     """`values` as an array of real numbers, without a copy where it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values.view()  # our own shape and strides, whatever the caller does to theirs
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries; fill them first, with -inf to forbid a log score")
     try:
         array = np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if has_masked(values, array.ndim):
+        raise InputError(f"{name} has masked entries; fill them first, with -inf to forbid a log score")
     if (
         array.dtype.kind == "f"
         and isinstance(values, list | tuple)
@@ -225,16 +224,40 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         array = exact if any(isinstance(x, int) and abs(x) > 2**53 for x in exact.flat) else array
     if array.dtype.kind in "fiub":
         return array.view()
-    if array.dtype.kind == "O" and all(
-        isinstance(x, int | float | np.integer | np.floating) for x in array.flat
-    ):
-        return array
-    found = (
-        f"is a {type(values).__name__}"
-        if array.dtype == object and not array.ndim
-        else f"has dtype {array.dtype}"
-    )
-    raise InputError(f"{name} {found}; it must be a dense array of real numbers")
+    if array.dtype.kind != "O":
+        raise InputError(f"{name} has dtype {array.dtype}; it must be a dense array of real numbers")
+    wrong = np.reshape([not isinstance(x, _REAL) for x in array.flat], array.shape)
+    if wrong.any():
+        found = first_entry(name, array, wrong) if array.ndim else f"{name} is a {type(values).__name__}"
+        raise InputError(f"{found}; {name} must be a dense array of real numbers")
+    return array
+
+
+def has_masked(values: Any, axes: int) -> bool:
+    """NumPy drops the masks of the arrays in a list, so this looks inside."""
+    if axes > 1 and isinstance(values, list | tuple):
+        return any(has_masked(x, axes - 1) for x in values if axes > 2 or type(x) is not list)
+    return isinstance(values, np.ma.MaskedArray) and bool(np.ma.is_masked(values))
+
+
+def first_entry(name: str, values: NDArray[Any], wrong: NDArray[np.bool_]) -> str:
+    """The start of an error about the first entry that is `wrong`."""
+    index = np.unravel_index(wrong.argmax(), values.shape)
+    where, value = f"[{', '.join(map(str, index))}]" if index else "", values[index]
+    return f"{name}{where} is {value if isinstance(value, _REAL) else repr(value)!s}"
+
+
+def as_float64(values: Any) -> NDArray[np.float64]:
+    """Without a copy where none is needed. A long double or a Python integer beyond the range is infinite."""
+    array = np.asarray(values)
+    if array.dtype.char not in "gO":
+        return array.astype(np.float64, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            most = sys.float_info.max
+            return np.select([array > most, array < -most], [np.inf, -np.inf], array).astype(np.float64)
 
 
 def as_floats(values: NDArray[Any]) -> NDArray[Any]:
@@ -242,4 +265,12 @@ def as_floats(values: NDArray[Any]) -> NDArray[Any]:
     kind = _FLOAT32 if values.dtype is _FLOAT32 else _FLOAT64
     if values.dtype is kind and values.flags.num & _AS_KERNELS_READ == _AS_KERNELS_READ:
         return values
-    return np.array(values, kind, order="C")
+    return np.array(as_float64(values) if values.dtype.char in "gO" else values, kind, order="C")
+
+
+def as_whole(values: NDArray[Any]) -> NDArray[np.int64]:
+    """A copy as int64. An entry that is no whole number becomes far too negative for any index."""
+    if values.dtype.kind == "i":
+        return values.astype(np.int64)
+    wide = as_float64(values)
+    return np.where((abs(wide) <= 2**53) & (np.floor(wide) == wide), wide, -(2**53)).astype(np.int64)
