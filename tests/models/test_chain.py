@@ -78,9 +78,43 @@ def test_data_frames_align_by_label():
 def test_a_dead_end_gives_no_path_and_no_finite_score():
     model = hd.chain([[-1, -1], [-inf, -2], [-1, -1]], [[-1, -inf], [-1, -1]], [0, -inf])
     assert model.log_partition() == model.log_prob([0, 1, 1]) == -inf
-    for query in (model.best, model.marginals):
+    assert (model.kbest(3), model.count()) == ([], 0)
+    for query in (model.best, model.marginals, lambda: model.sample(1)):
         with pytest.raises(hd.NoPathError, match=r"(position|frame) 1\b"):
             query()
+
+
+def test_an_impossible_sequence_adds_nothing_to_the_counts_of_its_batch():
+    emission = [[-1, -inf], [-1, -2], [-inf, -1], [-1, -inf], [-2, -inf]]
+    model = hd.chain(emission, [[-0.5, -1], [-inf, 0]], [0, -inf], [-inf, 0], lengths=[3, 2])
+    assert model.count().tolist() == [2, 0]
+    assert model.log_partition() == six_places([-4.025923, -inf])
+    assert (model[0].best().score, model[0].best().states.tolist()) == (-4.5, [0, 0, 1])
+    assert model.marginals(on_empty="skip").transition == six_places([[0.622459, 1], [0, 0.377541]])
+
+
+def test_kbest_stops_when_the_paths_run_out():
+    found = hd.chain([[0, 0], [0, 0.25]], [[0, -inf], [-0.5, 0]], [0, -1]).kbest(6)
+    assert [(x.states.tolist(), x.score) for x in found] == [([0, 0], 0), ([1, 1], -0.75), ([1, 0], -1.5)]
+
+
+def test_a_missing_observation_is_a_frame_of_zeros():
+    model = hd.chain([[1, 0], [0, 0], [0, 3]], **TWO_STATES)
+    assert (model.count(), model.best().score) == (8, 4)
+    assert model.log_partition() == six_places(5.013441)
+
+
+@pytest.mark.parametrize(
+    ("T", "N", "log_z", "chance"), [(6, 3, 9.308668, 0.576117), (100_000, 64, 418537.714901, 0.041363)]
+)
+def test_independent_frames_agree_with_the_closed_form(T, N, log_z, chance):
+    states = np.arange(T) % N
+    model = hd.chain(np.eye(N)[states], np.zeros((N, N)))
+    best, marginals = model.best(), model.marginals()
+    assert marginals.log_partition == six_places(log_z)
+    assert (best.score, best.states.tolist()) == (T, states.tolist())
+    assert_allclose(marginals.emission[np.arange(T), states], chance, atol=1e-6)
+    assert marginals.transition.sum() == six_places(T - 1)
 
 
 @pytest.mark.parametrize(("T", "log_z", "score"), [(10, -12.016298, -12.75), (2000, -2376.005029, -2500.25)])

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 import hyperdp as hd
+from hyperdp.display.posteriors import Posteriors
 from tests.passes.plain import ALGEBRAS, LABELS, Widest, irregular, regular, small
 
 CHARTS = [(irregular, seed) for seed in range(4)] + [(regular, 1)]
@@ -160,3 +161,59 @@ def test_item_marginals_are_inside_times_outside():
         np.testing.assert_allclose(
             mine, expected[graph.node_ids(np.asarray(getattr(graph.items, name)))], atol=1e-12
         )
+
+
+def choices(steps):
+    """A chart that takes one of two edges at each step."""
+    ids, at = hd.Labels(edge=(steps, 2)), hd.Items(after=(steps + 1,))
+    c = hd.ChartBuilder(at, ids)
+    c.init(at.after[0])
+    with c.repeat(steps) as t:
+        c.set_t(at.after[t + 1], at.after[t], labels=ids.edge[t, hd.Axis(2)])
+    return c.finish()
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_probabilities_beyond_the_range_of_a_float_keep_their_paths_and_posteriors(scale):
+    graph, weights = choices(400), np.tile([scale, 3 * scale], 400)
+    assert [(x.edge_ids % 2).sum() for x in hd.kbest(graph, weights, 2, hd.Viterbi)] == [400, 399]
+    (drawn,) = hd.sample(graph, weights, 1, 0, hd.Real)
+    assert stats.binomtest(int((drawn.edge_ids % 2).sum()), 400, 0.75).pvalue > 1e-4
+    assert hd.entropy(graph, weights, hd.Real) == pytest.approx(400 * stats.entropy([1, 3]))
+    for given in weights, hd.transform(graph, weights.reshape(-1, 2)):
+        for ring, share in (hd.Real, 1 / 4), (hd.Viterbi, 1 / 3):
+            assert Posteriors(graph, given, ring).of_edge(graph.edges[0]) == pytest.approx(share)
+
+
+@pytest.mark.parametrize(("second", "scores"), [(1, [1e300, 1e-300]), (1e300, [np.inf, 1])])
+def test_kbest_scores_a_path_far_below_the_best(second, scores):
+    found = hd.kbest(choices(2), [1e300, 1e-300, second, 0], 2, hd.Viterbi)
+    np.testing.assert_allclose([x.score for x in found], scores)
+
+
+def test_sums_that_overflow_are_refused():
+    graph, weights = choices(3), np.tile([0.9e308, 1e308], 3)
+    for query, given, ring in [
+        (hd.best_path, weights, hd.LogViterbi),
+        (hd.best_path, weights, hd.Tropical),
+        (hd.best_path, -weights, hd.Tropical),
+        (hd.inside, weights, hd.Log),
+        (hd.entropy, weights, hd.Log),
+    ]:
+        with pytest.raises(hd.InputError, match=r"too (large|extreme).*float64"):
+            query(graph, given, ring)
+
+
+@pytest.mark.parametrize("mask", [np.finfo(np.longdouble).min, -(10**400)], ids=["long double", "integer"])
+def test_a_mask_beyond_the_range_of_float64_forbids(mask):
+    graph, weights = choices(1), np.array([mask, 1])
+    for given in weights, hd.transform(graph, weights[None]):
+        assert hd.edge_marginals(graph, given, weight_type=hd.Log).tolist() == [-np.inf, pytest.approx(1)]
+        assert hd.count(graph, given, hd.Log) == 1
+        assert hd.score(hd.best_path(graph, given, hd.LogViterbi), given, hd.LogViterbi) == 1
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="a long double is a float64 here")
+def test_a_probability_that_float64_would_round_to_zero_is_refused():
+    with pytest.raises(hd.InputError, match=r"weights\[0\].*too small for float64"):
+        hd.best_path(choices(1), np.full(2, np.finfo(np.longdouble).tiny), hd.Viterbi)
