@@ -13,6 +13,10 @@ class ChartError(InputError):
     """A chart sets an item twice, uses one before it is set, or indexes outside a grid."""
 
 
+class TooLargeError(InputError, MemoryError):
+    """A request needs more memory than the process has, or passes a limit on size."""
+
+
 class NoPathError(ValueError):
     """Every structure is forbidden.
 

@@ -20,6 +20,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Edge, Hypergraph, Node
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 
 MaxEdges = int | Literal["auto"] | None
 
@@ -36,6 +37,7 @@ _EXCERPT = Budget(edges=40, loops=16)
 _LONGEST_PATHS = 80
 _BESIDE_PATHS = 10
 _NODES_PER_EDGE = 3
+_BYTES_AN_EDGE = 1000
 
 
 class Selection(NamedTuple):
@@ -58,6 +60,9 @@ def select(
     """All that `window` and `threshold` admit or, if that is too much, the part of highest priority."""
     if max_edges not in (None, "auto") and not (isinstance(max_edges, int | np.integer) and max_edges >= 1):
         raise InputError(f"max_edges is {max_edges!r}; it must be at least 1, 'auto', or None for all")
+    if max_edges != "auto" and window is None and not threshold:
+        count = min(len(graph.edges), max_edges or math.inf)
+        require_memory(count, _BYTES_AN_EDGE, "drawing {} hyperedges", "lower max_edges=, or pass window=")
     search = _Search(graph, formatter, window, threshold)
     if max_edges == "auto":
         part, is_whole = search.grow(_WHOLE._replace(loops=math.inf))

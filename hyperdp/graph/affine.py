@@ -15,6 +15,9 @@ from hyperdp.errors import ChartError
 Bindings: TypeAlias = Mapping["Affine", Any]
 """The value of each axis and size: an integer, or an array with one entry per point."""
 
+LARGEST = 2**60
+"""No id, index or count is beyond this, so a sum of a few of them fits int64."""
+
 
 class Affine:
     """`constant + sum(coefficient * atom)`, where an atom is an `Axis`, a `Size` or a `Lookup`."""
@@ -224,6 +227,8 @@ class Index:
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise ChartError(f"an Index takes a vector of integers, not {array.dtype} of shape {array.shape}")
         self.low, self.high = (int(array.min()), int(array.max())) if array.size else (0, 0)
+        if self.high >= 2**63:
+            raise ChartError(f"an Index holds {self.high}, which is too large for int64")
         narrow = max(-self.low, self.high) < 2**31
         self.values: NDArray[np.signedinteger] = array.astype(np.int32 if narrow else np.int64)
         self.values.flags.writeable = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,7 @@ from hyperdp.graph.rolling import rolled
 from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer, Rows, stage_of
 from hyperdp.graph.rules import Operand, Rule, Stage, once
 from hyperdp.graph.strided import Block, Step, block_of, broadcast, rule_of
+from hyperdp.limits import require_memory
 
 _SINGLES_AS_BLOCKS = 2
 """After this many single items in a row, the chart is being built item by item and CSR is cheaper."""
@@ -175,6 +177,7 @@ class ChartBuilder:
                 self._add([block], [head, *given])
                 return
         shape = (*head.shape, 1) if len(extents) == head.ndim else extents
+        require_memory(math.prod(shape), 16 * len(given), "storing {} irregular edges")
         arrays = [np.broadcast_to(self._fixed(x), shape) for x in given]
         heads = self._fixed(head)
         for name, tail in zip(names[: layout[0]], arrays, strict=False):

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis, Lookup
+from hyperdp.errors import ChartError, TooLargeError
+from hyperdp.graph.affine import Lookup
 from hyperdp.graph.listing import Listing
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, from_zero
+from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Rule
 
 _EDGES_AT_ONCE = 2**20
+_MOST_EDGES = 10**11
+"""Checking this many takes about an hour."""
 
 
 def check(program: Program, listing: Listing, name: Callable[[int], str]) -> None:
@@ -23,6 +25,11 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
     twice = listing.node_of_item[listing.item_of_node] != np.arange(listing.count)
     if twice.any():
         raise ChartError(f"{name(listing.item_of_node[twice.argmax()])} is set twice")
+    if listing.may_have(_MOST_EDGES) and (edges := listing.first_edge[-1]) > _MOST_EDGES:
+        raise TooLargeError(
+            f"the chart is not proved valid, and checking it would take {edges:,} edges one by one; "
+            f"the most is {_MOST_EDGES:,}"
+        )
     steps = [stage.step for stage in program.stages for _ in stage.rules]
     for step, (rule, heads) in zip(steps, listing.rules, strict=True):
         if rule.head.grid == BY_ID and _rows_are_in_order(rule, heads, listing):
@@ -44,9 +51,8 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
                         raise ChartError(
                             f"{name(items[early.argmax()])} is used before it is set, by {name(user)}"
                         )
-            for label in clause.running:
-                if label.grid != BY_ID:
-                    _check_prefix(label, clause.axes[0], rows, listing)
+            if clause.running and rule.head.grid != BY_ID:
+                _check_prefixes(clause, rows, listing)
 
 
 def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
@@ -73,10 +79,10 @@ def _in_chunks(heads: Points, clause: Clause) -> Iterator[Points]:
         size = max(1, min(8 * size, size * _EDGES_AT_ONCE // (len(points.source) + 1)))
 
 
-def _check_prefix(label: Operand, axis: Axis, heads: Points, listing: Listing) -> None:
+def _check_prefixes(clause: Clause, heads: Points, listing: Listing) -> None:
     """A running product reads from position 0, even where its axis starts later."""
-    if any(start.terms or start.constant > 0 for start in axis.starts):
-        earlier = from_zero(axis)
+    if any(start.terms or start.constant > 0 for start in clause.axes[0].starts):
+        earlier, prefixes = clause.prefixes()
         for points in _in_chunks(heads, Clause((earlier,))):
-            points.bindings[axis] = points.bindings[earlier]
-            points.ids(label, listing.labels)
+            for label in prefixes:
+                points.ids(label, listing.labels)

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Bindings, Bound, Extreme, Size, affine, least
+from hyperdp.graph.affine import LARGEST, Affine, Bindings, Bound, Extreme, Size, affine, least
+from hyperdp.limits import require_memory
 
 _FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme)
 Coordinate: TypeAlias = Affine | int
@@ -88,7 +89,9 @@ class Grid:
         return int(self.table.id_at(self.origin))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self._ids(np.indices(self._fixed_shape(), sparse=True)), dtype)
+        shape = self._fixed_shape()
+        require_memory(math.prod(shape), 8, "an array of {} ids")
+        return np.asarray(self._ids(np.indices(shape, sparse=True)), dtype)
 
     def __repr__(self) -> str:
         if self.dimensions:
@@ -180,6 +183,8 @@ class Space:
         starts: list[Any] = [None] * (len(extents) + 1)
         if fixed:
             starts = list(itertools.accumulate(map(math.prod, extents.values()), initial=0))
+        if sum(math.prod(max(affine(x).constant, 1) for x in shape) for shape in extents.values()) > LARGEST:
+            raise ChartError(f"the grids {extents} are too large: a chart has at most 2**60 ids of a kind")
         self._count: int | None = starts[-1]
         self._tables = {name: Table(name, extents[name], starts[k]) for k, name in enumerate(extents)}
         for name, table in self._tables.items():

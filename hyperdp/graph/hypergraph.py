@@ -20,6 +20,7 @@ from hyperdp.graph.listing import EdgeTable, Listing
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
 from hyperdp.graph.proof import is_provably_valid
+from hyperdp.graph.ranges import require_small_indices
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.graph.shown import Shown
@@ -27,6 +28,9 @@ from hyperdp.graph.shown import Shown
 Element = TypeVar("Element")
 _CHUNK = 4096
 _SMALL = 100_000
+
+TRIAL_SIZES = (2, 3, 1)
+"""A chart that is unbound and not proved is checked at these, where most faults show."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,13 +114,14 @@ class Hypergraph(Shown):
         self._sizes = None if program.sizes and not sizes else sizes or {}
         self.batches: dict[object, Any] = {}
         """How tables of each shape match the grids, as the passes have found."""
+        require_small_indices(program, (sizes or {}).values())
         if "proven" not in program.memo:
             program.memo["proven"] = is_provably_valid(program)
         self.is_proven: bool = program.memo["proven"]
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
         if self._sizes is None:
             _ = self.root_item
-            for size in () if self.is_proven else (2, 3, 1):  # most faults show at once
+            for size in () if self.is_proven else TRIAL_SIZES:
                 self.bind(**{variable.name: size for variable in program.sizes})
         elif not self.is_proven:
             self._check()
@@ -226,7 +231,7 @@ class Hypergraph(Shown):
     def edge_table(self, nodes: ArrayLike | None = None) -> EdgeTable:
         """The edges into these node ids, or all edges, as arrays."""
         ids = None if nodes is None else np.arange(self.listing.count)[np.asarray(nodes, np.int64)]
-        return self.listing.table(self.listing.edges(ids))
+        return self.listing.table(self.listing.edges(ids, bytes_each=150))
 
     def nodes_at(self, ids: range | Ids) -> Sequence[Node]:
         return Lazy(ids, lambda chunk: [Node(self, number) for number in chunk.tolist()])

@@ -12,6 +12,7 @@ from hyperdp.graph.listing import Edges
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT, DROPPED
+from hyperdp.limits import require_memory
 
 Label: TypeAlias = int | tuple[int, ...]
 
@@ -42,6 +43,7 @@ def prefixes(edges: Edges, space: Space) -> Prefixes:
     points = edges.points.take(is_last)
     start = np.minimum(points.extent(axis)[0], 0)
     counts = position[is_last] + 1 - start
+    require_memory(counts.sum(dtype=float), 80, "listing {} running labels")
     rows = np.repeat(np.arange(len(counts)), counts)
     points, ranks = points.take(rows), ranks_within(rows)
     points.bindings[axis] = start[rows] + ranks
@@ -63,6 +65,8 @@ def _labels(edges: Edges, space: Space) -> NDArray[Any]:
     runs: list[list[int]] = [[]] * len(plain)
     if edges.clause.running:
         found = prefixes(edges, space)
+        spelled = (found.last + 1 - found.first).sum(dtype=float) * found.labels.shape[1]
+        require_memory(spelled, 48, "spelling out the {} labels of running products")
         runs = [
             found.labels[a : b + 1].ravel().tolist() for a, b in zip(found.first, found.last, strict=True)
         ]

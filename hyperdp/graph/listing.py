@@ -13,16 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.errors import InputError
+from hyperdp.errors import TooLargeError
 from hyperdp.graph.affine import Bindings
 from hyperdp.graph.grids import Space, count_of
 from hyperdp.graph.points import Points, ranks_within
 from hyperdp.graph.program import Program
+from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT, DROPPED, Clause, Rule
+from hyperdp.limits import require_memory
 
-MOST_EDGES = 2**30
-"""Listing an edge takes about 100 bytes at its peak."""
+_BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250
+"""At the peak of a listing, with the labels or the weights that follow it."""
+
+_MOST_EDGES = 2**53
+"""Edges are counted in floats, which are exact below this."""
 
 
 class EdgeTable(NamedTuple):
@@ -50,7 +55,9 @@ class Edges(NamedTuple):
 
 class Listing:
     def __init__(self, program: Program, sizes: Bindings, items: Space, labels: Space) -> None:
+        require_memory(count_of(items), 8, "numbering {} items")
         self.items, self.labels = items, labels
+        self._stages, self._ranges = program.stages, Sizes(dict(sizes), {})
         self.rules: list[tuple[Rule, Points]] = []
         """Each rule with the points of its heads, whose `source` is the node id."""
         self.count = 0
@@ -65,6 +72,7 @@ class Listing:
                 nodes = first[points.source, k] + ranks_within(points.source)
                 self.rules.append((rule, points._replace(source=nodes)))
             self.count += int(counts.sum())
+        require_memory(self.count, _BYTES_A_NODE, "numbering {} nodes")
         self.item_of_node = np.empty(self.count, np.int64)
         self._rule_of_node = np.empty(self.count, np.int32)
         for number, (rule, points) in enumerate(self.rules):
@@ -91,21 +99,24 @@ class Listing:
     @functools.cached_property
     def first_edge(self) -> Ids:
         """The id of each node's first edge, and then the number of edges."""
-        counts = np.zeros(self.count + 1, np.int64)
+        counts = np.zeros(self.count + 1)
         for rule, heads in self.rules:
             for clause in rule.clauses:
                 if not clause.leaf:
                     counts[heads.source + 1] += self._count(clause, heads)
-        return np.cumsum(counts)
+        if counts.sum() >= _MOST_EDGES:
+            raise TooLargeError(f"numbering would take {counts.sum():.1e} edge ids; the most is 2**53")
+        return np.cumsum(counts, dtype=np.int64)
 
-    def edges(self, nodes: NDArray[Any] | None = None) -> list[Edges]:
-        """The edges into these nodes, or all edges, clause by clause."""
+    def may_have(self, edges: int) -> bool:
+        """False if there are surely no more edges than this. Unlike `first_edge`, it lists nothing."""
+        return sum(map(self._ranges.most_edges, self._stages)) > edges
+
+    def edges(self, nodes: NDArray[Any] | None = None, bytes_each: int = _BYTES_AN_EDGE) -> list[Edges]:
+        """The edges into these nodes, or all edges, clause by clause. `bytes_each` is the caller's peak."""
         nodes = np.arange(self.count) if nodes is None else np.unique(nodes)
         total = int((self.first_edge[nodes + 1] - self.first_edge[nodes]).sum())
-        if total > MOST_EDGES:
-            raise InputError(
-                f"listing {total:,} edges would take about {total / 1e7:,.0f} GB; ask for fewer nodes"
-            )
+        require_memory(total, bytes_each, "listing {} edges")
         order = np.argsort(self._rule_of_node[nodes], kind="stable")
         numbers, starts = np.unique(self._rule_of_node[nodes[order]], return_index=True)
         pieces: list[Edges] = []
@@ -164,7 +175,13 @@ class Listing:
             stored = rows.expand(clause.axes)
             return np.bincount(stored.source[self._kept(clause, stored)], minlength=size)
         # Only an axis that bounds another must be spelled out; the extents of the rest multiply.
-        outer = [a for a in clause.axes if any(x.uses(a) for other in clause.axes for x in other.bounds)]
-        points = rows.expand(outer)
-        counts = functools.reduce(np.multiply, [points.extent(a)[1] for a in clause.axes if a not in outer])
-        return np.bincount(points.source, counts, size).astype(np.int64)
+        points, counts = rows, np.ones(size)
+        for axis in clause.axes:
+            if not counts.all():  # where an axis is empty, the bounds of later ones may be out of range
+                points, counts = points.take(counts > 0), counts[counts > 0]
+            extents = points.extent(axis)[1]
+            if any(x.uses(axis) for other in clause.axes for x in other.bounds):
+                points, counts = points.expand([axis]), np.repeat(counts, extents)
+            else:
+                counts = counts * extents
+        return np.bincount(points.source, counts, size)

@@ -13,6 +13,7 @@ from hyperdp.graph.affine import Affine, Axis
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
+from hyperdp.limits import require_memory
 
 
 class Points(NamedTuple):
@@ -34,6 +35,9 @@ class Points(NamedTuple):
         points = self
         for axis in axes:
             start, count = points.extent(axis)
+            # Each point gets a number for each axis, and four more while they are worked out.
+            arrays = sum(isinstance(x, Axis) for x in points.bindings) + 5
+            require_memory(count.sum(dtype=float), 8 * arrays, "listing {} nodes or edges")
             rows = np.repeat(np.arange(len(count)), count)
             points = points.take(rows)
             points.bindings[axis] = np.arange(len(rows)) - (np.cumsum(count) - count - start)[rows]

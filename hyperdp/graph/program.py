@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.graph.affine import Length, Size
+from hyperdp.graph.affine import Affine, Length, Size
 from hyperdp.graph.grids import Space, sizes_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import Operand, Stage
@@ -25,7 +25,7 @@ def _spelled(value: Any, seen: dict[int, int]) -> Iterator[bytes]:
         for part in value.items() if isinstance(value, dict) else value:
             yield from _spelled(part, seen)
     elif not hasattr(value, "__dict__"):
-        yield repr(value).encode()
+        yield ascii(value).encode()
     elif id(value) in seen:
         yield b"#%d" % seen[id(value)]
     else:
@@ -71,8 +71,12 @@ class Program:
     def lengths(self) -> tuple[Length, ...]:
         return tuple(size for size in self.sizes if isinstance(size, Length))
 
+    def expressions(self) -> Iterator[Affine]:
+        """Every bound and index. The bounds of an axis come before its uses."""
+        for stage in self.stages:
+            yield from stage.step.bounds
+            yield from (x for rule in stage.rules for x in rule.expressions())
+        yield from self.root.index if self.root else ()
+
     def sizes_in_rules(self) -> set[Size]:
-        expressions = [x for stage in self.stages for rule in stage.rules for x in rule.expressions()]
-        expressions += [bound for stage in self.stages for bound in stage.step.bounds]
-        expressions += self.root.index if self.root else ()
-        return {size for x in expressions for size in x.variables() if isinstance(size, Size)}
+        return {size for x in self.expressions() for size in x.variables() if isinstance(size, Size)}

@@ -15,12 +15,12 @@ from typing import NamedTuple
 from hyperdp.graph.affine import Affine, Axis, Lookup, Size, affine
 from hyperdp.graph.grids import Space, tables_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import BY_ID, Operand, Rule, from_zero
+from hyperdp.graph.rules import BY_ID, Operand, Rule
 
 System = list[Affine]
 """Each entry is at least 0."""
 
-_MOST_RULES, _MOST_INEQUALITIES = 64, 200
+_MOST_RULES, _MOST_AXES, _MOST_INEQUALITIES, _MOST_CASES = 64, 16, 200, 2000
 
 
 class _Written(NamedTuple):
@@ -38,12 +38,13 @@ class _Written(NamedTuple):
 
 def is_provably_valid(program: Program) -> bool:
     rules = [(stage, rule) for stage in program.stages for rule in stage.rules]
-    if len(rules) > _MOST_RULES:
+    if len(rules) > _MOST_RULES or any(len(rule.axes) > _MOST_AXES for _, rule in rules):
         return False
     written = [found for stage, rule in rules if (found := _written(rule, stage.step))]
     if len(written) < len(rules):
         return False
     positive = [size - 1 for size in program.sizes]
+    cases = itertools.count()
 
     def is_set(item: Operand, points: System, reader: int) -> bool:
         pieces = []
@@ -52,7 +53,7 @@ def is_provably_valid(program: Program) -> bool:
             if writer.grid == item.grid and (together or number < reader):
                 system, step = writer.at(item.index)
                 pieces.append([*system, stage.step - step - int(number >= reader)] if together else system)
-        return _is_covered(points, pieces[::-1])
+        return _is_covered(points, pieces[::-1], cases)
 
     for number, (stage, rule) in enumerate(rules):
         heads = positive + _within([stage.step, *rule.axes])
@@ -71,12 +72,9 @@ def is_provably_valid(program: Program) -> bool:
                 _in_range(t, program.items, points) and is_set(t, points, number) for t in clause.tails
             ):
                 return False
-            for label in clause.running:
-                earlier = from_zero(clause.axes[0])
-                prefix = Operand(
-                    label.grid, tuple(x.substitute({clause.axes[0]: earlier}) for x in label.index)
-                )
-                if not _in_range(prefix, program.labels, heads + _within([earlier])):
+            if clause.running:
+                earlier, prefixes = clause.prefixes()
+                if not all(_in_range(x, program.labels, heads + _within([earlier])) for x in prefixes):
                     return False
     root = program.root
     return root is None or (_in_range(root, program.items, positive) and is_set(root, positive, len(rules)))
@@ -112,8 +110,10 @@ def _fused(axes: list[Axis], index: tuple[Affine, ...]) -> tuple[list[Axis], tup
     ]
     for low, high in itertools.permutations(digits, 2):
         (start, base), (first, count) = low.span({}), high.span({})
-        if start == first == 0 and all(x.terms.get(high, 0) == base * x.terms.get(low, 0) for x in index):
-            both = Axis(int(base * count))
+        if start == first == 0 and all(
+            x.terms.get(high, 0) == int(base) * x.terms.get(low, 0) for x in index
+        ):
+            both = Axis(int(base) * int(count))
             others = [axis for axis in axes if axis is not low and axis is not high]
             return _fused([*others, both], tuple(x.substitute({low: both, high: 0}) for x in index))
     return axes, index
@@ -162,15 +162,18 @@ def _is_between(x: Affine, extent: Affine | int, points: System) -> bool:
     return _is_empty([*points, -x - 1]) and _is_empty([*points, x - extent])
 
 
-def _is_covered(points: System, pieces: list[System]) -> bool:
+def _is_covered(points: System, pieces: list[System], cases: Iterator[int]) -> bool:
+    """`cases` counts the splits of the whole proof, which could otherwise take exponential time."""
     if _is_empty(points):
         return True
     if not pieces:
         return False
     piece, others = pieces[0], pieces[1:]
     if _is_empty(points + piece):
-        return _is_covered(points, others)
-    return all(_is_covered([*points, *piece[:k], -piece[k] - 1], others) for k in range(len(piece)))
+        return _is_covered(points, others, cases)
+    return next(cases) < _MOST_CASES and all(
+        _is_covered([*points, *piece[:k], -piece[k] - 1], others, cases) for k in range(len(piece))
+    )
 
 
 def _is_empty(system: System) -> bool:

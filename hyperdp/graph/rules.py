@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hyperdp.graph.affine import Affine, Axis
+from hyperdp.graph.affine import Affine, Axis, Extreme
 
 BY_ID = ""
 """In place of a grid's name: the one index is an id in the whole space, or one of the next two."""
@@ -47,6 +47,15 @@ class Clause:
     leaf: bool = False
     has_dropped: bool = False
 
+    def prefixes(self) -> tuple[Axis, list[Operand]]:
+        """The positions from 0 to the stop of the axis, and the running labels as they are read there."""
+        (axis,) = self.axes
+        earlier = Axis(Extreme(True, axis.stops))
+        indices = (tuple(x.substitute({axis: earlier}) for x in label.index) for label in self.running)
+        return earlier, [
+            Operand(label.grid, index) for label, index in zip(self.running, indices, strict=True)
+        ]
+
 
 @dataclass(frozen=True, eq=False)
 class Rule:
@@ -55,8 +64,8 @@ class Rule:
     clauses: tuple[Clause, ...]
 
     def expressions(self) -> Iterator[Affine]:
-        yield from self.head.index
         yield from (bound for axis in self.axes for bound in axis.bounds)
+        yield from self.head.index
         for clause in self.clauses:
             yield from (bound for axis in clause.axes for bound in axis.bounds)
             yield from (x for operand in clause.tails + clause.labels + clause.running for x in operand.index)
@@ -70,10 +79,3 @@ class Stage:
 
 def once(rule: Rule) -> Stage:
     return Stage(Axis(1), (rule,))
-
-
-def from_zero(axis: Axis) -> Axis:
-    """The positions that a running product over `axis` reads before it reaches the axis's own."""
-    earlier = Axis(0)
-    earlier.stops = axis.stops
-    return earlier

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.limits import require_memory
 
 DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, RuntimeError),
@@ -55,6 +56,8 @@ def contents(file: BinaryIO, size: int) -> tuple[Any, list[NDArray[Any]]]:
             raise ValueError("it is compressed")
         if sum(max(member.file_size, member.compress_size) for member in members) > size:
             raise ValueError("it claims more bytes than it has")
+        # Each vector is held as it was read, widened to int64, and as an `Index`.
+        require_memory(size, 4, "reading a file of {} bytes")
         names = ["header.npy", *(f"vector_{k}.npy" for k in range(len(members) - 1))]
         if sorted(names) != sorted(archive.namelist()):
             raise ValueError("its arrays are not a header and numbered vectors")
@@ -66,7 +69,10 @@ def _vector(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     """Unlike `np.load`, this allocates for the bytes that are there and not for the shape that is claimed."""
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        try:
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        except (IndexError, MemoryError) as error:  # the second is how Python's parser says "too deep"
+            raise ValueError(f"{name} has no valid header") from error
         data = member.read()  # to the end, where zipfile tests the checksum
     if dtype.kind != "i" and dtype != np.uint8:
         raise ValueError(f"{name} holds {dtype}, not integers")

@@ -11,7 +11,7 @@ from hyperdp.graph.grids import count_of, tables_of
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT
-from hyperdp.operations.forest import Alternatives, Forest, padded, trimmed
+from hyperdp.operations.forest import BYTES_AN_EDGE, Alternatives, Forest, padded, trimmed
 
 
 def binarize(graph: Hypergraph) -> Hypergraph:
@@ -20,7 +20,7 @@ def binarize(graph: Hypergraph) -> Hypergraph:
     Edges that start with the same tails share their new nodes. O(edges log edges).
     """
     require_graph(graph)
-    forest = trimmed(graph, graph.listing.edges(), "the root has no derivation")
+    forest = trimmed(graph, graph.listing.edges(None, BYTES_AN_EDGE), "the root has no derivation")
     parts, added, places = forest.alternatives, [], forest.positions()
     first_item = next_item = count_of(forest.items)
     needed_at = []

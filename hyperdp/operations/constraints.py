@@ -26,6 +26,9 @@ from hyperdp.semirings.semiring import as_numbers
 
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
 
+_BYTES_AN_EDGE, _BYTES_A_COEFFICIENT = 1000, 40
+"""The least that the solver takes; its search may take more."""
+
 
 class Count:
     """Bounds the sum of `coefficients` over the labels of a path, each as often as it is used.
@@ -92,8 +95,9 @@ def constrained_path(
     if time_limit is not None and not (isinstance(time_limit, numbers.Real) and time_limit > 0):
         raise InputError(f"time_limit is {time_limit!r}; it must be a positive number of seconds")
     ring, scores = log_scores(graph, weights, weight_type)
+    pieces = graph.listing.edges(None, _BYTES_AN_EDGE + _BYTES_A_COEFFICIENT * len(counts))
     best_path(graph, weights, ring)  # names what is wrong if there is no path at all
-    pieces, chart = graph.listing.edges(), inside(graph, scores, LogViterbi)
+    chart = inside(graph, scores, LogViterbi)
     table, own = graph.listing.table(pieces), np.asarray(scores)
     reach = with_tails(own, chart, table.tails)
     usable = np.flatnonzero((reach > -math.inf) & ((own > FORBIDDEN) | (own is not scores)))

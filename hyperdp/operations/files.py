@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, TooLargeError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.operations import archives
@@ -31,6 +31,8 @@ def load(path: str | os.PathLike[str], *, limit: int = 2**25) -> Hypergraph:
         size = os.fstat(file.fileno()).st_size
         try:
             header, vectors = archives.contents(file, size)
+        except TooLargeError:
+            raise
         except archives.DAMAGE as error:
             raise InputError(f"cannot load {path}: it is cut, damaged or not a graph ({error})") from error
     if not isinstance(header, dict) or header.get("format") != FORMAT:

@@ -21,6 +21,9 @@ from hyperdp.passes import edge_marginals
 from hyperdp.passes.weighing import subgraph
 from hyperdp.semirings import Boolean
 
+BYTES_AN_EDGE = 400
+"""At the peak of an operation, from the listing to the new graph."""
+
 
 class Alternatives(NamedTuple):
     """One row of item ids and label ids for each alternative, padded with `ABSENT`.

@@ -11,9 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import ChartError, InputError
 from hyperdp.graph import ChartBuilder, Hypergraph, Path, transform
 from hyperdp.graph.hypergraph import require_graph
+from hyperdp.limits import require_memory
 from hyperdp.passes.weighing import PER_EDGE, weighed
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import as_numbers
+
+_BYTES_A_PART = 1000
+"""A node or an edge, as networkx's dicts and our own objects."""
 
 
 class Imported(NamedTuple):
@@ -47,6 +51,7 @@ def to_networkx(
     import networkx as nx
 
     require_graph(graph)
+    require_memory(len(graph.edges) + len(graph.nodes), _BYTES_A_PART, "a network of {} nodes and edges")
     edges = list(graph.edges)
     hyperedge = next((edge for edge in edges if len(edge.tail) != 1), None)
     if bipartite is None:

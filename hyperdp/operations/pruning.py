@@ -12,7 +12,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Weights
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.weights import per_edge
-from hyperdp.operations.forest import kept, trimmed
+from hyperdp.operations.forest import BYTES_AN_EDGE, kept, trimmed
 from hyperdp.operations.scores import log_scores, with_tails
 from hyperdp.passes import best_path, inside, outside
 from hyperdp.semirings import Boolean, Log, LogViterbi, Semiring
@@ -32,7 +32,7 @@ def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
         raise InputError("mask belongs to another graph")
     keep = per_edge(graph, "mask", mask, Boolean).astype(float)
     Boolean.check("mask", keep)
-    pieces = kept(graph.listing.edges(), np.arange(len(keep)), keep > 0)
+    pieces = kept(graph.listing.edges(None, BYTES_AN_EDGE), np.arange(len(keep)), keep > 0)
     return trimmed(graph, pieces, "the mask leaves no derivation of the root").graph()
 
 
@@ -59,7 +59,7 @@ def prune(
     # No edge is likelier than its head. Whatever rounding does, a beam keeps the best path.
     survives = below + above >= lowest
     survives[best.node_ids] |= ring is LogViterbi
-    pieces = graph.listing.edges(np.flatnonzero(survives))
+    pieces = graph.listing.edges(np.flatnonzero(survives), BYTES_AN_EDGE)
     table = graph.listing.table(pieces)
     own = scores[table.ids]
     keep = with_tails(own, below, table.tails) + above[table.heads] >= lowest

@@ -16,23 +16,21 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, Hypergraph, Index, Items, Labels, Length, Size
-from hyperdp.graph.affine import Affine, Extreme, affine
+from hyperdp.graph.affine import LARGEST, Affine, Extreme, affine
 from hyperdp.graph.grids import Space, count_of, shapes_of, tables_of
+from hyperdp.graph.hypergraph import TRIAL_SIZES
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
 from hyperdp.graph.proof import is_provably_valid
+from hyperdp.graph.ranges import require_small_indices
 from hyperdp.graph.rows import LEAF, Ids, Rows, stage_of
-from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, Stage, from_zero
+from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.operations.writing import Scope
-from hyperdp.passes.ranges import Sizes
 
 Kind = TypeVar("Kind")
 
-_LARGEST = 2**53
-"""No index or count comes near the end of int64, where arithmetic would wrap round."""
-
-_TRIAL_SIZES = (1, 2, 3)
-"""The sizes at which `Hypergraph` checks a chart that is unbound and not proved."""
+_MOST_AXES = 32
+"""Of a grid, a rule or a clause."""
 
 
 class Reader:
@@ -51,10 +49,8 @@ class Reader:
         bound = _optional(header, "bound", list)
         if bound is not None and not (len(bound) == len(sizes) and all(_integer(n) > 0 for n in bound)):
             raise InputError(f"bound is {bound}; it must give each size a value of at least 1")
-        trials = [dict.fromkeys(sizes, n) for n in _TRIAL_SIZES]
+        trials = [dict.fromkeys(sizes, n) for n in TRIAL_SIZES]
         trials = trials if bound is None else [dict(zip(sizes, bound, strict=True))]
-        values: dict[Affine, int] = {**trials[-1]}  # type: ignore[dict-item]
-        self._ranges = Sizes(values, {})
         self._items = self._space(Items, _field(header, "items", dict), sizes)
         self._labels = self._space(Labels, _field(header, "labels", dict), sizes)
         stages = tuple(self._stage(x, sizes) for x in _some(header, "stages"))
@@ -68,21 +64,18 @@ class Reader:
         )
         if set(sizes) != set(program.sizes):
             raise InputError("each size must be the extent of some grid")
+        require_small_indices(program, bound or TRIAL_SIZES)
         program.memo["proven"] = is_provably_valid(program)
         for trial in () if program.memo["proven"] else trials:
             self._afford(program, trial)
-        ordered: dict[Affine, int] = {size: values[size] for size in program.sizes}
+        ordered: dict[Affine, int] = {size: trials[0][size] for size in program.sizes}
         open_labels = _field(header, "open_labels", bool)
         return Hypergraph(program, None if bound is None else ordered, open_labels=open_labels)
 
     def _space(self, kind: type[Space], grids: dict[str, Any], scope: Scope) -> Space:
         if BY_ID in grids:
             raise InputError("a grid has no name")
-        space = kind(**{name: [self._sum(x, scope) for x in _field(grids, name, list)] for name in grids})
-        for name, shape in shapes_of(space, self._ranges.fixed).items():
-            if math.prod(max(extent, 1) for extent in shape) > _LARGEST:
-                raise InputError(f"{name} claims the shape {shape}, which is too large")
-        return space
+        return kind(**{name: [self._sum(x, scope) for x in _few(grids, name)] for name in grids})
 
     def _item_ids(self, number: int | None) -> Ids | None:
         if number is None:
@@ -153,7 +146,7 @@ class Reader:
 
     def _axes(self, owner: Any, scope: Scope) -> tuple[tuple[Axis, ...], Scope]:
         axes: list[Axis] = []
-        for axis in _field(owner, "axes", list):
+        for axis in _few(owner, "axes"):
             axes.append(self._axis(axis, [*scope, *axes]))
         return tuple(axes), [*scope, *axes]
 
@@ -175,8 +168,6 @@ class Reader:
             if len(_typed(term, list, "a term")) != 2:
                 raise InputError("a term must be a coefficient and a variable")
             total += self._atom(term[1], scope) * _integer(term[0])
-        if max(map(abs, self._ranges.range_of(total))) > _LARGEST:
-            raise InputError(f"the index {total} is too large")
         return total
 
     def _atom(self, atom: Any, scope: Scope) -> Affine:
@@ -186,7 +177,7 @@ class Reader:
             return scope[int(atom)]
         number, at = _field(atom, "vector", int), self._sum(_field(atom, "at", list), scope)
         if number not in self._indices:
-            self._indices[number] = Index(self._ids(number, "a lookup", -_LARGEST, _LARGEST))
+            self._indices[number] = Index(self._ids(number, "a lookup", -LARGEST, LARGEST + 1))
         # Equal lookups become one object, which is how the proof knows that they are equal.
         key = (number, at.constant, frozenset(at.terms.items()))
         return self._lookups.setdefault(key, self._indices[number][at])
@@ -203,7 +194,7 @@ class Reader:
                 for clause in rule.clauses:
                     points = self._expand(heads, clause.axes[:-1])
                     for axis in clause.axes[-1:]:
-                        prefix = _count(points, from_zero(axis)) if clause.running else 0
+                        prefix = _count(points, clause.prefixes()[0]) if clause.running else 0
                         self._spend(max(_count(points, axis), prefix))
 
     def _expand(self, points: Points, axes: Sequence[Axis]) -> Points:
@@ -231,7 +222,7 @@ def _typed(value: Any, kind: type[Kind], what: str) -> Kind:
 
 
 def _integer(value: Any) -> int:
-    if abs(_typed(value, int, "a number")) > _LARGEST:
+    if abs(_typed(value, int, "a number")) > LARGEST:
         raise InputError(f"the number {value} is too large")
     return int(value)
 
@@ -244,6 +235,12 @@ def _field(record: Any, name: str, kind: type[Kind]) -> Kind:
 
 def _optional(record: dict[str, Any], name: str, kind: type[Kind]) -> Kind | None:
     return None if record.get(name, ...) is None else _field(record, name, kind)
+
+
+def _few(record: Any, name: str) -> list[Any]:
+    if len(entries := _field(record, name, list)) > _MOST_AXES:
+        raise InputError(f"{name} has {len(entries)} axes; the most is {_MOST_AXES}")
+    return entries
 
 
 def _some(record: Any, name: str) -> list[Any]:

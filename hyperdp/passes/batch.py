@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from hyperdp.graph import Hypergraph, Length
 from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import shapes_of, tables_of
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Arrays
 
 
@@ -89,7 +91,7 @@ class Batch:
             program, sizes = self.graph.program, dict(zip(self.graph.program.sizes, self.sizes, strict=True))
             grid = tables_of(program.labels).get(name) or tables_of(program.items)[name]
             rows = tuple([affine(extent).evaluate(sizes) for extent in grid.shape[:-1]])  # type: ignore[arg-type]
-            self._rows[name] = (
+            self._rows[name] = _affordable(
                 (self.frames, *rows[1:]) if self.is_packed else (self.count,) * self.is_batched + rows
             )
         return self._rows[name]
@@ -113,7 +115,7 @@ class Batch:
         """The shape of a result with one entry for each item of a grid."""
         sizes: dict[Affine, int] = dict(zip(self.graph.program.sizes, self.sizes, strict=True))
         shape = shapes_of(self.graph.program.items, sizes)[name]
-        return (
+        return _affordable(
             (self.frames, *shape[1:])
             if self.mode_of_item(name) is Mode.PACKED
             else (self.count,) * self.is_batched + shape
@@ -164,3 +166,8 @@ class Batch:
         for extent, positions in zip(extents, np.indices(used.shape[1:], sparse=True), strict=True):
             used &= positions < np.broadcast_to(affine(extent).evaluate(sizes), len(lengths))[spread]
         return used.reshape(table.shape)
+
+
+def _affordable(shape: tuple[int, ...]) -> tuple[int, ...]:
+    require_memory(math.prod(shape), 8, "a result of {} entries")
+    return shape

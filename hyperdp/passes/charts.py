@@ -13,6 +13,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import Space, count_of, tables_of
 from hyperdp.graph.weights import weigh
+from hyperdp.limits import require_memory
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.transfer import Result
@@ -97,6 +98,8 @@ def run_chart(
     graph: Hypergraph, ring: Semiring, tables: Arrays, result: Result, charts: Arrays, of_labels: bool = False
 ) -> NDArray[np.float64]:
     """The result by node id, or by label id. `charts` holds those that need not be computed again."""
+    entries = count_of(graph.items) + count_of(graph.labels)
+    require_memory(entries, 8 * ring.parts, "a pass over {} items and labels")
     tables = {name: as_floats(table) for name, table in tables.items()}
     batch = Batch(graph, tuple(graph.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None)
     plan = plan_for(graph, batch.sizes)

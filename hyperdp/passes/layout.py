@@ -13,11 +13,11 @@ from hyperdp import jit
 from hyperdp.graph.affine import Affine, Axis, Bindings, affine
 from hyperdp.graph.grids import Space, shapes_of
 from hyperdp.graph.program import Program
+from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.frame import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
-from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.timeline import ORIGIN, Grid, Timeline
 
 _LINE = SLACK

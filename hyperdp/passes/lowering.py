@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.affine import LARGEST, Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.shapes import (
     RUN_PLANES,
@@ -28,7 +28,6 @@ from hyperdp.passes.kernels.shapes import (
     Sum,
 )
 from hyperdp.passes.layout import Layout, Place, is_repeated, lane_axis, lanes_for, tile_for
-from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.shortcuts import Finder
 from hyperdp.passes.timeline import HIGH, LOW
 
@@ -55,7 +54,8 @@ class Numbers:
         self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
 
     def slot(self, value: int) -> Slot:
-        self.values.append(value)
+        """A term of an address may pass int64 where the whole does not, so it wraps round as kernels do."""
+        self.values.append((value + 2**63) % 2**64 - 2**63)
         return Slot(len(self.values) - 1)
 
     def part(self, start: int, size: int) -> Slot:
@@ -142,18 +142,21 @@ class Lowering(Numbers):
         factors = [self._factor(tail, True, clause.axes) for tail in clause.tails]
         factors += [self._factor(label, False, clause.axes) for label in clause.labels]
         running = tuple(self._factor(label, False, clause.axes) for label in clause.running)
+        # All bounds at once guard the common factors, but these need a point of the outer axes.
         ragged = any(
-            bound.uses(axis) for axis in clause.axes for other in clause.axes for bound in other.bounds
+            isinstance(atom, Lookup) or atom in clause.axes
+            for inner in clause.axes[1:]
+            for bound in inner.bounds
+            for atom in bound.terms
         )
         varies = [ragged or any(factor.at.uses(loop.name) for loop in loops) for factor in factors]
         common, varying = (
             tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
         )
-        scratch = (
-            self.reserve(RUN_PLANES * jit.LANES * max(self.sizes.range_of(clause.axes[0])[1] + 1, 0))
-            if running
-            else None
-        )
+        scratch = None
+        if running:
+            low, high = self.sizes.range_of(clause.axes[0])
+            scratch = self.reserve(RUN_PLANES * jit.LANES * max(high + 1 - min(low, 0), 0))
         return Sum(loops, common, varying, running, scratch)
 
     def _loop(self, axis: Axis, name: str) -> Loop:
@@ -178,14 +181,8 @@ class Lowering(Numbers):
 
     def nanoseconds(self) -> float:
         """Roughly what an inside pass takes at the most."""
-
-        def points(axes: Iterable[Axis]) -> int:
-            return math.prod(map(self.sizes.most, axes))
-
-        edges = sum(
-            points(rule.axes) * points(clause.axes) for rule in self.stage.rules for clause in rule.clauses
-        )
-        return points([self.stage.step]) * (10 * len(self.stage.rules) + edges / 16)
+        steps = self.sizes.most(self.stage.step)
+        return 10 * len(self.stage.rules) * steps + min(self.sizes.most_edges(self.stage), LARGEST) / 16
 
     def reserve(self, count: int, is_own: bool = False) -> Slot:
         """Scratch that a team shares, or that each of its threads has for itself."""

@@ -11,6 +11,7 @@ from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
 from hyperdp.graph.affine import Affine, affine, least
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.ranges import Sizes, require_small_indices
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.kernels.outside import outside
@@ -19,7 +20,6 @@ from hyperdp.passes.kernels.trace import trace
 from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
 from hyperdp.passes.layout import Layout, Place, lanes_for
 from hyperdp.passes.lowering import Context, Lowering, Numbers
-from hyperdp.passes.ranges import Sizes
 from hyperdp.passes.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
 from hyperdp.semirings import Semiring
 
@@ -196,7 +196,12 @@ def plan_for(
     values: dict[Affine, int] = dict(zip(program.sizes, sizes, strict=True))
     lengths: dict[Affine, int] = {length: _capacity(values.pop(length)) for length in program.lengths}
     key = (*values.values(), *lengths.values(), picks, centred)
-    return _remembered(graph, key, lambda: Plan(graph, Sizes(values, lengths), picks, centred, None))  # type: ignore[return-value]
+
+    def make() -> Plan:
+        require_small_indices(program, [*values.values(), *lengths.values()])
+        return Plan(graph, Sizes(values, lengths), picks, centred, None)
+
+    return _remembered(graph, key, make)  # type: ignore[return-value]
 
 
 def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from hyperdp import jit
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.passes import threads
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.jobs import Halted, Job, halt
@@ -69,13 +70,14 @@ class Routine:
         self.plan, self._ring, self._phases, layout = plan, ring, phases, plan.layout
         self._numbers: dict[int, array.array[int]] = {}
         self._codes: dict[tuple[str, ...], array.array[int]] = {}
-        self._code = self.code([phases.before, phases.each(), phases.after])
-        self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
 
         planes = planes_for(ring, backward)
         # Planes a multiple of 4 KB apart would compete for the same lines of cache.
         self.plane = layout.cells.size + -layout.cells.size % 512 + 168
         self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
+        _require_storage(self._own + self._own_size)
+        self._code = self.code([phases.before, phases.each(), phases.after])
+        self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
         slots = [plan.port(role, name) for role, name, _ in ports]
         self._blank = blank = array.array("q", bytes(8 * plan.frame_size))
         blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = (
@@ -191,10 +193,15 @@ def planes_for(ring: Semiring, backward: Backward | None) -> int:
     return ring.planes + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "walk": 4}[backward]
 
 
+def _require_storage(floats: int) -> None:
+    require_memory(floats, 8, "storage for this chart")
+
+
 def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
     """An array of at least this size that starts on a line of cache, and its address."""
     found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
     if found is None or len(found[0]) < floats:
+        _require_storage(floats)
         fresh = np.empty(floats + jit.LANES)
         aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
         found = aligned, aligned.ctypes.data

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.kernels.frame import Field
@@ -118,7 +119,10 @@ class Course:
         self.move_to(0)
         self.run("begin", "load", "opening", "main")
         if routine := self._stretched:
-            for number in range(1, math.ceil(self._frame[_LENGTH] / routine.timeline.stretch)):
+            stretches = math.ceil(self._frame[_LENGTH] / routine.timeline.stretch)
+            if routine.backward:
+                require_memory(stretches, routine.forward.end.nbytes, "the checkpoints of {} stretches")
+            for number in range(1, stretches):
                 self._words[routine.forward.start] = rows = self._words[routine.forward.end]
                 self._checkpoints += [rows] if routine.backward else []
                 self.move_to(number)
@@ -146,6 +150,7 @@ class Course:
             self._run_draws(0, draws, *_WHOLE_WALK)
             return float(state[State.USE])
         overlap, most, carried = self._stretched.back, 0.0, dict[int, tuple[Ids, Ids]]()
+        require_memory(draws, overlap.start.nbytes + state.nbytes, "{} samples", "ask for fewer")
         for number in reversed(range(last + 1)):
             if number < last:
                 self._recompute(number)

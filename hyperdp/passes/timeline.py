@@ -9,8 +9,8 @@ from typing import NamedTuple
 from hyperdp.graph import Hypergraph, Size
 from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import Operand, Stage
-from hyperdp.passes.ranges import Sizes
 
 ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
 """Storage holds the rows from ORIGIN on. The stretch that is being run is the steps from LOW to HIGH."""
@@ -58,9 +58,9 @@ def timeline_of(
     endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
     if len(endless) != 1 or Grid(graph.root_item.grid, True) in grids:
         return None
-    (main,), reach, start, period = endless, 1, 1, 64
+    (main,), reach, period = endless, 1, 64
     step = program.stages[main].step
-    if any(
+    if sizes.range_of(step)[0] < 0 or any(
         sizes.range_of(x - length)[1] > 0 or sizes.range_of(length - x)[1] > ENDLESS // 2 for x in step.stops
     ):
         return None
@@ -98,3 +98,5 @@ def _operands(stage: Stage) -> Iterator[tuple[bool, Grid, Operand]]:
         for clause in rule.clauses:
             yield from ((False, Grid(x.grid, True), x) for x in clause.tails)
             yield from ((False, Grid(x.grid, False), x) for x in clause.labels + clause.running)
+            if clause.running:
+                yield from ((False, Grid(x.grid, False), x) for x in clause.prefixes()[1])

@@ -10,16 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, TooLargeError
+from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
+from hyperdp.passes.batch import Batch
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import MOST_USES, State
-from hyperdp.passes.queries import Floats, Problem, Recorded, raise_for, routine_of
+from hyperdp.passes.queries import Floats, Problem, Recorded, raise_for, routine_of, totals
 from hyperdp.passes.stretches import Course
 from hyperdp.semirings import Log, Semiring
 
-_MOST_BYTES = 2**36
+_BYTES_AN_OBJECT = 600
+"""What Python takes for one path or result, beside its arrays."""
+
+_MOST_RANKED = 2**31 - 1
+"""The alternatives of one item: a walk keeps two of their ordinals in one word."""
+
+_TRIAL_DRAWS = 16
 _STATE, _DETOURS, _WALKS, _RESULTS = range(4)
 """The ports that follow the tables and the totals."""
 
@@ -78,22 +87,21 @@ class _Session:
         raise_for(self.frame[Field.STATUS], self.problem, self.ring)
 
     def picks(self, draws: int) -> dict[str, Ids]:
-        shapes = {name: (draws, *self.batch.rows_of(name)) for name in self.problem.picks}
-        refuse_beyond_memory(draws, 8 * sum(math.prod(shape[1:]) for shape in shapes.values()))
-        return {name: np.full(shape, -1) for name, shape in shapes.items()}
+        return {name: np.full((draws, *self.batch.rows_of(name)), -1) for name in self.problem.picks}
+
+    def bytes_of_picks(self) -> int:
+        return 8 * sum(math.prod(self.batch.rows_of(name)) for name in self.problem.picks)
 
 
-def refuse_beyond_memory(count: int, bytes_each: int) -> None:
-    if count * (bytes_each + 24) > _MOST_BYTES:
-        raise InputError(
-            f"{count:,} structures would take {count * (bytes_each + 24) / 2**30:,.0f} GB; ask for fewer"
-        )
+def _require_structures(count: int, bytes_each: float) -> None:
+    require_memory(count, bytes_each, "{} structures", "ask for fewer")
 
 
 def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
     """The totals, and `count` exact samples for each sequence. Results have a first axis over the samples."""
     batch, session = problem.batch, _Session(problem, Log, "sample")
-    refuse_beyond_memory(count * batch.count, 0)
+    objects = batch.is_batched if problem.picks else batch.count
+    _require_structures(count, 24 * batch.count + session.bytes_of_picks() + objects * _BYTES_AN_OBJECT)
     try:
         seeds = np.random.default_rng(seed).integers(2**63, size=batch.count)
     except (TypeError, ValueError):
@@ -105,12 +113,17 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
     session.connect(_STATE, state, np.zeros(0), walks, *picks.values())
 
     def draw(sequence: int, is_empty: bool) -> None:
+        if not (is_empty or picks) and count > 64 * _TRIAL_DRAWS:  # a few show how long a path is
+            state[State.ROOM], state.view(np.int64)[State.SEED] = 0, seeds[sequence]
+            session.walk(state, _TRIAL_DRAWS)
+            _require_structures(count, 16 * session.frame[Field.RECORDED] / _TRIAL_DRAWS)
         while not is_empty:
             session.connect(_RESULTS, *([] if picks else [choices[sequence]]))
             state[State.ROOM], state.view(np.int64)[State.SEED] = len(choices[sequence]), seeds[sequence]
             session.walk(state, count)
             if session.frame[Field.RECORDED] <= len(choices[sequence]):
                 break
+            _require_structures(count, 16 * session.frame[Field.RECORDED] / count)
             choices[sequence] = np.empty((session.frame[Field.RECORDED], 2), np.int64)
 
     session.for_each(draw, count)
@@ -127,7 +140,35 @@ def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found
     A derivation is the best one with some detours. Those that follow from it have one more detour at a
     later use, or the next best alternative at its last detour, so each is found once and in order.
     """
+    try:
+        return _ranked(problem, ring, k)
+    except TooLargeError:
+        if (paths := _most_paths(problem, ring)) >= k:
+            raise
+    return _ranked(problem, ring, math.ceil(paths))
+
+
+def _most_paths(problem: Problem, ring: Semiring) -> float:
+    """No sequence has more derivations than this."""
+    _require_structures(1, 9 * sum(table.size for table in problem.tables.values()))
+    allowed = {name: np.where(ring.is_nonzero(x), 0.0, -np.inf) for name, x in problem.tables.items()}
+    found = totals(Problem(problem.batch, allowed), Log)
+    logarithm = (found[:, Total.WHOLE] + found[:, Total.ROOT]).max(initial=0.0)
+    return math.exp(logarithm + 1e-6) if logarithm < 100 else math.inf
+
+
+def _require_narrow_ordinals(batch: Batch, sizes: Sizes) -> None:
+    rules = (rule for stage in batch.graph.program.stages for rule in stage.rules)
+    if any(sum(sizes.most(*clause.axes) for clause in rule.clauses) > _MOST_RANKED for rule in rules):
+        for sequence in range(batch.count):
+            if (most := np.diff(batch.bound(sequence).listing.first_edge).max()) > _MOST_RANKED:
+                raise InputError(f"an item has {most:,} alternatives; kbest ranks at most {_MOST_RANKED:,}")
+
+
+def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found]]:
     batch, session = problem.batch, _Session(problem, ring, "rank")
+    _require_narrow_ordinals(batch, session.routine.plan.sizes)
+    _require_structures(k, session.bytes_of_picks() + (2 + batch.count // 4) * _BYTES_AN_OBJECT)
     losses: list[Floats] = []
     picks: list[dict[str, Ids]] = []
     choices: dict[tuple[int, int], Ids] = {}
@@ -137,13 +178,14 @@ def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found
         frontier = _Frontier(ring, k, ring.least_loss(session.totals[sequence, Total.ROOT]))
         for rank, route in enumerate(frontier):
             if rank == len(losses):
-                refuse_beyond_memory(rank, sum(x.nbytes for x in picks[0].values()) if picks else 0)
                 losses.append(np.full(batch.count, np.inf))
                 picks.append(session.picks(1))
             losses[rank][sequence] = route.total
             if not is_empty:
                 session.connect(_RESULTS, *picks[rank].values())
                 choices[rank, sequence], detours = ranker.walk(route, frontier.limit(route))
+                if not rank:
+                    _require_structures(k, choices[rank, sequence].nbytes)
                 frontier.extend(route, detours)
 
     session.for_each(list_best, k)

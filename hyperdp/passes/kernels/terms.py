@@ -76,9 +76,9 @@ class Run:
     def _shares(self, at: Cursor, planes: int) -> jit.Pointer:
         assert self._clause.scratch is not None
         assert planes <= RUN_PLANES
-        return at.machine.scratch(self._clause.scratch) + at.position[self._clause.loops[0].name] * (
-            at.width * planes
-        )
+        (loop,) = self._clause.loops
+        row = at.position[loop.name] - jit.minimum(at.span(loop)[0], 0)
+        return at.machine.scratch(self._clause.scratch) + row * (at.width * planes)
 
     def term(self, at: Cursor) -> Weight:
         """The next alternative, without the common factors."""

@@ -1,0 +1,70 @@
+"""Bounds on the values that an index can take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import LARGEST, Affine, Axis, Lookup
+from hyperdp.graph.program import Program
+from hyperdp.graph.rules import Stage
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """`fixed` sizes are the same for the whole batch; `lengths` map to the most that they may be."""
+
+    fixed: dict[Affine, int]
+    lengths: dict[Affine, int]
+    _axes: dict[Axis, tuple[int, int]] = field(default_factory=dict, compare=False, repr=False)
+
+    def range_of(self, x: Affine) -> tuple[int, int]:
+        """No value is below the first or above the second."""
+        low = high = x.constant
+        for atom, coefficient in x.terms.items():
+            ends = [coefficient * end for end in self._ends(atom)]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+    def count(self, axis: Axis) -> int | None:
+        """The number of values that an axis takes, if that never changes."""
+        if any(variable not in self.fixed for bound in axis.bounds for variable in bound.variables()):
+            return None
+        try:
+            return int(axis.span(self.fixed)[1])
+        except ChartError:  # a lookup out of range, which a valid chart never reaches
+            return None
+
+    def most(self, *axes: Axis) -> int:
+        """No more points than this."""
+        return math.prod(max(high - low + 1, 0) for low, high in map(self._ends, axes))
+
+    def most_edges(self, stage: Stage) -> int:
+        return sum(self.most(stage.step, *r.axes, *clause.axes) for r in stage.rules for clause in r.clauses)
+
+    def _ends(self, atom: Affine) -> tuple[int, int]:
+        if isinstance(atom, Lookup):
+            return atom.index.low, atom.index.high
+        if not isinstance(atom, Axis):
+            return (self.fixed[atom],) * 2 if atom in self.fixed else (1, self.lengths[atom])
+        if atom not in self._axes:
+            starts, stops = ([self.range_of(y) for y in bounds] for bounds in (atom.starts, atom.stops))
+            self._axes[atom] = max(start for start, _ in starts), min(stop for _, stop in stops) - 1
+        return self._axes[atom]
+
+    def require_small(self, expressions: Iterable[Affine]) -> None:
+        for x in expressions:
+            reach = sum(abs(c) * max(1, *map(abs, self._ends(atom))) for atom, c in x.terms.items())
+            if abs(x.constant) + reach > LARGEST:
+                raise ChartError(f"{x} is too large: the terms of an index or a bound must stay within 2**60")
+            self.require_small(atom.at for atom in x.terms if isinstance(atom, Lookup))
+
+
+def require_small_indices(program: Program, sizes: Iterable[int]) -> None:
+    """The proof reasons about whole numbers. This makes sure that int64 computes the same ones."""
+    if (largest := max([1, *sizes])) > program.memo.get("small up to", 0):
+        ranges = Sizes({}, dict.fromkeys(program.sizes, largest))
+        ranges.require_small([*program.sizes, *program.expressions()])
+        program.memo["small up to"] = largest
