@@ -90,3 +90,25 @@ def test_a_dict_of_coefficients_broadcasts_and_may_leave_tables_out():
 def test_bad_constraints_are_named(make, message):
     with pytest.raises(hd.InputError, match=message):
         hd.constrained_path(twice(), np.zeros(3), make(), hd.LogViterbi)
+
+
+def test_a_search_that_outlasts_its_time_limit_raises_timeout_error():
+    """A subset sum, which presolve cannot settle, and a limit that has passed before the search starts."""
+    ids, at = hd.Labels(take=(40, 2)), hd.Items(before=41)
+    c = hd.ChartBuilder(at, ids)
+    c.init(at.before[0])
+    with c.repeat(40) as t:
+        c.set_t(at.before[t + 1], at.before[t], labels=ids.take[t])
+    graph, rng = c.finish(), np.random.default_rng(0)
+    weights, sizes = hd.transform(graph, rng.normal(size=80), hd.LogViterbi), rng.integers(100, size=(40, 2))
+    count = hd.Count(sizes, exactly=sizes[:, 0].sum())
+    with pytest.raises(TimeoutError, match="no path was proved the best in 1e-12 s"):
+        hd.constrained_path(graph, weights, count, time_limit=1e-12)
+    limited, free = (hd.constrained_path(graph, weights, count, time_limit=x) for x in (1e9, None))
+    assert limited.score == free.score
+
+
+@pytest.mark.parametrize("seconds", [0, -1, np.nan, "1"])
+def test_a_bad_time_limit_is_named(seconds):
+    with pytest.raises(hd.InputError, match="positive number of seconds"):
+        hd.constrained_path(twice(), np.zeros(3), [], hd.LogViterbi, time_limit=seconds)

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import multiprocessing
@@ -223,6 +224,34 @@ def test_claimed_sizes_are_refused_before_they_are_allocated(file):
         archive.writestr("header.npy", claim.getvalue())
     with pytest.raises(hd.InputError, match="claims the shape"):
         hd.load(file)
+
+
+@pytest.mark.parametrize(
+    "text", [b"-" * 9000 + b"1", b"{'descr': (), 'fortran_order': False, 'shape': (0,)}"]
+)
+def test_an_array_header_that_trips_numpy_is_refused(text, file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("header.npy", b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text)
+    with pytest.raises(hd.InputError, match="cut, damaged"):
+        hd.load(file)
+
+
+def test_axes_that_each_depend_on_all_before_them_load_or_are_refused(file):
+    header, arrays = unpacked(segments(), file)
+    clause = header["stages"][1]["rules"][0]["clauses"][1]
+    for count in 30, 33:
+        sums = [[0, *([1, 2 + j] for j in range(k))] for k in range(count)]
+        clause["axes"] = [{"starts": [x], "stops": [[1]]} for x in sums]
+        pack(file, header, arrays)
+        with pytest.raises(hd.InputError, match="the most is 32") if count > 32 else contextlib.nullcontext():
+            assert len(hd.load(file).bind(frames=1).edges) == 2
+
+
+def test_a_name_that_is_not_valid_unicode_does_no_harm(file):
+    header, arrays = unpacked(segments(), file)
+    header["labels"]["\ud800"] = []
+    pack(file, header, arrays)
+    assert hd.load(file).program.is_like(hd.load(file).program)
 
 
 def test_other_files_and_later_versions_are_named(file):
