@@ -167,6 +167,8 @@ class Distribution(Model[Structure]):
 
         Like a marginal, it is by log score. A forbidden or skipped structure must have weight 0.
         """
+        if self._is_list_of_results(structure):
+            raise InputError("log_prob has no gradient for a list of results: call it for each, and stack")
         model, names, counts = self._laid_out_for(structure), tuple(self._given), dict[str, Floats]()
         weights = np.asarray(weights, np.float64).reshape(model._batch.count)
         tables = self._given if self.scores_given else self._problem().tables

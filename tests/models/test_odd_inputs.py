@@ -147,6 +147,8 @@ def test_log_prob_takes_the_samples_of_a_batch(build):
     model = build(**tables_for(build, sequences=2), lengths=[3, 2])
     drawn = model.sample(3, seed=0)
     assert_close(model.log_prob(drawn), [x.score - model.log_partition() for x in drawn])
+    with pytest.raises(hd.InputError, match="call it for each"):
+        model._score_gradient(drawn, np.ones(6))
 
 
 @each_model
