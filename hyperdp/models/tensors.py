@@ -161,7 +161,8 @@ class Differentiable:
             raise AttributeError(
                 f"a distribution over tensors has no {name}; .numpy() has each query, without gradients"
             )
-        return getattr(self.numpy(), name)
+        found = getattr(self.numpy(), name)
+        return functools.partial(self._bridge.eagerly, found) if inspect.ismethod(found) else found
 
     def __repr__(self) -> str:
         shapes = (f"{k}: {tuple(x.shape)}" for k, x in self._arguments.items() if self._bridge.holds(x))

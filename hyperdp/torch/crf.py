@@ -99,12 +99,14 @@ class CRF(nn.Module):
                 )
         return reduced(each, steps.lengths.sum(), reduction)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """The best tags of each sequence, one for each step that the mask keeps."""
         model, lengths = self._detached(emissions, mask)
         with naming_blank_steps(emissions, mask, self.batch_first):
             return _trimmed(model.best().states, lengths)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def kbest(self, emissions: Tensor, k: int, mask: Tensor | None = None) -> list[list[Tagging]]:
         """For each sequence, its k best taggings in order, or all if there are fewer."""
         model, lengths = self._detached(emissions, mask)

@@ -42,7 +42,10 @@ def mean_log_prob(tables: list[Tensor], states: Tensor, lengths: Tensor) -> Tens
 
 
 def _entries(states: Ids, lengths: Ids, count: int) -> dict[str, Ids]:
-    """The flat positions that valid, padded states use in each table, in the order of `chain`."""
+    """The flat positions that valid, padded states use in each table, in the order of `chain`.
+
+    The chain's own reading checks the states and fills a table of counts, which takes ten times the calls.
+    """
     real = np.arange(states.shape[1]) < lengths[:, None]
     flat, ends = states[real], lengths[lengths > 0].cumsum()
     return {

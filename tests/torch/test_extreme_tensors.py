@@ -142,3 +142,13 @@ def test_a_row_of_masked_logits_forbids_all_of_it(low):
     assert all(each.isfinite().all() for each in torch.autograd.grad(value, [*layer.parameters()]))
     layer.pi_logits.data[0] = 50
     assert hd.viterbi_decode(layer, x) == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_compiler_stays_out_of_the_decoders():
+    crf, semi, hsmm, x = CRF(2), SemiCRF(2, 2), HSMM(2, 3, n_features=2), torch.randn(4, 1, 2)
+
+    def decoded(x):
+        return crf.decode(2 * x), crf.kbest(x, 2), semi.kbest(x, 2), hd.viterbi_decode(hsmm, x[:, 0])
+
+    assert torch.compile(decoded, backend="eager")(x) == decoded(x)
