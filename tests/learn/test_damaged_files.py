@@ -37,7 +37,7 @@ def rewrite(path, place, value):
         ("initial_", [10**400, 0], "initial holds a number that is too large"),
         ("durations_ family 0 options cap", 10**11, "would need 1,600,000,000,000 bytes"),
         ("durations_ family 0 options min_length", 10**400, "whole number of frames"),
-        ("emissions_ family 1 dict mean", [1, None], "mean has dtype object"),
+        ("emissions_ family 1 dict mean", [1, None], "mean .*real numbers"),
         ("classes_", {"tuple": ["a", "b"]}, "classes_ is"),
         ("classes_", {"objects": ["a"]}, "at least 2 names"),
         ("feature_names_in_", {"objects": [[1, 2]]}, "feature_names_in_ is"),

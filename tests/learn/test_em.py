@@ -58,7 +58,10 @@ def test_an_unvisited_state_keeps_its_rows():
         initial=[0.5, 0.5, 0],
         transition=[[0.75, 0.25, 0], [0.5, 0.5, 0], [0.25, 0.25, 0.5]],
         **ONE_STEP,
-    ).fit([0, 1, 1])
+    )
+    best = model.posterior([0, 1, 1]).best()
+    assert (best.states.tolist(), best.score) == ([0, 1, 1], pytest.approx(-3.635635, abs=1e-6))
+    model.fit([0, 1, 1])
     assert model.report_.history[0] == pytest.approx(-2.398872, abs=1e-6)
     assert_allclose(model.initial_, [0.677419, 0.322581, 0], atol=1e-6)
     moves = [[0.453125, 0.546875, 0], [0.233333, 0.766667, 0], [0.25, 0.25, 0.5]]
@@ -72,6 +75,7 @@ def test_a_variance_stops_at_its_floor():
     model = hd.HMM(emissions=emissions, initial=[0.5, 0.5], transition=np.full((2, 2), 0.5), **ONE_STEP)
     model.fit([2, 2, 19, 21])
     assert_allclose(model.report_.history, [-2.843173, 0.845707], atol=1e-6)
+    assert_allclose(np.hstack([model.emissions_.mean, model.emissions_.variance]), [[2, 0.001], [20, 1]])
     assert_allclose(model.transition_, [[0.5, 0.5], [0, 1]], atol=1e-6)
 
 
@@ -80,6 +84,8 @@ def test_a_missing_observation_keeps_its_step_and_adds_nothing_to_the_means():
     model = hd.HMM(emissions=emissions, initial=[0.5, 0.5], transition=[[0.9, 0.1], [0.2, 0.8]], **ONE_STEP)
     assert model.score(X) == pytest.approx(-4.20593, abs=1e-6)
     assert_allclose(model.predict_proba(X)[:, 0], [0.844312, 0.471543, 0.044324], atol=1e-6)
+    best = model.posterior(X).best()
+    assert (best.states.tolist(), best.score) == ([0, 0, 1], pytest.approx(-5.06397, abs=1e-6))
     assert model.bic(X) - model.aic(X) == pytest.approx(7 * (np.log(2) - 2))
     assert_allclose(np.ravel(model.fit(X).emissions_.mean), [0.624696, 2.649782], atol=1e-6)
 
