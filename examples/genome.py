@@ -1,37 +1,45 @@
 """Segment a genome by base composition, with an HMM fitted to its bases alone.
 
-FASTA holds one record. Letters other than A, C, G and T count as missing.
+FASTA holds one record of DNA or RNA. Gaps and ambiguous codes, such as N, count as missing.
 """
 
 import argparse
+import gzip
+import re
 from pathlib import Path
 
 import numpy as np
+from Bio import SeqIO
 from numpy.typing import NDArray
 
 import hyperdp as hd
 
-BASES = "ACGT"
+BASES, UNKNOWN = "ACGT", "NRYSWKMBDHVX.-"
 
 
 def read(path: Path) -> NDArray[np.object_]:
     """The bases of the record, with None for each unknown one."""
-    lines = path.read_text(encoding="utf-8-sig").strip().splitlines()
-    if [k for k, line in enumerate(lines) if line.startswith(">")] != [0]:
-        raise ValueError("it must hold one FASTA record")
-    letters = "".join(line.strip() for line in lines[1:]).upper()
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
+        # This dialect allows blank lines and comments before the record.
+        records = list(SeqIO.parse(file, "fasta-pearson"))
+    if len(records) != 1:
+        raise ValueError(f"it holds {len(records)} FASTA records, each a line that starts with '>'; give one")
+    letters = str(records[0].seq).upper().replace("U", "T")
+    if other := re.search(f"[^{BASES}{UNKNOWN}]", letters):
+        raise ValueError(f"position {other.start() + 1} holds {other[0]!r}, which is no nucleotide code")
     return np.array([letter if letter in BASES else None for letter in letters], dtype=object)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("fasta", type=Path, help="a genome, such as that of phage lambda")
+    parser.add_argument("fasta", type=Path, help="a genome, such as that of phage lambda; plain or .gz")
     path = parser.parse_args().fasta
     model = hd.HMM(2, hd.families.Categorical(symbols=BASES), random_state=0)
     try:
         bases = read(path)
         model.fit(bases)
-    except (OSError, ValueError) as error:
+    except (OSError, EOFError, ValueError) as error:
         parser.error(f"cannot segment {path}: {error}")
 
     posterior = model.predict_proba(bases)

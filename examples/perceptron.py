@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import NamedTuple
 
-import conllu
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -12,9 +11,9 @@ from scipy import sparse
 import hyperdp as hd
 
 if __package__:
-    from examples.tag import Sentence, read
+    from examples.tag import Sentence, read_argument
 else:
-    from tag import Sentence, read
+    from tag import Sentence, read_argument
 
 BATCH = 32
 
@@ -100,10 +99,7 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="CoNLL-U file to tag and score, plain or .gz")
     parser.add_argument("--epochs", type=int, default=5)
     args = parser.parse_args()
-    try:
-        train, test = read(path := args.train), read(path := args.test)
-    except (OSError, EOFError, ValueError, conllu.exceptions.ParseException) as error:
-        parser.error(f"cannot read {path} as UTF-8 CoNLL-U: {error}")
+    train, test = read_argument(parser, args.train), read_argument(parser, args.test)
     tagger = Tagger(train)
     tagger.train(train, args.epochs)
     batch = tagger.encode(test)

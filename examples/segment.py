@@ -8,7 +8,6 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import conllu
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
@@ -16,9 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from hyperdp.torch import CRF, SemiCRF
 
 if __package__:
-    from examples.tag import read
+    from examples.tag import read_argument
 else:
-    from tag import read
+    from tag import read_argument
 
 Sentence = list[str]
 Spans = list[tuple[int, int]]
@@ -151,12 +150,10 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=15)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    corpora = []
-    for path in (args.train, args.test):
-        try:
-            corpora.append([[word for word, _ in sentence] for sentence in read(path)])
-        except (OSError, EOFError, ValueError, conllu.exceptions.ParseException) as error:
-            parser.error(f"cannot read {path} as UTF-8 CoNLL-U: {error}")
+    corpora = [
+        [[word for word, _ in words] for words in read_argument(parser, path)]
+        for path in (args.train, args.test)
+    ]
 
     vocabulary = Vocabulary(corpora[0])
     examples = [vocabulary.encode(sentence, training=True) for sentence in corpora[0]]

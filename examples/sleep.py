@@ -1,7 +1,8 @@
 """Smooth a sleep-stage classifier's output with a chain and with a duration model.
 
 Both models are counted from the nights of TRAIN and judged on those of TEST, against the majority vote of
-the human scorers. Each file is gzipped JSON with one stage per epoch, -1 where a scorer gave none:
+the human scorers. Each file is JSON, gzipped unless its name ends in .json, with one stage per
+epoch and -1 where a scorer gave none:
 
     {"stage_names": ["W", ...],
      "records": [{"scorers": {NAME: [0, 0, 1, ...], ...}, "classifiers": {NAME: [0, 1, 1, ...], ...}}, ...]}
@@ -35,17 +36,24 @@ class Night(NamedTuple):
 
 def read(path: Path, classifier: str) -> tuple[int, list[Night]]:
     """The number of stages, and each night without the epochs that nobody scored."""
-    with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+    opener = open if path.suffix.lower() == ".json" else gzip.open
+    with opener(path, "rt", encoding="utf-8-sig") as file:
         cohort = json.load(file)
     N, nights = len(cohort["stage_names"]), []
-    for record in cohort["records"]:
+    for number, record in enumerate(cohort["records"], 1):
         if classifier not in record["classifiers"]:
             raise ValueError(f"it has no classifier {classifier!r}, only {', '.join(record['classifiers'])}")
-        votes = (np.array(list(record["scorers"].values()))[..., None] == np.arange(N)).sum(axis=0)
+        rows = [*record["scorers"].values(), record["classifiers"][classifier]]
+        if len(set(map(len, rows))) > 1:
+            raise ValueError(f"the scorers and the classifier of night {number} differ in their epochs")
+        for stage in (x for row in rows for x in row if x not in range(-1, N)):
+            raise ValueError(f"night {number} has the stage {stage!r}; it must be from -1 to {N - 1}")
+        stages = np.array(rows, np.int64)
+        votes = (stages[:-1, :, None] == np.arange(N)).sum(axis=0)
         scored = votes.any(axis=1)
-        nights.append(
-            Night(votes.argmax(axis=1)[scored], np.array(record["classifiers"][classifier])[scored])
-        )
+        if (stages[-1, scored] < 0).any():
+            raise ValueError(f"the classifier gives no stage to an epoch of night {number} that was scored")
+        nights.append(Night(votes.argmax(axis=1)[scored], stages[-1, scored]))
     return N, nights
 
 

@@ -24,20 +24,31 @@ WORD_PRIOR = 0.3
 
 def read(path: Path) -> list[Sentence]:
     """The (form, UPOS) pairs of each sentence, without multiword tokens and empty nodes."""
-    opener = gzip.open if path.suffix == ".gz" else open
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig") as file:
-        words = [
-            [(token.get("form"), token.get("upos")) for token in tokens if isinstance(token["id"], int)]
-            for tokens in conllu.parse_incr(file)
-        ]
-    sentences = [sentence for sentence in words if sentence]
+        blocks = [[x for x in tokens if not isinstance(x["id"], tuple)] for tokens in conllu.parse_incr(file)]
+    sentences = [words for words in blocks if words]
     if not sentences:
         raise ValueError("it holds no sentences")
-    for number, sentence in enumerate(sentences, 1):
-        for form, tag in sentence:
-            if tag in (None, "_"):
-                raise ValueError(f"{form!r} in sentence {number} has no UPOS tag in column 4")
-    return sentences
+    for number, words in enumerate(sentences, 1):
+        for position, word in enumerate(words, 1):
+            where = f"{word.get('form')!r} in sentence {number}"
+            if word.get("upos") in (None, "", "_"):
+                raise ValueError(f"{where} has no UPOS tag in column 4")
+            if word["id"] != position:
+                raise ValueError(
+                    f"{where} has the ID {word['id']}, not {position}; "
+                    "blank lines must lie between sentences, and nowhere else"
+                )
+    return [[(word["form"], word["upos"].strip().upper()) for word in words] for words in sentences]
+
+
+def read_argument(parser: argparse.ArgumentParser, path: Path) -> list[Sentence]:
+    """As `read`, but a bad file ends the program with its name and the cause."""
+    try:
+        return read(path)
+    except (OSError, EOFError, ValueError, conllu.exceptions.ParseException) as error:
+        parser.error(f"cannot read {path} as UTF-8 CoNLL-U: {error}")
 
 
 def suffixes(word: str) -> list[tuple[bool, str]]:
@@ -103,13 +114,7 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="CoNLL-U file to count from, plain or .gz")
     parser.add_argument("test", type=Path, help="CoNLL-U file to tag and score, plain or .gz")
     args = parser.parse_args()
-    corpora = []
-    for path in (args.train, args.test):
-        try:
-            corpora.append(read(path))
-        except (OSError, EOFError, ValueError, conllu.exceptions.ParseException) as error:
-            parser.error(f"cannot read {path} as UTF-8 CoNLL-U: {error}")
-    train, test = corpora
+    train, test = read_argument(parser, args.train), read_argument(parser, args.test)
 
     tagger = Tagger(train)
     predicted = tagger.tag([[word for word, _ in sentence] for sentence in test])

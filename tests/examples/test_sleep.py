@@ -83,3 +83,14 @@ def test_real_nights_get_fewer_changes_at_about_the_same_accuracy(run, data):
         assert accuracy == pytest.approx(raw_accuracy, abs=0.03)
         assert n_changes < raw_changes / 2
         assert 0 < confidence < 1
+
+
+@pytest.mark.parametrize(
+    ("classified", "cause"),
+    [([0], "differ in their epochs"), ([0, 3], "has the stage 3"), ([0, -1], "gives no stage")],
+)
+def test_stages_that_cannot_be_counted_are_refused(tmp_path, classified, cause):
+    records = [{"scorers": {"a": [0, 1]}, "classifiers": {"net": classified}}]
+    (tmp_path / "x.json").write_text(json.dumps({"stage_names": [*"WNR"], "records": records}), "utf-8-sig")
+    with pytest.raises(ValueError, match=cause):
+        sleep.read(tmp_path / "x.json", "net")

@@ -49,6 +49,7 @@ def test_context_and_suffixes_decide_the_tags(run, tmp_path):
         ("plain.conllu", str.encode),
         ("packed.conllu.gz", lambda text: gzip.compress(text.encode())),
         ("windows.conllu", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("typed.conllu", lambda text: f"\n \n{text.lower()}\t\n\n".encode()),
     ],
 )
 def test_only_the_words_of_the_basic_tree_are_read(tmp_path, name, encode):
@@ -63,6 +64,8 @@ def test_only_the_words_of_the_basic_tree_are_read(tmp_path, name, encode):
         (b"", "no sentences"),
         (b"just some text\n", "Invalid line"),
         (row(1, "word", "_").encode(), "'word' in sentence 1 has no UPOS tag"),
+        (2 * row(1, "word", "X").encode(), "has the ID 1, not 2; blank lines"),
+        (f"{row(1, 'a', 'X')}\n{row(2, 'b', 'X')}".encode(), "'b' in sentence 2 has the ID 2"),
         (row(1, "café", "NOUN").encode("latin-1"), "utf-8"),
     ],
 )
