@@ -16,13 +16,7 @@ TURNS, CHAINS = 100_000, 12
 Step = Callable[[jit.Value, jit.Value], jit.Value]
 
 
-class Uncached:
-    """Keeps these kernels off the disk, where a change to this file would not replace them."""
-
-    cacheable = False
-
-
-def repeat(data: jit.Pointer, count: jit.Pointer, step: Step, chains: int, lanes: int, _: Uncached) -> None:
+def repeat(data: jit.Pointer, count: jit.Pointer, step: Step, chains: int, lanes: int) -> None:
     floats = data.viewed_as("f64")
     x, values = floats.load(0, lanes), jit.Variable(floats.vectors(chains, lanes))
     with jit.loop(0, count[0]):
@@ -30,7 +24,7 @@ def repeat(data: jit.Pointer, count: jit.Pointer, step: Step, chains: int, lanes
     floats.store_vectors(values.get(), lanes, 1)
 
 
-def stream(data: jit.Pointer, count: jit.Pointer, _: Uncached) -> None:
+def stream(data: jit.Pointer, count: jit.Pointer) -> None:
     floats, totals = data.viewed_as("f64"), jit.Variable([0.0] * 8, jit.LANES)
     with jit.loop(0, count[0], 8 * jit.LANES) as k:
         totals.set([a + b for a, b in zip(totals.get(), (floats + k).vectors(8, jit.LANES), strict=True)])
@@ -44,11 +38,11 @@ def milliseconds(kernel: jit.Kernel, floats: int, count: int) -> float:
 
 
 def per_turn(step: Step, chains: int = CHAINS, lanes: int = jit.LANES) -> float:
-    return milliseconds(jit.compile_kernel(repeat, step, chains, lanes, Uncached()), 0, TURNS) / TURNS
+    return milliseconds(jit.compile_kernel(repeat, step, chains, lanes), 0, TURNS) / TURNS
 
 
 def to_read(size: int) -> float:
-    return milliseconds(jit.compile_kernel(stream, Uncached()), size // 8, size // 8)
+    return milliseconds(jit.compile_kernel(stream), size // 8, size // 8)
 
 
 def four_state_step(row: jit.Value, x: jit.Value) -> jit.Value:

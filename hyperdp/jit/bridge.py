@@ -38,7 +38,7 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
     function = CFunc(kernel, ((types.int64, types.int64), types.void), locals={}, options={})
     if cache:
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-            function._cache = KernelCache(kernel)
+            function._cache = KernelCache(kernel)  # type: ignore[attr-defined]
     with global_compiler_lock:
         _emitters[name] = emit
         try:

@@ -5,11 +5,13 @@ numba is imported on first use: it is slow to load, and it loads scipy.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,19 +51,35 @@ def compile_kernel(emit: Callable[..., None], *shape: object) -> Kernel:
     """The kernel that `emit(first, second, *shape)` writes.
 
     The `repr` of `shape` must determine the code, because it names the copy on disk. A part with
-    `cacheable = False`, such as a user's semiring, keeps the kernel off the disk.
+    `cacheable = False`, such as a user's semiring, keeps it off the disk, as does an `emit` from elsewhere.
     """
     key = (emit, *shape)
     if key not in _compiled:
-        with lock:
+        with lock, _uninterrupted():
             _compiled[key] = _compiled.get(key) or _compile(emit, shape)
     return _compiled[key]
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back. Raised in one of LLVM's callbacks, it would be lost, and numba could then crash."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
 def _compile(emit: Callable[..., None], shape: tuple[object, ...]) -> Kernel:
     from hyperdp.jit import bridge
 
-    cache = all(getattr(part, "cacheable", True) for part in shape)
+    cache = emit.__module__.startswith("hyperdp.") and all(getattr(part, "cacheable", True) for part in shape)
     # With the target in the name, unlike machines that share a folder never write the same file.
     identity = repr((bridge.toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
     name = f"{emit.__name__}_{SOURCES}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
+from hyperdp import jit
 from hyperdp.passes.kernels.frame import DATA, STRIDES
 
 PROGRAM = """
@@ -118,3 +120,16 @@ def test_numpy_keeps_an_arrays_data_and_strides_where_kernels_read_them():
     words = (ctypes.c_int64 * 8).from_address(id(array))
     assert words[DATA] == array.ctypes.data
     assert tuple((ctypes.c_int64 * 2).from_address(words[STRIDES])) == array.strides
+
+
+def test_ctrl_c_waits_for_the_compiler_and_is_then_raised():
+    def double(first, second):
+        signal.raise_signal(signal.SIGINT)
+        first[0] = 2 * second[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        jit.compile_kernel(double)
+    numbers = np.array([0, 21])
+    jit.compile_kernel(double).run(numbers.ctypes.data, numbers[1:].ctypes.data)
+    assert numbers[0] == 42
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
