@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp import limits
+from hyperdp.graph import listing
 from tests.operations.derivations import labels_used, of_chart, of_graph
 from tests.passes.plain import LABELS, irregular, regular, small
 
@@ -118,10 +118,12 @@ def test_pruning_a_large_chart_lists_only_the_edges_of_surviving_nodes(monkeypat
     with c.repeat(200) as t:
         c.set_t(at.state[t + 1], at.state[t][None, :], labels=ids.move[t])
     graph, scores = c.finish(), np.random.default_rng(0).normal(size=(200, 100, 100))
-    monkeypatch.setattr(limits, "room", lambda: 10 * len(graph.edges))  # 40 times too little for all edges
+    listed = []
+    monkeypatch.setattr(listing, "require_memory", lambda count, *_: listed.append(count))
     smaller = hd.prune(graph, hd.transform(graph, scores), hd.LogViterbi, beam=0.1)
     before, after = (hd.best_path(g, hd.transform(g, scores), hd.LogViterbi) for g in (graph, smaller))
     assert after.labeling.tolist() == before.labeling.tolist()
+    assert max(listed) <= len(graph.edges) // 40
 
 
 def test_nothing_left_is_an_error():

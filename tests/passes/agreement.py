@@ -23,7 +23,9 @@ def built(chart, n=None, m=None, *, by_arrays=False):
     shapes = [
         {k: [value(x, names) for x in grid] for k, grid in g.items()} for g in (chart.items, chart.labels)
     ]
-    at, ids = hd.Items(**shapes[0]), hd.Labels(rows=names["n"], columns=names["m"], **shapes[1])
+    # The sizes are read from two tables that no rule uses. Rows of 8 let stretches be short.
+    sizes = {} if n else {"rows": (names["n"], 8), "columns": names["m"]}
+    at, ids = hd.Items(**shapes[0]), hd.Labels(**sizes, **shapes[1])
     names |= {name: hd.Index(vector).__getitem__ for name, vector in chart.vectors.items()}
     c, plain = hd.ChartBuilder(at, ids), Evaluated(chart, n, m) if by_arrays else None
 
@@ -149,7 +151,8 @@ def check_listing(graph, plain):
 def check_answers(chart, graph, lengths, m, seed=0):
     """On a padded batch, or one sequence if the graph is bound. Returns the model."""
     rng, shapes = np.random.default_rng(seed), chart.shapes(max(lengths), m)
-    shapes = {"rows": (max(lengths),), "columns": (m,)} | {name: shapes[name] for name in chart.labels}
+    shapes = {name: shapes[name] for name in chart.labels}
+    shapes |= {} if graph.is_bound else {"rows": (max(lengths), 8), "columns": (m,)}
     tables = {name: rng.normal(size=(len(lengths), *shape)) for name, shape in shapes.items()}
     for table in tables.values():
         table[rng.random(table.shape) < 0.1 / max(lengths)] = -math.inf

@@ -36,6 +36,7 @@ def test_shortcuts_give_the_plain_answers_by_stretches():
     plans = [routine.plan for routine in model._batch.routines.values() if routine.plan.timeline]
     shortcuts = {type(block.shortcut).__name__ for block in plans[0].stages[0].shape.blocks}
     assert "Sliding" in shortcuts
+    assert plans[0].timeline.stretch < 330
 
 
 def line(clause, steps="0:n"):
@@ -76,7 +77,7 @@ def test_a_size_at_which_a_bound_would_wrap_is_refused():
     assert len(graph.bind(n=3, m=1).edges) == 3
     with pytest.raises(hd.ChartError, match="too large"):
         hd.Distribution(
-            graph, rows=np.zeros(2**13), columns=[0.0], frame=np.zeros((2**13, 1)), span=np.zeros(60)
+            graph, rows=np.zeros((2**13, 8)), columns=[0.0], frame=np.zeros((2**13, 1)), span=np.zeros(60)
         ).log_partition()
 
 

@@ -1,6 +1,7 @@
 """Makes each request under caps on memory and time, and prints what came of them as JSON."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -55,8 +56,10 @@ def edges():
 
 
 def cells():
-    """The chart of an alignment of 10^7 by 10^7, without its table."""
-    return graph(WAVEFRONT.replace("labels frame[n,m]", "labels").replace(" frame[i,t-i]", ""), 10**7, 10**7)
+    """The chart of an alignment of 10^7 by 10^7, with one score for all matches."""
+    return graph(
+        re.sub(r"frame\[i.*?]", "frame[0]", WAVEFRONT.replace("frame[n,m]", "frame[1]")), 10**7, 10**7
+    )
 
 
 def irregular():
@@ -80,9 +83,7 @@ REFUSED = {
     "running labels": lambda: graph(LONG_RUN, 10**5, 1).labeling,
     "check of many edges": lambda: wide(3, 10**5, hd.Index([0]).__getitem__),
     "check of many items": lambda: graph(SPARSE.replace("x[0,s]", "x[v(0),s]"), 10**11, 1),
-    "storage": lambda: hd.Distribution(
-        cells(), rows=np.zeros(10**7), columns=np.zeros(10**7)
-    ).log_partition(),
+    "storage": lambda: hd.Distribution(cells(), frame=[0.0]).log_partition(),
     "inside": lambda: hd.inside(g := cells(), zeros(g), hd.Log),
     "a file's claim": lambda: reloaded(graph(CHAIN, 10**12, 3)).root,
     "parse": lambda: parse(10**6).log_partition(),
