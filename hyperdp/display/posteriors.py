@@ -7,23 +7,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import NoPathError
-from hyperdp.graph import Edge, EdgeTable, Hypergraph
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.graph import Edge, EdgeTable, Hypergraph, Weights
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
-from hyperdp.passes.halves import Halves
+from hyperdp.passes import inside, outside
 from hyperdp.passes.statistics import unmasked
-from hyperdp.passes.weighing import PER_EDGE
-from hyperdp.semirings import Semiring
+from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
+from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
 
 Floats = NDArray[np.float64]
+_IN_LOGS = {Real: Log, Log: Log, Viterbi: LogViterbi, LogViterbi: LogViterbi}
 
 
-class Posteriors(Halves):
-    """Marginals divided by the total at the root."""
+class Posteriors:
+    """Marginals divided by the total at the root, from charts of logs, which do not underflow."""
 
     def __init__(self, graph: Hypergraph, weights: Any, weight_type: Semiring) -> None:
-        super().__init__(graph, weights, weight_type)
+        if weight_type not in _IN_LOGS:
+            raise InputError(
+                f"weight_type is {weight_type}; posteriors need Real, Log, Viterbi or LogViterbi"
+            )
+        given, tables, self.by_edge = weighed(graph, weights, weight_type)
+        self.graph, self.ring = graph, _IN_LOGS[given]
+        self.tables = tables if self.ring is given else checked_logs(tables)
+        logs = self.tables[PER_EDGE] if self.by_edge else Weights(graph, self.tables, self.ring)
+        self.inside: Floats = inside(graph, logs, self.ring)
+        self.outside: Floats = outside(graph, logs, self.inside, self.ring)
+        self.total = float(self.inside[graph.root.id])
         self._known: dict[int, float] = {}
         if self.total == -np.inf:
             raise NoPathError("the root weighs zero, so there are no posteriors to draw")

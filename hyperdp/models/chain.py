@@ -14,10 +14,9 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space, read
 from hyperdp.models.model import Floats
 from hyperdp.models.moves import Moves
-from hyperdp.models.segmented import Segmented, sums_over
+from hyperdp.models.segmented import Halves, Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Terms
-from hyperdp.passes.halves import Halves
 
 
 @takes_tensors()
@@ -65,31 +64,34 @@ class Chain(Segmented):
 
     def segment_starts(self) -> Floats:
         starts, frames = self.marginals("emission").emission, self._frames
-        for sequence in np.flatnonzero(frames.lengths > 1).tolist():
-            single = self[sequence] if self.batched else self
-            halves, later = single._halves(), np.arange(1, frames.lengths[sequence])
-            stayed = (
-                halves.before(halves.at.state)[:-1]
-                + (single._goes_on(halves) + halves.after(halves.at.state))[1:]
-                - halves.total
-            )
-            starts[frames.rows("emission", np.full(len(later), sequence), later)] -= np.exp(stayed)
+        halves = self._halves(("state",), np.arange(frames.count))
+        stayed = np.roll(halves.before["state"], 1, axis=0) + self._goes_on(halves) + halves.after["state"]
+        stayed -= halves.total[frames.sequence, None]
+        starts[frames.rows("emission", frames.sequence, frames.position)] -= np.exp(stayed)
         return starts.clip(0, 1)
 
     def _goes_on(self, halves: Halves) -> Floats:
-        """By frame and state: the score of staying in the state into that frame."""
-        emission = halves.tables["emission"]
-        frames, states = np.arange(len(emission))[:, None], np.arange(emission.shape[1])
-        return np.asarray(emission + self._move_scores(halves.tables, 0 * frames, frames, states, states))
+        """By real frame and state: the score of staying in the state into that frame."""
+        frames, states = self._frames, np.arange(halves.emission.shape[1])
+        stay = self._move_scores(
+            halves.tables, frames.sequence[:, None], frames.position[:, None], states, states
+        )
+        scores = halves.emission + stay
+        scores[frames.position == 0] = -np.inf
+        return scores
 
-    def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
+    def _segment_log_probs(self, segments: Ids) -> Floats:
         """The paths through a run's first frame less those that stay into it, and likewise for its last."""
-        before, after = halves.before(halves.at.state), halves.after(halves.at.state)
-        goes_on, T = self._goes_on(halves), len(before)
-        stayed = np.where(start > 0, before[start - 1, state] + goes_on[start, state], -np.inf)
-        stays = np.where(stop < T, goes_on[stop % T, state] + after[stop % T, state], -np.inf)
-        entered, left = _less(before[start, state], stayed), _less(after[stop - 1, state], stays)
-        return np.asarray(entered + sums_over(goes_on, start + 1, stop, state) + left - halves.total)
+        sequence, start, stop, state = segments.T
+        halves, origin = self._halves(("state",), sequence), self._frames.origins[sequence]
+        before, after, goes_on = halves.before["state"], halves.after["state"], self._goes_on(halves)
+        start, stop = origin + start, origin + stop
+        following = stop % max(len(before), 1)
+        entered = _less(before[start, state], before[start - 1, state] + goes_on[start, state])
+        left = _less(after[stop - 1, state], goes_on[following, state] + after[following, state])
+        return np.asarray(
+            entered + sums_over(goes_on, start + 1, stop, state) + left - halves.total[sequence]
+        )
 
     def _scores_of(self, structure: Any) -> Iterator[Terms]:
         frames = self._frames

@@ -29,6 +29,11 @@ class Frames:
         return np.full(self.count, self.shape[-1]) if lengths is None else lengths[:, 0]
 
     @functools.cached_property
+    def origins(self) -> Ids:
+        """The real frames before each sequence."""
+        return np.asarray(self.lengths.cumsum() - self.lengths)
+
+    @functools.cached_property
     def sequence(self) -> Ids:
         return np.repeat(np.arange(self.count), self.lengths)
 
@@ -46,7 +51,8 @@ class Frames:
         mode = self._batch.modes[list(labels).index(name)]
         if mode is Mode.PACKED:
             return (self._batch.starts[sequence] + position,)
-        return (sequence,) * (mode is Mode.PADDED) + (position,) * isinstance(labels[name].shape[0], Length)
+        first = () if mode is Mode.SHARED else (sequence * (mode is Mode.PADDED),)
+        return first + (position,) * isinstance(labels[name].shape[0], Length)
 
     def segments(self, states: Ids, begins: NDArray[np.bool_] | None = None) -> Ids:
         """Rows of (sequence, start, stop, state). Without `begins`, the segments are maximal runs."""

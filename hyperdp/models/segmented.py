@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Weights, transform
@@ -14,15 +13,16 @@ from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.models.model import Floats
 from hyperdp.models.sequence import SequenceModel
-from hyperdp.passes.halves import Halves
+from hyperdp.passes import queries
+from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import as_numbers, as_whole
+from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
 
 _LARGEST_SUM = 2.0**33
 """A log score of this size rounds by a millionth."""
 
-_NEGLIGIBLE = 40.0
+_NEGLIGIBLE, _TINY = 40.0, np.finfo(float).tiny
 
 
 class Boundaries(NamedTuple):
@@ -38,6 +38,19 @@ class Boundaries(NamedTuple):
     support: Floats
 
 
+class Halves(NamedTuple):
+    """The log weights of what comes `before` and `after` each item of some grids, by real frame and state.
+
+    They are for `tables`, whose `emission` is centred, and for each sequence they add up to its `total`.
+    """
+
+    tables: Arrays
+    emission: Floats
+    before: Arrays
+    after: Arrays
+    total: Floats
+
+
 class Segmented(SequenceModel):
     """In a chain, a segment is a maximal run of one state."""
 
@@ -51,10 +64,7 @@ class Segmented(SequenceModel):
         In a batch, a row starts with its sequence. Rows may overlap.
         """
         rows = self._checked_segments(segments)
-        found = np.zeros(len(rows))
-        for sequence in np.unique(rows[:, 0]):
-            own, single = rows[:, 0] == sequence, self[sequence] if self.batched else self
-            found[own] = np.exp(single._segment_log_probs(single._halves(), *rows[own, 1:].T)).clip(0, 1)
+        found = np.exp(self._segment_log_probs(rows)).clip(0, 1)
         return found.item() if np.ndim(segments) == 1 else found
 
     def boundary_intervals(self, level: float = 0.9) -> Boundaries:
@@ -66,41 +76,47 @@ class Segmented(SequenceModel):
         if not (isinstance(level, float | np.floating) and 0 < level < 1):
             raise InputError(f"level is {level!r}; it must lie between 0 and 1, as 0.9 does")
         frames, segments, tail = self._frames, self.best().segments, (1 - level) / 2
-        posterior, starts = (
-            frames.flat(self.marginals("emission").emission),
-            frames.flat(self.segment_starts()),
+        sequence, start, stop, state = np.pad(segments, [(0, 0), (int(not self.batched), 0)]).T
+        later, origin = np.flatnonzero(start), frames.origins[sequence]
+        pairs = _Pairs(
+            (origin + start)[later - 1],
+            (origin + start)[later],
+            (origin + stop)[later],
+            state[later - 1],
+            state[later],
         )
-        rows, origins, found = (
-            np.pad(segments, [(0, 0), (int(not self.batched), 0)]),
-            frames.lengths.cumsum() - frames.lengths,
-            [],
+        starts = frames.flat(self.segment_starts())[pairs.frame, pairs.right]
+        passed = pairs.passed(frames.flat(self.marginals("emission").emission), starts)
+        low = pairs.each(np.maximum, np.where(pairs.is_left & (passed <= tail), pairs.frame + 1, pairs.first))
+        high = pairs.each(
+            np.minimum, np.where(~pairs.is_left & (passed >= 1 - tail), pairs.frame, pairs.stop)
         )
-        for (_, first, frame, left), (sequence, start, stop, right) in itertools.pairwise(rows.tolist()):
-            if start:
-                both = slice(origins[sequence] + first, origins[sequence] + stop)
-                passed = _passed(posterior[both], starts[both, right], frame - first, left, right)
-                low = np.flatnonzero(passed[: frame - first] <= tail).max(initial=-1) + 1
-                high = frame - first + np.append(passed[frame - first :] >= 1 - tail, True).argmax()
-                found.append(
-                    (sequence, frame, first + low, first + high, starts[both, right][low : high + 1].sum())
+        support = pairs.each(
+            np.add, starts * (pairs.frame >= low[pairs.pair]) * (pairs.frame <= high[pairs.pair])
+        )
+        return Boundaries(sequence[later], start[later], low - origin[later], high - origin[later], support)
+
+    def _halves(self, names: tuple[str, ...], sequences: Ids) -> Halves:
+        """If these sequences have paths, and the logs still hold the digits of a posterior."""
+        frames, problem, is_asked = self._frames, self._problem(), np.zeros(self._batch.count, bool)
+        is_asked[sequences] = True
+        self._feasible(self._per_sequence(np.where(is_asked, self.log_partition(), 0.0)), "raise")
+        tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
+        totals, *sides = queries.halves(problem._replace(tables=tables), names)
+        before, after = ({name: frames.flat(x) for name, x in side.items()} for side in sides)
+        total = totals[:, Total.WHOLE] + totals[:, Total.ROOT]
+        least = np.where(is_asked, total - _NEGLIGIBLE, np.inf)[frames.sequence, None]
+        for name in names:
+            size = np.max(abs(before[name]), where=before[name] + after[name] >= least, initial=0)
+            if size > _LARGEST_SUM:
+                raise InputError(
+                    f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
+                    "float64 too few digits for the posterior of a segment"
                 )
-        *places, support = np.reshape(found, (-1, 5)).T
-        sequences, best, lows, highs = np.array(places, np.int64)
-        return Boundaries(sequences, best, lows, highs, support)
+        return Halves(tables, frames.flat(tables["emission"]), before, after, total)
 
-    def _halves(self) -> Halves:
-        """Of one sequence, if their logs still hold the digits of a posterior."""
-        self._feasible(self.log_partition(), "raise")
-        halves = Halves(self.graph, centred_weights(self), Log)
-        is_likely = halves.inside + halves.outside >= halves.total - _NEGLIGIBLE
-        if (size := abs(halves.inside[is_likely]).max()) > _LARGEST_SUM:
-            raise InputError(
-                f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
-                "float64 too few digits for the posterior of a segment"
-            )
-        return halves
-
-    def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
+    def _segment_log_probs(self, segments: Ids) -> Floats:
+        """For rows of (sequence, start, stop, state)."""
         raise NotImplementedError
 
     def _checked_segments(self, segments: ArrayLike) -> Ids:
@@ -122,15 +138,29 @@ class Segmented(SequenceModel):
         return rows
 
 
-def _passed(posterior: Floats, starts: Floats, frame: int, left: int, right: int) -> Floats:
-    """For each frame of two segments that meet at `frame`: the chance that their boundary has been passed."""
-    if left == right:  # only starts tell them apart, and those of the outer halves belong to other boundaries
-        inner = np.zeros(len(starts), bool)
-        inner[frame // 2 + 1 : (frame + len(starts)) // 2 + 1] = True
-        passed, either = np.cumsum(starts * inner), starts @ inner
-    else:
-        passed, either = posterior[:, right], posterior[:, left] + posterior[:, right]
-    return np.asarray(passed / np.maximum(either, np.finfo(float).tiny))
+class _Pairs:
+    """The frames of each two segments that meet, one pair after another. Each array has an entry for each."""
+
+    def __init__(self, first: Ids, boundary: Ids, stop: Ids, left: Ids, right: Ids) -> None:
+        self.pair = pair = np.repeat(np.arange(len(first)), stop - first)
+        self.first, self.stop, self.left, self.right = first[pair], stop[pair], left[pair], right[pair]
+        self.frame, self._boundary = self.first + ranks_within(pair), boundary[pair]
+        self.is_left, self._heads = self.frame < self._boundary, np.flatnonzero(self.frame == self.first)
+
+    def each(self, gather: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        return gather.reduceat(values, self._heads)
+
+    def passed(self, posterior: Floats, starts: Floats) -> Floats:
+        """The chance that the boundary has been passed. `starts` are those of the right-hand state."""
+        passed = posterior[self.frame, self.right]
+        either = passed + posterior[self.frame, self.left]
+        # Only starts tell segments of one state apart. Those of the outer halves belong to other boundaries.
+        is_same, twice = self.left == self.right, 2 * self.frame - self._boundary
+        inner = starts * (is_same & (twice > self.first) & (twice <= self.stop))
+        shares = inner / np.maximum(self.each(np.add, inner), _TINY)[self.pair]
+        started = shares.cumsum()
+        started -= (started - shares)[self._heads][self.pair]
+        return np.asarray(np.where(is_same, started, passed / np.maximum(either, _TINY)))
 
 
 def sums_over(by_frame: Floats, start: Ids, stop: Ids, state: Ids) -> Floats:
@@ -140,7 +170,12 @@ def sums_over(by_frame: Floats, start: Ids, stop: Ids, state: Ids) -> Floats:
 
 
 def centred_weights(model: SequenceModel) -> Weights:
-    """Less each frame's largest emission, which changes no posterior but would swallow digits."""
     tables = model.weights.tables(Log)
-    emission = unmasked(tables["emission"])
-    return transform(model.graph, {**tables, "emission": emission - emission.max(axis=1, keepdims=True)})
+    return transform(model.graph, {**tables, "emission": _centred(tables["emission"])})
+
+
+def _centred(emission: Floats) -> Floats:
+    """Less each frame's largest score, which changes no posterior but would swallow digits."""
+    scores = unmasked(emission)
+    top = scores.max(axis=-1, keepdims=True)
+    return np.asarray(scores - np.where(np.isfinite(top), top, 0.0))

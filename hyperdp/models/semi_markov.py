@@ -34,7 +34,6 @@ from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Mode
-from hyperdp.passes.halves import Halves
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 
@@ -186,17 +185,23 @@ class SemiMarkov(Segmented):
             starts[first] = self.marginals("emission").emission[first]
         return starts.clip(0, 1)
 
-    def _segment_log_probs(self, halves: Halves, start: Ids, stop: Ids, state: Ids) -> Floats:
-        tables, begin, end = halves.tables, halves.before(halves.at.begin), halves.after(halves.at.end)
-        before = np.where(start > 0, begin[start, state], unmasked(tables["initial"])[state])
-        after = np.where(stop < len(end), end[stop - 1, state], unmasked(tables["final"])[state])
-        segments, length = np.column_stack([np.zeros_like(start), start, stop, state]), np.zeros(len(start))
-        for terms in self._length_terms(segments, self._frames, np.arange(len(start))):
+    def _segment_log_probs(self, segments: Ids) -> Floats:
+        (sequence, start, stop, state), frames = segments.T, self._frames
+        halves, origin = self._halves(("begin", "end"), sequence), frames.origins[sequence]
+        first, last = (
+            Uses(name, (state,), sequence).scores(halves.tables[name]) for name in ("initial", "final")
+        )
+        before = np.where(start > 0, halves.before["begin"][origin + start, state], first)
+        after = np.where(stop < frames.lengths[sequence], halves.after["end"][origin + stop - 1, state], last)
+        length = np.zeros(len(start))
+        for terms in self._length_terms(segments, frames, np.arange(len(start))):
             length[terms.sequence] += (
-                terms.scores(tables[terms.table]) * terms.amount if isinstance(terms, Uses) else -np.inf
+                terms.scores(halves.tables[terms.table]) * terms.amount
+                if isinstance(terms, Uses)
+                else -np.inf
             )
-        seen = sums_over(tables["emission"], start, stop, state)
-        return np.asarray(before + length + seen + after - halves.total)
+        seen = sums_over(halves.emission, origin + start, origin + stop, state)
+        return np.asarray(before + length + seen + after - halves.total[sequence])
 
     @property
     def _censoring(self) -> Any:

@@ -123,6 +123,15 @@ def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, d
     return _run(problem, Log, "items", tuple(counts), [*counts.values()])[0], counts
 
 
+def halves(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Arrays, Arrays]:
+    """The inside and the outside log weight of each item of these grids, all of which the chart must set."""
+    inside, outside = (
+        {name: np.zeros(problem.batch.shape_of_item(name)) for name in names} for _ in range(2)
+    )
+    results = [*inside.values(), *outside.values()]
+    return _run(problem._replace(centred=()), Log, "halves", names, results)[0], inside, outside
+
+
 def maxima(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """For each entry of these tables, the best score of a path that uses it."""
     return label_totals(problem, LogViterbi, names)

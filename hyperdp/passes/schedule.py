@@ -7,22 +7,25 @@ from typing import Literal
 
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Backward
+from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, planning, shortcuts
 from hyperdp.passes.routine import MOST_KEPT, Phases, Routine, planes_for
 from hyperdp.passes.stretches import Stretched
 from hyperdp.passes.timeline import Grid
 from hyperdp.semirings import Semiring
 
-Query = Literal["total", "picks", "choices", "posteriors", "items", "maxima", "sample", "rank"]
+Query = Literal["total", "picks", "choices", "posteriors", "items", "halves", "maxima", "sample", "rank"]
 _BACKWARD: dict[Query, Backward] = {
     "picks": "marks",
     "choices": "marks",
     "posteriors": "mass",
     "items": "mass",
+    "halves": "outside",
     "maxima": "outside",
     "sample": "walk",
     "rank": "walk",
 }
+_ITEM_RESULTS: dict[Query, tuple[Result, ...]] = {"items": ("count",), "halves": ("inside", "outside")}
 _STRETCHABLE = ("total", "picks", "posteriors", "items", "sample")
 
 _CACHED_BYTES = 24 * 2**20
@@ -59,8 +62,8 @@ def _results(
     batch: Batch, query: Query, names: tuple[str, ...], picks: tuple[str, ...], modes: dict[str, Mode]
 ) -> list[tuple[str, str, Mode]]:
     """The ports that follow the tables and the totals."""
-    if query == "items":
-        return [("items", name, batch.mode_of_item(name)) for name in names]
+    if query in _ITEM_RESULTS:
+        return [(role, name, batch.mode_of_item(name)) for role in _ITEM_RESULTS[query] for name in names]
     if _BACKWARD.get(query) not in ("marks", "walk"):
         return [("result", name, modes[name]) for name in names]
     paths = [("pick", name, batch.result_mode) for name in picks if query != "choices"]
@@ -113,10 +116,12 @@ def _phases(
 
     def unload(grids: list[Grid]) -> list[Call]:
         once = {x for x in grids if x.name in plan.centred and (x not in shared or is_alone)}
-        wanted = [x for x in grids if x.name in names and x.is_item == (query == "items")]
+        wanted = [x for x in grids if x.name in names and x.is_item == (query in _ITEM_RESULTS)]
         if query == "posteriors":
             return [plan.unload(x, "probability" if x in once else "count") for x in wanted]
-        return [plan.unload(x, "count", "items") if x.is_item else plan.unload(x, "outside") for x in wanted]
+        if query == "maxima":
+            return [plan.unload(x, "outside") for x in wanted]
+        return [plan.unload(x, role, role) for role in _ITEM_RESULTS[query] for x in wanted]
 
     forward = plan.inside()
     phases = Phases(
@@ -147,7 +152,7 @@ def _phases(
         backward, credited = plan.trace(record=query == "choices"), plan.items
     else:
         backward, credited = (
-            plan.posterior() if what == "mass" else plan.outside(True),
+            plan.posterior() if what == "mass" else plan.outside(query == "maxima"),
             plan.items + plan.labels,
         )
     phases = phases._replace(

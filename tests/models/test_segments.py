@@ -70,27 +70,30 @@ def test_the_interval_of_a_lone_change_is_between_its_quantiles(kind, level):
 
 
 @pytest.mark.parametrize(("kind", "censor"), MODELS)
-@pytest.mark.parametrize("is_packed", [False, True])
-def test_a_batch_answers_as_its_sequences_do(kind, censor, is_packed):
-    tables, _ = problem(kind, censor, 0)
-    emission, lengths = 3 * np.random.default_rng(0).normal(size=(3, 9, N)), [9, 0, 6]
+@pytest.mark.parametrize("layout", ["packed", "padded", "own tables", "by frame", "by frame, for all"])
+def test_a_batch_answers_as_its_sequences_do(kind, censor, layout):
+    rng, (tables, _), lengths = np.random.default_rng(0), problem(kind, censor, 0), [9, 0, 6]
     real = np.arange(9) < np.c_[lengths]
-    batch = model_of(
-        kind, censor, **tables | {"emission": emission[real] if is_packed else emission}, lengths=lengths
-    )
-    first, last = (model_of(kind, censor, **tables | {"emission": emission[b, : lengths[b]]}) for b in (0, 2))
-    starts = batch.segment_starts()
+    emission = np.where(real[..., None], 3 * rng.normal(size=(3, 9, N)), np.nan)
+    tables["emission"] = emission[real] if layout == "packed" else emission
+    if leading := {"own tables": (3, 1), "by frame": (3, 9), "by frame, for all": (1, 9)}.get(layout):
+        varying = {"transition"} | ({"duration"} if censor != "both" or leading[1] == 1 else set())
+        tables |= {name: rng.normal(size=leading + tables[name].shape) for name in varying & set(tables)}
+        tables |= {name: rng.normal(size=(leading[0], N)) for name in ("initial", "final")}
+    batch = model_of(kind, censor, **tables, lengths=lengths)
+    first, last, starts = batch[0], batch[2], batch.segment_starts()
     assert_allclose(
-        starts if is_packed else starts[real],
+        starts if layout == "packed" else starts[real],
         np.vstack([first.segment_starts(), last.segment_starts()]),
         atol=1e-12,
     )
     assert_allclose(
-        batch.segment_prob([[2, 1, 6, 0], [0, 0, 2, 1]]),
-        [last.segment_prob([1, 6, 0]), first.segment_prob([0, 2, 1])],
+        batch.segment_prob([[2, 1, 6, 0], [0, 0, 2, 1], [2, 0, 6, 1]]),
+        [last.segment_prob([1, 6, 0]), first.segment_prob([0, 2, 1]), last.segment_prob([0, 6, 1])],
     )
     found = batch.boundary_intervals()
-    assert found.high[found.sequence == 2].tolist() == last.boundary_intervals().high.tolist() != []
+    assert_allclose(np.array(found)[1:, found.sequence == 2], np.array(last.boundary_intervals())[1:])
+    assert len(found.frame)
 
 
 def test_intervals_cover_simulated_boundaries():
