@@ -106,9 +106,16 @@ def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def check_unambiguous(X: Any, observations: Observations) -> None:
-    """Few long lists of one length are likelier to be sequences than the rows that they are read as."""
-    shape = observations.values.shape
-    if isinstance(X, list | tuple) and not observations.is_split and shape[-1] > shape[0]:
+    """Few long lists, and long strings that never repeat, are likelier to be sequences than frames."""
+    if not isinstance(X, list | tuple) or observations.is_split:
+        return
+    shape, are_strings = observations.values.shape, all(isinstance(x, str) for x in X)
+    if are_strings and len(set(X)) == len(X) and min(map(len, X)) > len(set("".join(X))):
+        raise InputError(
+            f"X is {len(X)} long strings, which is ambiguous: pass [list(x) for x in X] if they are "
+            "sequences of letters, or np.array(X) if they are the symbols of one sequence"
+        )
+    if shape[-1] > shape[0]:
         raise InputError(
             f"X is {shape[0]} lists of {shape[-1]} numbers, which is ambiguous: pass a list of arrays if "
             "they are sequences, or np.array(X) if they are the frames of one"

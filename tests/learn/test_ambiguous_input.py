@@ -22,3 +22,12 @@ def test_the_online_decoder_names_its_states():
     decoder = hd.HMM().fit(X, NAMES).online()
     states = [*decoder.feed(X).states, *decoder.finish().states]
     assert [decoder.state_names[state] for state in states] == NAMES
+
+
+def test_reads_of_dna_are_not_taken_for_symbols():
+    reads, model = ["ACGTAC", "GGGTCA", "TTACGA"], hd.HMM(2, "categorical", random_state=0)
+    with pytest.raises(hd.InputError, match="3 long strings"):
+        model.fit(reads)
+    assert len(model.fit([list(x) for x in reads]).emissions_.symbols) == 4
+    assert len(model.fit(np.array(reads)).emissions_.symbols) == 3
+    assert len(model.fit(["the", "dog", "barks"]).emissions_.symbols) == 3

@@ -14,6 +14,7 @@ import numpy as np
 
 from hyperdp.learn.families.family import Floats, ratio, states_with
 from hyperdp.learn.families.observations import Columns, Design
+from hyperdp.learn.families.products import by_frame, by_state
 from hyperdp.learn.families.statistics import Moments
 
 LOG_2PI = np.log(2 * np.pi)
@@ -111,7 +112,7 @@ class _Block:
             linear = np.einsum("nij,nj->ni", precision, offset)
             constant = -0.5 * (norm + (linear * offset).sum(axis=1))
             quadratic = precision[:, i, j] * np.where(i == j, -0.5, -1.0)
-            result = self._design.T @ np.column_stack([constant, linear, quadratic]).T
+            result = by_frame(self._design, np.column_stack([constant, linear, quadratic]))
             reach = offset**2 + np.einsum("nii->ni", covariance)
             far = np.flatnonzero(np.einsum("nii,ni->n", precision, reach) > FAR)
         for state in far:
@@ -124,9 +125,12 @@ class _Block:
         covariance = np.empty((states, features, features))
         if self._design is None:
             count, far = weights.sum(axis=0), np.arange(states)
-            origin, offset = np.zeros((states, features)), ratio((self._values @ weights).T, count[:, None])
+            origin, offset = (
+                np.zeros((states, features)),
+                ratio(by_state(self._values, weights), count[:, None]),
+            )
         else:
-            (i, j), sums = self._pairs, (self._design @ weights).T
+            (i, j), sums = self._pairs, by_state(self._design, weights)
             count, (offset, products) = sums[:, 0], np.hsplit(ratio(sums[:, 1:], sums[:, :1]), [features])
             covariance[:, i, j] = covariance[:, j, i] = products - offset[:, i] * offset[:, j]
             origin = np.full((states, features), self._centre)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.family import Floats, ratio
+from hyperdp.learn.families.products import by_frame, by_state
 
 
 def as_table(X: Any) -> NDArray[Any]:
@@ -64,8 +65,8 @@ class Columns:
         return np.where(self.observed, values, 0.0) if self.has_gaps else values
 
     def average(self, values: Floats) -> Floats:
-        ones = np.ones(len(values))
-        return ratio(ones @ self.zeroed(values), ones @ self.observed)
+        count = np.count_nonzero(self.observed, axis=0) if self.has_gaps else np.array(len(values))
+        return ratio(by_state(np.ones((1, len(values))), self.zeroed(values))[:, 0], count)
 
     @cached_property
     def centre(self) -> Floats:
@@ -114,11 +115,11 @@ class Design:
     def combine(self, constant: Floats, *coefficients: Floats) -> Floats:
         """The (T, N) sum over observed features of `constant + coefficients · statistics`, all (N, F)."""
         last = constant if self._has_gaps else constant.sum(axis=1, keepdims=True)
-        return self._matrix.T @ np.concatenate([*coefficients, last], axis=1).T
+        return by_frame(self._matrix, np.concatenate([*coefficients, last], axis=1))
 
     def sums(self, weights: Floats) -> tuple[Floats, ...]:
         """The weight that each state gives each feature, then its sum of each statistic, all (N, F)."""
-        sums = (self._matrix @ weights).T
+        sums = by_state(self._matrix, weights)
         count = sums[:, self._split :].repeat(1 if self._has_gaps else self._features, axis=1)
         starts = range(0, self._split, self._features)
         return count, *(sums[:, start : start + self._features] for start in starts)
