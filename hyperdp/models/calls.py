@@ -5,6 +5,7 @@ torch and JAX each need only run a `Call` on their own tensors and hand its `bac
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -34,6 +35,7 @@ class Call:
 
     `tables` maps the position of each argument that has a gradient to the name of its table.
     `shapes` gives those of a value or of marginals; any other result is like one of the call's arrays.
+    A bridge whose backward calls are sure to get the same arrays passes a list as `kept`, to build only once.
     """
 
     build: Callable[..., Any]
@@ -44,6 +46,7 @@ class Call:
     shapes: Callable[[], list[tuple[int, ...]]]
     step: Step = "value"
     marginals: tuple[str, ...] = ()
+    kept: list[LogPartition] | None = None
 
     @property
     def likes(self) -> Sequence[int] | None:
@@ -53,14 +56,12 @@ class Call:
         return [len(self.keys)] if self.step == "slopes" else list(self.tables)
 
     def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        given, rest = dict(zip(self.keys, arrays, strict=False)), arrays[len(self.keys) :]
-        options = {**self.options, **({"structure": given.pop("structure")} if "structure" in given else {})}
-        model, names = self.build(**given), tuple(self.tables.values())
-        query = self.query(model, names, **options)
+        query, rest = self._query(arrays), arrays[len(self.keys) :]
+        model, names = query.model, tuple(self.tables.values())
         if self.step == "value":
-            return [np.asarray(query.value())]
+            return [np.array(query.value)]
         if self.step == "marginals":
-            found = model.marginals(*self.marginals, **options)
+            found = model.marginals(*self.marginals, **query.options)
             return [getattr(found, name) for name in self.marginals]
         for name in set(names) - model._given.keys():
             raise InputError(f"this model has no gradient for {name}: detach it")
@@ -94,6 +95,18 @@ class Call:
                 found = {name: found[name] - x * scaled[name] for name, x in query.gradient(weights).items()}
         found = chained(found)
         return [np.reshape(found[name], arrays[k].shape) for k, name in self.tables.items()]
+
+    def _query(self, arrays: Sequence[NDArray[Any]]) -> LogPartition:
+        if self.kept:
+            query = copy.copy(self.kept[0])
+            query.names = tuple(self.tables.values())
+            return query
+        given = dict(zip(self.keys, arrays, strict=False))
+        options = {**self.options, **({"structure": given.pop("structure")} if "structure" in given else {})}
+        query = self.query(self.build(**given), tuple(self.tables.values()), **options)
+        if self.kept is not None:
+            self.kept.append(query)
+        return query
 
     def backward(
         self, apply: Apply, tensors: Sequence[Any], grads: Sequence[Any], wanted: Sequence[bool]

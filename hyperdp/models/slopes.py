@@ -29,6 +29,7 @@ class LogPartition:
     def __init__(self, model: Any, names: tuple[str, ...], **options: Any) -> None:
         self.model, self.names, self.options = model, names, options
 
+    @functools.cached_property
     def value(self) -> Any:
         return self.model.log_partition()
 
@@ -59,6 +60,7 @@ class LogPartition:
 
 
 class Entropy(LogPartition):
+    @functools.cached_property
     def value(self) -> Any:
         return self.model.entropy(**self.options)
 
@@ -75,6 +77,7 @@ class Entropy(LogPartition):
 class BestScore(LogPartition):
     """The option `score` is the value, if the caller has decoded already."""
 
+    @functools.cached_property
     def value(self) -> Any:
         return self._structure.score if self.options["score"] is None else self.options["score"]
 
@@ -95,10 +98,11 @@ class BestScore(LogPartition):
         return self.model.best(on_empty=self.options["on_empty"])
 
     def _possible(self, weights: Floats) -> Floats:
-        return np.where(np.ravel(self.value()) > -np.inf, weights, 0.0)
+        return np.where(np.ravel(self.value) > -np.inf, weights, 0.0)
 
 
 class LogProb(BestScore):
+    @functools.cached_property
     def value(self) -> Any:
         return self.model.log_prob(self._structure)
 

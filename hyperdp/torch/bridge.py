@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +37,8 @@ def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
+    """autograd refuses a backward pass if a saved tensor has changed, so the forward's model can serve it."""
+    call = call if call.kept else dataclasses.replace(call, kept=[])
     return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
 
 
@@ -74,6 +78,7 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *tensors: torch.Tensor) -> Any:
+        call = dataclasses.replace(call, kept=None)
         rows = [
             apply(
                 call,
@@ -82,3 +87,7 @@ class _Function(torch.autograd.Function):
             for k in range(info.batch_size)
         ]
         return tuple(map(torch.stack, zip(*rows, strict=True))), (0,) * len(rows[0])
+
+
+# torch asks for it at every call.
+_Function.forward.__signature__ = inspect.signature(_Function.forward)  # type: ignore[attr-defined]
