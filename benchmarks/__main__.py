@@ -19,6 +19,7 @@ GROUPS = {
     "alignment": ("Alignment and CTC", "alignment.table"),
     "charts": ("Your own charts", "charts.table"),
     "queries": ("Other queries", "queries.table"),
+    "rivals": ("Other calls with a peer", "rivals.table"),
     "startup": ("Start-up and growth", "startup.table"),
     "limits": ("Distance from the processor's limits", "limits.table"),
     "random-chains": ("Chains of random sizes", "chains.random_sizes"),
