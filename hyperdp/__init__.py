@@ -2,7 +2,7 @@
 
 from hyperdp import display
 from hyperdp.display import draw
-from hyperdp.errors import ChartError, InputError, NoPathError
+from hyperdp.errors import ChartError, InputError, NoPathError, TooLargeError
 from hyperdp.graph import (
     Axis,
     ChartBuilder,
@@ -110,6 +110,7 @@ __all__ = [
     "Real",
     "Semiring",
     "Size",
+    "TooLargeError",
     "Tropical",
     "Viterbi",
     "Weights",

@@ -16,6 +16,7 @@ from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.arrays import accumulate
 from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
@@ -122,11 +123,10 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         )
 
     def __getitem__(self, key: Any) -> Any:
-        ids = (
-            np.asarray(range(len(self))[key] if isinstance(key, slice) else key)
-            if type(key) is not tuple
-            else None
-        )
+        if isinstance(key, slice):
+            key = range(len(self))[key]
+            require_memory(len(key), 250, "weighing {} edges")
+        ids = None if type(key) is tuple else np.asarray(key, np.int64 if type(key) is range else None)
         if ids is None or ids.dtype.kind not in "iu":
             return np.asarray(self)[key]
         if ids.size and not -len(self) <= ids.min() <= ids.max() < len(self):

@@ -154,8 +154,10 @@ class Parameters:
 
     def checked(self, n_states: int | None) -> Parameters:
         """With its tables as arrays of one number of states, whose rows sum to 1 exactly."""
-        arrays = {name: _probabilities(name, x) for name in TABLES if (x := getattr(self, name)) is not None}
-        new = dataclasses.replace(self, **arrays)  # type: ignore[arg-type]
+        arrays: dict[str, Any] = {
+            name: _probabilities(name, x) for name in TABLES if (x := getattr(self, name)) is not None
+        }
+        new = Parameters(**vars(self) | arrays)
         sizes = new.sizes | ({} if n_states is None else {"n_states": n_states})
         if len(set(sizes.values())) > 1:
             each = ", ".join(f"{size} in {name}" for name, size in sizes.items())
@@ -168,7 +170,7 @@ class Parameters:
             arrays["transition"] = new.transition / totals[:, None]
             if new.stop is not None:
                 arrays["stop"] = new.stop / totals
-        return dataclasses.replace(self, **arrays)  # type: ignore[arg-type]
+        return Parameters(**vars(self) | arrays)
 
 
 def free_entries(allowed: ArrayLike) -> int:
@@ -193,7 +195,8 @@ def _probabilities(name: str, table: ArrayLike) -> Floats:
     rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
     if array.ndim != rank or len(set(array.shape)) != 1:
         raise InputError(f"{name} has shape {array.shape}; it must be {wanted}")
-    if (wrong := ~((array >= 0) & (array <= 1 + _ROUNDING))).any():
+    if array.size and not 0 <= array.item(array.argmin()) <= array.item(array.argmax()) <= 1 + _ROUNDING:
+        wrong = ~((array >= 0) & (array <= 1 + _ROUNDING))
         place = np.argwhere(wrong)[0].tolist()
         raise InputError(
             f"{name}{place} is {array[wrong][0]}; it must be a probability, not a log or a count"
@@ -203,10 +206,10 @@ def _probabilities(name: str, table: ArrayLike) -> Floats:
 
 def _totals(name: str, table: Floats, may_end: bool) -> Floats:
     """In a duration model, a row of zeros is a state that nothing follows."""
-    totals: Floats = table.sum(axis=-1)
+    totals: Floats = np.add.reduce(table, axis=-1)
     if may_end:
         totals = np.where(totals == 0, 1.0, totals)
-    if (wrong := np.abs(totals - 1) > _ROUNDING).any():
+    if np.count_nonzero(wrong := abs(totals - 1) > _ROUNDING):
         where = name if table.ndim == 1 else f"row {wrong.argmax()} of {name}"
         raise InputError(f"{where} sums to {np.ravel(totals)[wrong.argmax()]:g}; it must sum to 1")
     return totals

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.errors import InputError
+from hyperdp.limits import require_memory
 from hyperdp.models.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.chain import Chain
 from hyperdp.models.merging import merged
@@ -170,6 +171,8 @@ class Constrained(SequenceModel):
         gathered = dict(tables)
         for name in tables:
             for axis in _STATE_AXES.get(name, (-1,)):
+                count = gathered[name].size // gathered[name].shape[axis] * len(self._pairs.state)
+                require_memory(count, 8, f"{{}} entries of the constrained {name}")
                 gathered[name] = gathered[name].take(self._pairs.state, axis)
         return gathered
 

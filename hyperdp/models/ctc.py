@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
+from hyperdp.limits import require_memory
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
 from hyperdp.models.model import Floats, Gather, is_below_infinity
@@ -170,7 +172,9 @@ class CTC(Distribution[Spelling]):
         if not features:
             return features
         emission, symbols = features["emission"], self.symbols
-        seen = np.empty((*emission.shape[:-1], symbols.shape[-1]), emission.dtype)
+        shape = (*emission.shape[:-1], symbols.shape[-1])
+        require_memory(math.prod(shape), emission.itemsize, "scores for {} pairs of a frame and a token")
+        seen = np.empty(shape, emission.dtype)
         for row in np.ndindex(symbols.shape[:-1]):
             emission[row].take(symbols[row], axis=-1, out=seen[row], mode="clip")
         return {"emission": seen}

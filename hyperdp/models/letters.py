@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.models.model import is_below_infinity
 from hyperdp.semirings.semiring import as_float64, as_numbers, has_masked
 
@@ -24,20 +25,38 @@ class Letters(NamedTuple):
 
     @classmethod
     def read(cls, name: str, sequences: Any) -> Letters:
-        if has_masked(sequences, 2):
-            raise InputError(f"{name} has masked letters; fill them or leave them out")
-        try:
-            rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in sequences]
-            numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
-        except TypeError as error:
-            raise InputError(
-                f"{name} must be a sequence of hashable letters, or with batch=True a list of them: {error}"
-            ) from None
-        lengths = list(map(len, rows))
-        codes = np.zeros((len(rows), max(lengths, default=0)), np.int64)
-        for k, row in enumerate(rows):
-            codes[k, : len(row)] = np.fromiter(map(numbers.__getitem__, row), np.int64, len(row))
-        return cls(list(numbers), codes, np.array(lengths, np.int64))
+        if isinstance(sequences, list | tuple) and {*map(type, sequences)} == {str}:
+            rows: Sequence[Sized] = sequences
+            alphabet, flat = _number_characters("".join(sequences))
+        else:
+            rows, alphabet, flat = _number_values(name, sequences)
+        lengths = np.array([*map(len, rows)], np.int64)
+        if len(rows) == 1:
+            return cls(alphabet, flat[None], lengths)
+        codes = np.zeros((len(rows), lengths.max(initial=0)), np.int64)
+        codes[np.arange(codes.shape[1]) < lengths[:, None]] = flat
+        return cls(alphabet, codes, lengths)
+
+
+def _number_characters(text: str) -> tuple[list[Hashable], Ids]:
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    numbers = np.bincount(points)
+    (present,) = numbers.nonzero()
+    numbers[present] = np.arange(len(present))
+    return [*map(chr, present.tolist())], numbers.take(points)
+
+
+def _number_values(name: str, sequences: Any) -> tuple[Sequence[Sized], list[Hashable], Ids]:
+    if has_masked(sequences, 2):
+        raise InputError(f"{name} has masked letters; fill them or leave them out")
+    try:
+        rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in sequences]
+        numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
+    except TypeError as error:
+        raise InputError(
+            f"{name} must be a sequence of hashable letters, or with batch=True a list of them: {error}"
+        ) from None
+    return rows, list(numbers), np.fromiter(map(numbers.__getitem__, itertools.chain(*rows)), np.int64)
 
 
 def by_equality(x: Letters, y: Letters, match: Any, mismatch: Any) -> NDArray[Any]:
@@ -82,6 +101,7 @@ def score_matrices(x: Letters, y: Letters, table: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         narrow = table.astype(np.float32)
     table = narrow if (narrow == table).all() else table
+    require_memory(x.codes.size * y.codes.shape[1], table.itemsize, "scores for {} pairs of letters")
     scores = np.empty((len(x.codes), x.codes.shape[1], y.codes.shape[1]), table.dtype)
     for matrix, rows, columns in zip(scores, x.codes, y.codes, strict=True):
         table.take(columns, axis=1).take(rows, axis=0, out=matrix, mode="clip")

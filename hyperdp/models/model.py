@@ -247,6 +247,7 @@ def is_below_infinity(table: NDArray[Any]) -> bool:
     """False for NaN too. `argmax` starts up faster than `max`, but copies a strided array."""
     if table.dtype.hasobject:
         table = as_float64(table)
-    return (
-        not table.size or float(table.max() if table.size > 4096 else table.item(table.argmax())) < math.inf
-    )
+    if table.size > 4096:
+        once = table[tuple(slice(None if stride else 1) for stride in table.strides)]  # if it is broadcast
+        return float(once.max()) < math.inf
+    return not table.size or float(table.item(table.argmax())) < math.inf

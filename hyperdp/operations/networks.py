@@ -100,10 +100,12 @@ def from_networkx(
 
     if not isinstance(network, nx.DiGraph):
         raise InputError(f"network must be a networkx DiGraph or MultiDiGraph, not {type(network).__name__}")
-    nodes = [key for key in _in_order(network) if not network.nodes[key].get("hyperedge")]
+    marked = {key for key, is_edge in network.nodes(data="hyperedge") if is_edge}
+    nodes = [key for key in _in_order(network, marked) if key not in marked]
+    arcs_into = dict(network.reverse(copy=False).adjacency())
     ids = {key: number for number, key in enumerate(nodes)}
     if sources is None:
-        sources = [key for key in nodes if network.nodes[key].get("leaf", not network.in_degree(key))]
+        sources = [key for key in nodes if network.nodes[key].get("leaf", not arcs_into[key])]
     if targets is None:
         sinks = [key for key in nodes if not network.out_degree(key)]
         targets = [network.graph["root"]] if "root" in network.graph else sinks
@@ -113,11 +115,11 @@ def from_networkx(
     c = ChartBuilder(np.arange(len(nodes) + (len(ends) > 1)))
     edges, scores = list[Hashable](), list[Any]()
     for number, key in enumerate(nodes):
-        incoming = _incoming(network, key)
-        tails = [[ids[tail] for tail in edge.tails] for edge in incoming]
+        incoming = _incoming(network, key, arcs_into[key], marked)
+        tails = [[*map(ids.__getitem__, own)] for _, own, _ in incoming]
         labels = list(range(len(edges), len(edges) + len(incoming)))
-        edges += [edge.key for edge in incoming]
-        scores += [edge.attributes.get(weight, default) for edge in incoming]
+        edges += [edge for edge, _, _ in incoming]
+        scores += [attributes.get(weight, default) for _, _, attributes in incoming]
         if number not in starts:
             c.set(number, tails, labels)
         elif incoming:
@@ -130,11 +132,10 @@ def from_networkx(
     return Imported(graph, as_numbers(f"the attribute {weight!r}", scores), nodes, edges)
 
 
-def _in_order(network: Any) -> list[Hashable]:
+def _in_order(network: Any, marked: set[Hashable]) -> list[Hashable]:
     """Tails before heads, and otherwise as the network lists them, so that a round trip keeps node ids."""
     import networkx as nx
 
-    marked = {key for key, is_edge in network.nodes(data="hyperedge") if is_edge}
     for key in marked:
         heads = [head for _, head in network.out_edges(key)]
         if len(heads) != 1 or heads[0] in marked:
@@ -156,19 +157,19 @@ def _chosen(name: str, keys: Iterable[Hashable], ids: dict[Hashable, int]) -> se
         raise InputError(f"{name} holds {error}, which is not a node of the network") from None
 
 
-class _Incoming(NamedTuple):
-    key: Hashable
-    tails: list[Hashable]
-    attributes: dict[str, Any]
-
-
-def _incoming(network: Any, head: Hashable) -> list[_Incoming]:
-    found = []
-    for arc in network.in_edges(head, **({"keys": True} if network.is_multigraph() else {})):
-        if network.nodes[arc[0]].get("hyperedge"):
-            arcs = sorted(network.in_edges(arc[0], data="position", default=0), key=lambda x: x[2])
-            found.append(_Incoming(arc[0], [tail for tail, _, _ in arcs], network.nodes[arc[0]]))
+def _incoming(
+    network: Any, head: Hashable, arcs: dict[Hashable, Any], marked: set[Hashable]
+) -> list[tuple[Hashable, list[Hashable], dict[str, Any]]]:
+    """The key, the tails and the attributes of each edge. `arcs` is the network's adjacency into `head`."""
+    found: list[tuple[Hashable, list[Hashable], dict[str, Any]]] = []
+    is_multigraph = network.is_multigraph()
+    for tail, data in arcs.items():
+        if tail in marked:
+            ordered = sorted(network.in_edges(tail, data="position", default=0), key=lambda x: x[2])
+            found.append((tail, [own for own, _, _ in ordered], network.nodes[tail]))
+        elif is_multigraph:
+            found += [((tail, head, key), [tail], attributes) for key, attributes in data.items()]
         else:
-            found.append(_Incoming(arc, [arc[0]], network.edges[arc]))
+            found.append(((tail, head), [tail], data))
     # networkx groups parallel arcs, which would change the order of alternatives and so the winner of a tie.
-    return sorted(found, key=lambda edge: edge.attributes.get("edge_id", 0))
+    return sorted(found, key=lambda edge: edge[2].get("edge_id", 0))

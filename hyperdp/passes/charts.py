@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,8 +21,9 @@ from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Plan, plan_for, planning
 from hyperdp.passes.routine import Phases, Routine
 from hyperdp.passes.weighing import PER_EDGE, listed, weighed
-from hyperdp.semirings import Semiring
-from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
+from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.semiring import Arrays, as_float64, as_floats, as_numbers
 
 _INSIDE, _OUTSIDE = "inside_chart", "outside_chart"
 
@@ -81,6 +83,7 @@ def _chart(
             raise InputError(
                 f"{name.strip()} has shape {chart.shape}; with one entry per node it must be {shape}"
             )
+    charts = {name: chart for name, chart in charts.items() if not _may_be_cut(chart, ring)}
 
     def compute(ring: Semiring, arrays: Arrays) -> NDArray[Any]:
         scores = {name: arrays[name] for name in tables}
@@ -92,6 +95,14 @@ def _chart(
         )
 
     return ring.evaluate(compute, {**tables, **charts})
+
+
+def _may_be_cut(chart: NDArray[Any], ring: Semiring) -> bool:
+    """Whether a chart reaches beyond what an array of weights can hold, so that it must be computed again."""
+    sizes = np.abs(as_float64(chart))
+    if ring in (Real, Viterbi):
+        return bool(((sizes < sys.float_info.min) | (sizes == np.inf)).any())
+    return ring in (Log, LogViterbi) and bool(((sizes >= -FORBIDDEN) & (sizes < np.inf)).any())
 
 
 def run_chart(

@@ -19,6 +19,7 @@ from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.affine import affine
 from hyperdp.graph.grids import shapes_of, tables_of
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Status
@@ -56,7 +57,7 @@ def best_picks(problem: Problem, ring: Semiring) -> tuple[Floats, dict[str, Ids]
     """For each row of each picked grid, the column that the best path uses, or -1."""
     picks = {}
     for name in problem.picks:
-        picks[name] = columns = np.empty(problem.batch.rows_of(name), np.int64)
+        picks[name] = columns = _blank(np.empty, problem.batch.rows_of(name), np.int64)
         columns.fill(-1)
     return _run(problem, ring, "picks", (), [*picks.values()])[0], picks
 
@@ -67,7 +68,8 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     cells = sum(math.prod([np.maximum(affine(x).evaluate(sizes), 0) for x in grid.shape]) for grid in grids)
     room = np.zeros(batch.count, np.int64) + cells
     ends = room.cumsum()
-    choices = np.empty((ends[-1] if batch.count else 0, 2), np.int64)
+    require_memory(most := ends[-1] if batch.count else 0, 16, "room for a path through {} items")
+    choices = np.empty((most, 2), np.int64)
     found, plan = _run(problem, ring, "choices", (), [choices], ends - room)
 
     def steps(_: int, sequence: int) -> Ids:
@@ -110,7 +112,7 @@ def posteriors(
     for table in () if is_filled else out.values():
         table.fill(0.0)
     counts = {
-        name: out[name] if name in out else blank(table.shape)
+        name: out[name] if name in out else _blank(blank, table.shape)
         for name, table in problem.tables.items()
         if name in names
     }
@@ -119,14 +121,14 @@ def posteriors(
 
 def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """The expected use of each item of these grids."""
-    counts = {name: np.zeros(problem.batch.shape_of_item(name)) for name in names}
+    counts = {name: _blank(np.zeros, problem.batch.shape_of_item(name)) for name in names}
     return _run(problem, Log, "items", tuple(counts), [*counts.values()])[0], counts
 
 
 def halves(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Arrays, Arrays]:
     """The inside and the outside log weight of each item of these grids, all of which the chart must set."""
     inside, outside = (
-        {name: np.zeros(problem.batch.shape_of_item(name)) for name in names} for _ in range(2)
+        {name: _blank(np.zeros, problem.batch.shape_of_item(name)) for name in names} for _ in range(2)
     )
     results = [*inside.values(), *outside.values()]
     return _run(problem._replace(centred=()), Log, "halves", names, results)[0], inside, outside
@@ -141,13 +143,22 @@ def label_totals(
     problem: Problem, ring: Semiring, names: tuple[str, ...]
 ) -> tuple[Floats, dict[str, Floats]]:
     """For each entry of these tables, the sum over its uses of the weights of the paths."""
-    sums = {name: np.full(table.shape, ring.zero) for name, table in problem.tables.items() if name in names}
+    sums = {
+        name: _blank(np.full, table.shape, ring.zero)
+        for name, table in problem.tables.items()
+        if name in names
+    }
     return _run(problem._replace(centred=()), ring, "maxima", tuple(sums), [*sums.values()])[0], sums
 
 
 def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
     for name, table in tables.items():
         ring.check(name, table, True if batch.lengths is None else batch.used(name, table))
+
+
+def _blank(make: Callable[..., NDArray[Any]], shape: tuple[int, ...], *rest: Any) -> NDArray[Any]:
+    require_memory(math.prod(shape), 8, "a result of {} entries")
+    return make(shape, *rest)
 
 
 def _run(

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp import jit
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, TooLargeError
+from hyperdp.limits import require_memory
 
 Weight: TypeAlias = tuple[jit.Value, ...]
 """A semiring's value inside a kernel: one float for each plane of storage."""
@@ -211,6 +212,8 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
         return values.view()  # our own shape and strides, whatever the caller does to theirs
     try:
         array = np.asarray(values)
+    except TooLargeError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if has_masked(values, array.ndim):
@@ -265,6 +268,7 @@ def as_floats(values: NDArray[Any]) -> NDArray[Any]:
     kind = _FLOAT32 if values.dtype is _FLOAT32 else _FLOAT64
     if values.dtype is kind and values.flags.num & _AS_KERNELS_READ == _AS_KERNELS_READ:
         return values
+    require_memory(values.size, kind.itemsize, "a copy of {} scores as contiguous floats")
     return np.array(as_float64(values) if values.dtype.char in "gO" else values, kind, order="C")
 
 

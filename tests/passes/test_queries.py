@@ -217,3 +217,21 @@ def test_a_mask_beyond_the_range_of_float64_forbids(mask):
 def test_a_probability_that_float64_would_round_to_zero_is_refused():
     with pytest.raises(hd.InputError, match=r"weights\[0\].*too small for float64"):
         hd.best_path(choices(1), np.full(2, np.finfo(np.longdouble).tiny), hd.Viterbi)
+
+
+@pytest.mark.parametrize(
+    ("ring", "steps", "total"),
+    [
+        (hd.Real, [1e-200, 1e-200, 1e300], 1e-100),
+        (hd.Viterbi, [1e200, 1e200, 1e-300], 1e100),
+        (hd.Log, [-6e14, -6e14, 9e14], -3e14),
+    ],
+)
+def test_a_chart_that_left_the_range_of_floats_is_not_trusted(ring, steps, total):
+    c = hd.ChartBuilder(np.arange(4), np.arange(3))
+    c.init(0)
+    for k in range(3):
+        c.set_t(k + 1, k, labels=k)
+    graph = c.finish()
+    charts = hd.inside(graph, steps, ring), hd.outside(graph, steps, None, ring)
+    np.testing.assert_allclose(hd.marginals(graph, steps, *charts, ring), [total] * 4, rtol=1e-12)

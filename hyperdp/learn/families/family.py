@@ -181,11 +181,11 @@ class Family(_Record):
 
     @property
     def n_states(self) -> int | None:
-        return next((len(value) for value in self._given().values()), None)
+        return next((len(x) for name in _declared(self) if (x := getattr(self, name)) is not None), None)
 
     @property
     def is_complete(self) -> bool:
-        return all(value is not None for value in self.parameters.values())
+        return all(getattr(self, name) is not None for name in _declared(self))
 
     @property
     def n_parameters(self) -> int:

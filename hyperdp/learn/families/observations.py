@@ -48,10 +48,12 @@ class Columns:
 
     def __init__(self, X: Any) -> None:
         self.values = as_numbers(X)
-        self.observed = ~np.isnan(self.values)
-        self.has_gaps = not self.observed.all()
         self.n_features: int = self.values.shape[1]
-        self.require(np.abs(self.values) < 1e150, "finite and below 1e150, or NaN if it is missing")
+        self.observed = np.abs(self.values) < 1e150
+        self.has_gaps = np.count_nonzero(self.observed) < self.observed.size
+        if self.has_gaps:
+            is_usual, self.observed = self.observed, ~np.isnan(self.values)
+            self.require(is_usual, "finite and below 1e150, or NaN if it is missing")
 
     def require(self, valid: NDArray[np.bool_], wording: str) -> None:
         wrong = self.observed & ~valid
@@ -109,7 +111,7 @@ class Design:
     def __init__(self, columns: Columns, *statistics: Floats) -> None:
         self._features, self._has_gaps = columns.n_features, columns.has_gaps
         present = columns.observed if columns.has_gaps else np.ones((len(columns.values), 1))
-        self._matrix = np.vstack([*(columns.zeroed(each).T for each in statistics), present.T])
+        self._matrix: Floats = np.concatenate([*(columns.zeroed(each).T for each in statistics), present.T])
         self._split = len(statistics) * self._features
 
     def combine(self, constant: Floats, *coefficients: Floats) -> Floats:
