@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CHECKED ?= tests/graph tests/passes $(foreach model,alignment chain ctc eisner pcfg,tests/models/test_$(model).py)
 
-.PHONY: demo test lint manual bench
+.PHONY: demo test checked lint manual bench
 
 demo: .venv/installed-examples
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n 2
+
+checked: .venv/installed-test
+	HYPERDP_CHECKED=1 $(BIN)/python -m pytest -n 2 $(CHECKED)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ from hyperdp.limits import require_memory
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.transfer import Result
-from hyperdp.passes.plan import Plan, plan_for, planning
+from hyperdp.passes.plan import Plan, plan_for
 from hyperdp.passes.routine import Phases, Routine
 from hyperdp.passes.weighing import PER_EDGE, listed, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
@@ -124,10 +124,7 @@ def run_chart(
         by_item[nodes] = chart
         arrays += _by_grid(graph.items, by_item)
     key = (ring.family, result, singles, tuple(charts), of_labels)
-    with planning:
-        if key not in plan.routines:
-            plan.routines[key] = _routine(plan, *key)
-    routine: Routine = plan.routines[key]
+    routine = plan.routine(key, lambda: _routine(plan, *key))
     frame = routine.frame(arrays, batch.longest)
     frame[Field.PARAMETER] = ring.parameter
     if routine.run(frame, job=routine.job(batch)):

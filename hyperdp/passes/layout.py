@@ -20,9 +20,6 @@ from hyperdp.passes.kernels.frame import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
 from hyperdp.passes.timeline import ORIGIN, Grid, Timeline
 
-_LINE = SLACK
-"""Grids start on a multiple of this: a whole vector of floats, and a whole word of marks."""
-
 
 class Place(NamedTuple):
     """`order` lists the axes from outermost to innermost. With `padded`, each row ends on a whole vector."""
@@ -42,14 +39,14 @@ class Place(NamedTuple):
 
 
 class Region:
-    """Hands out offsets. The slack before and after each part takes the lanes that overrun it."""
+    """Hands out offsets: multiples of `SLACK`, which is a whole vector of floats and a whole word of marks."""
 
     def __init__(self) -> None:
-        self.size = _LINE
+        self.size = SLACK
 
     def reserve(self, count: int) -> int:
         offset = self.size
-        self.size += (count // _LINE + 2) * _LINE
+        self.size += (count // SLACK + 2) * SLACK
         return offset
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph import Hypergraph, Path, Weights
+from hyperdp.graph.hypergraph import require_graph
 from hyperdp.passes import queries, statistics, walks
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.paths import Solved
@@ -74,6 +75,7 @@ def expectation(
 def count(graph: Hypergraph, weights: ArrayLike | None = None, weight_type: Semiring | None = None) -> int:
     """The number of paths, exactly; with `weights`, of those that do not weigh zero."""
     if weights is None:
+        require_graph(graph)
         ones = {name: np.broadcast_to(True, shape) for name, shape in graph.label_shapes.items()}
         weights, weight_type = Weights(graph, ones, None), Boolean
     solved = Solved(graph, *weighed(graph, weights, weight_type))

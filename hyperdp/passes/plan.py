@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
@@ -23,8 +23,8 @@ from hyperdp.passes.lowering import Context, Lowering, Numbers
 from hyperdp.passes.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
 from hyperdp.semirings import Semiring
 
+Made = TypeVar("Made")
 _MOST_PLANS = 64
-planning = jit.lock
 shortcuts = ContextVar("shortcuts", default=True)
 
 
@@ -66,7 +66,7 @@ class Plan:
         self.layout = Layout(self.program, sizes, centred, timeline)
         variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
         self.frame_size = Field.LENGTHS + len(variables)
-        self.routines: dict[object, Any] = {}
+        self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
         self._context = Context(self.layout, sizes, variables, picks, self.port, shortcuts.get())
         self.stages = [
@@ -79,6 +79,13 @@ class Plan:
         )
         self.items = [Grid(name, True) for name in self.layout.items]
         self.labels = [Grid(name, False) for name in self.layout.labels]
+
+    def routine(self, key: object, make: Callable[[], Made]) -> Made:
+        """Made once. Kernels are compiled under the same lock."""
+        with jit.lock:
+            if key not in self._routines:
+                self._routines[key] = make()
+            return self._routines[key]  # type: ignore[no-any-return]
 
     def port(self, role: str, name: str) -> int:
         """Where in the frame the caller's array for this role and grid is described."""
@@ -219,7 +226,7 @@ def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
 
 def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], Plan | None]) -> Plan | None:
     plans, key = graph.program.plans, (*key, shortcuts.get())
-    with planning:
+    with jit.lock:
         if key not in plans:
             if len(plans) >= _MOST_PLANS:
                 del plans[next(iter(plans))]

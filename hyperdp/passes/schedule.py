@@ -8,7 +8,7 @@ from typing import Literal
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.kernels.transfer import Result
-from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, planning, shortcuts
+from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, shortcuts
 from hyperdp.passes.routine import MOST_KEPT, Phases, Routine, planes_for
 from hyperdp.passes.stretches import Stretched
 from hyperdp.passes.timeline import Grid
@@ -45,17 +45,15 @@ def routine_for(
     itemsizes: Sequence[int],
 ) -> Routine:
     plan = _plan(batch, plan_for(batch.graph, batch.sizes, picks, centred), ring, query)
-    key = (ring, query, names, batch.modes, batch.result_mode, *itemsizes)
-    with planning:
-        if key not in plan.routines:
-            modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
-            ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
-            ports += _results(batch, query, names, picks, modes)
-            phases = _phases(plan, query, names, modes, itemsizes)
-            plan.routines[key] = (Stretched if plan.timeline else Routine)(
-                plan, ring, _BACKWARD.get(query), ports, phases
-            )
-    return plan.routines[key]  # type: ignore[no-any-return]
+
+    def make() -> Routine:
+        modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
+        ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
+        ports += _results(batch, query, names, picks, modes)
+        phases = _phases(plan, query, names, modes, itemsizes)
+        return (Stretched if plan.timeline else Routine)(plan, ring, _BACKWARD.get(query), ports, phases)
+
+    return plan.routine((ring, query, names, batch.modes, batch.result_mode, *itemsizes), make)
 
 
 def _results(

@@ -14,7 +14,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.matching import batch_of
-from hyperdp.passes.plan import Plan, plan_for, planning, shortcuts
+from hyperdp.passes.plan import Plan, plan_for, shortcuts
 from hyperdp.passes.queries import Floats, Problem, raise_for
 from hyperdp.passes.routine import Phases, Routine
 from hyperdp.semirings import Semiring
@@ -37,7 +37,8 @@ class Sweep:
         if key not in batch.routines:
             if not graph.is_proven:
                 batch.bound(0)  # checks the chart for these sizes
-            routine = _routine(plan_for(graph, batch.sizes), ring.family, names)
+            plan = plan_for(graph, batch.sizes)
+            routine = plan.routine(key, lambda: _routine(plan, ring.family, names))
             batch.routines[key] = routine, shapes_of(graph.program.items, batch.sizes_of(0))
         self._routine, self._shapes = batch.routines[key]
         self.inside = {name: np.empty(self._shapes[name]) for name in names}
@@ -80,20 +81,11 @@ class Sweep:
 
 
 def _routine(plan: Plan, ring: Semiring, names: tuple[str, ...]) -> Routine:
-    key = (Sweep, ring, names)
-    with planning:
-        if key not in plan.routines:
-            forward = [plan.constants(), *(plan.load("scores", grid) for grid in plan.labels)]
-            forward += plan.prepare(False, set(), False) + plan.inside()
-            forward += [plan.unload(grid, "inside") for grid in plan.items if grid.name in names]
-            backward = plan.trace(record=True)[::-1] if ring.selective else []
-            ports = [("scores", grid.name) for grid in plan.labels]
-            ports += [*(("result", name) for name in names), ("choices", "")]
-            plan.routines[key] = Routine(
-                plan,
-                ring,
-                "marks" if ring.selective else None,
-                [(role, name, Mode.SHARED) for role, name in ports],
-                Phases(main=forward, back_main=backward),
-            )
-    return plan.routines[key]  # type: ignore[no-any-return]
+    forward = [plan.constants(), *(plan.load("scores", grid) for grid in plan.labels)]
+    forward += plan.prepare(False, set(), False) + plan.inside()
+    forward += [plan.unload(grid, "inside") for grid in plan.items if grid.name in names]
+    backward = plan.trace(record=True)[::-1] if ring.selective else []
+    roles = [*(("scores", x.name) for x in plan.labels), *(("result", x) for x in names), ("choices", "")]
+    ports = [(role, name, Mode.SHARED) for role, name in roles]
+    phases = Phases(main=forward, back_main=backward)
+    return Routine(plan, ring, "marks" if ring.selective else None, ports, phases)
