@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
 
 class Region:
-    """Hands out offsets: multiples of `SLACK`, which is a whole vector of floats and a whole word of marks."""
+    """Hands out offsets: multiples of `SLACK`, and so of a vector of floats and of a word of marks."""
 
     def __init__(self) -> None:
         self.size = SLACK
