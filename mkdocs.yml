@@ -10,6 +10,7 @@ validation:
   anchors: warn
 
 theme: readthedocs
+extra_css: [manual.css]
 
 plugins:
   - search
@@ -17,6 +18,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/doctests.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source
