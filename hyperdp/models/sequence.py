@@ -123,10 +123,20 @@ class SequenceModel(Distribution[StatePath]):
         return StatePath(score, found["emission"], self._frames, found.get("begin"))
 
     def _count_of(self, structure: Any) -> int | None:
-        """Rows of states, unless they could be the segments of one structure."""
-        if isinstance(structure, np.ndarray) and structure.ndim == 2 and structure.shape[1] != 3:
-            return len(structure)
+        if isinstance(structure, np.ndarray) and structure.ndim == 2:
+            return len(structure) if self._are_rows_of_states(structure) else None
         return super()._count_of(structure)
+
+    def _are_rows_of_states(self, rows: NDArray[Any]) -> bool:
+        """As against the segments of one structure. Over three frames, only the values can tell."""
+        frames, count = self._given["emission"].shape
+        if rows.shape[1] != 3:
+            return True
+        if frames != 3 or len(rows) > 3:
+            return bool(frames == 3)
+        whole = as_whole(as_numbers("the structure", rows))
+        tiles = [*whole[:, 0], frames] == [0, *whole[:, 1]] and (whole[:, 0] < whole[:, 1]).all()
+        return not tiles and bool(((whole >= 0) & (whole < count)).all())
 
     def _states(self, structure: Any, frames: Frames) -> Ids:
         """The state of each real frame; -1 throughout a sequence that a result has skipped."""

@@ -112,12 +112,8 @@ class Differentiable:
 
     @_eager
     def log_prob(self, structure: Any) -> Any:
-        return self._value(
-            slopes.LogProb,
-            structure=structure.structure
-            if isinstance(structure, Decoded)
-            else self._stacked("structure", structure),
-        )
+        structure = structure.structure if isinstance(structure, Decoded) else structure
+        return self._value(slopes.LogProb, structure=self._stacked("structure", structure))
 
     @_eager
     def entropy(self, *, on_empty: str = "raise") -> Any:
@@ -195,6 +191,8 @@ class Differentiable:
             return array
         score = 0.25 if self._arguments.get("space") == "probability" else -1.0
         whole = int(key != "target" or self._arguments.get("blank") != 1)
+        if key == "structure":  # only its shape is read, so it must not pass for rows of states by its values
+            score = whole = -1
         return np.full(tuple(value.shape), score if self._bridge.is_floating(value) else whole)
 
     def _template(self) -> Any:
@@ -204,15 +202,10 @@ class Differentiable:
         def shapes() -> list[tuple[int, ...]]:
             if (lengths := self._arguments.get("lengths")) is not None:
                 return [(len(lengths),)]
-            model, structure = self._template(), self._stand_in("structure", options.get("structure"))
-            count = (
-                model._batch.count
-                if model.batched
-                else None
-                if structure is None
-                else model._count_of(structure)
-            )
-            return [() if count is None else (count,)]
+            model = self._template()
+            if "structure" in options:
+                model = model._laid_out_for(self._stand_in("structure", options["structure"]))
+            return [(model._batch.count,) if model.batched else ()]
 
         return self._run(query, options, shapes)[0]
 

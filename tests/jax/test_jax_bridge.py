@@ -111,6 +111,17 @@ def test_a_dropped_step_differs_from_a_missing_one(differentiated):
     assert_allclose(differentiated([[1.0, 0], [0, 0], [0, 3]], *TABLES)[0], 5.013441, rtol=1e-6)
 
 
+@pytest.mark.parametrize("structure", [[[0, 1, 1], [1, 3, 0]], [[0, 1, 1]] * 4], ids=["segments", "states"])
+def test_a_traced_structure_over_three_frames_is_read_by_its_shape(structure):
+    def log_prob(emission, structure):
+        return hd.chain(emission, np.zeros((2, 2))).log_prob(structure)
+
+    arguments = np.arange(6.0).reshape(3, 2), np.array(structure)
+    found, expected = jax.jit(log_prob)(*arguments), log_prob(*arguments)
+    assert found.shape == np.shape(expected)
+    assert np.allclose(found, expected)
+
+
 def test_a_value_that_float16_cannot_hold_is_refused():
     with pytest.raises(hd.InputError, match="-90000, which float16 cannot"):
         hd.chain(jax.numpy.full((3, 1), -3e4, "float16"), [[0]], space="log").log_partition()

@@ -179,6 +179,23 @@ def test_length_zero_in_a_batch_reads_no_padding():
     assert_allclose(marginals.initial, hd.chain(THREE_FRAMES, **TWO_STATES).marginals().initial)
 
 
+@pytest.mark.parametrize("samples", [0, 1, 2, 3, 20])
+@pytest.mark.parametrize("frames", [2, 3, 4])
+def test_log_prob_reads_rows_of_sampled_states(frames, samples):
+    rng = np.random.default_rng(0)
+    model = hd.chain(rng.normal(size=(frames, 3)), rng.normal(size=(3, 3)))
+    drawn = model.sample(samples, seed=0)
+    assert_allclose(model.log_prob(drawn.states), drawn.score - model.log_partition(), strict=True)
+
+
+def test_rows_that_tile_three_frames_are_segments():
+    rng = np.random.default_rng(0)
+    model = hd.chain(rng.normal(size=(3, 4)), rng.normal(size=(4, 4)))
+    assert model.log_prob(np.array([[0, 1, 2], [1, 3, 0]])) == model.log_prob([2, 0, 0])
+    with pytest.raises(hd.InputError, match=r"segments\[1\]"):
+        model.log_prob(np.array([[0, 1, 2], [1, 4, 0]]))
+
+
 def test_more_states_than_a_byte_holds():
     initial, emission = np.full(300, -1.0), np.zeros((2, 300))
     initial[299], emission[1, 257] = 0, 2
