@@ -160,7 +160,9 @@ def _sliced(key: slice, extent: Any) -> tuple[Any, Bound, int]:
     if type(extent) is int and not (isinstance(key.start, _SYMBOLIC) or isinstance(key.stop, _SYMBOLIC)):
         positions = range(extent)[key]
         return positions.start if positions else 0, len(positions), positions.step
-    start, stop = (x + extent if isinstance(x, int) and x < 0 else x for x in (key.start, key.stop))
+    start, stop = (
+        extent + int(x) if isinstance(x, int | np.integer) and x < 0 else x for x in (key.start, key.stop)
+    )
     if key.step in (None, 1):
         start = 0 if start is None else start
         return start, least(extent, extent if stop is None else stop) - start, 1

@@ -17,6 +17,7 @@ from hyperdp.graph.check import check
 from hyperdp.graph.grids import Items, Labels, Space, count_of, describe, shapes_of, tables_of
 from hyperdp.graph.labeling import Label, labels_of
 from hyperdp.graph.listing import EdgeTable, Listing
+from hyperdp.graph.numbering import integers
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
 from hyperdp.graph.proof import is_provably_valid
@@ -142,7 +143,8 @@ class Hypergraph(Shown):
         for name, value in sizes.items():
             if not isinstance(value, int | np.integer) or value < 1:
                 raise InputError(f"the size {name} is {value!r}; it must be an integer of at least 1")
-        return Hypergraph(self.program, {size: int(sizes[size.name]) for size in self.program.sizes})
+        values: dict[Affine, int] = {size: int(sizes[size.name]) for size in self.program.sizes}
+        return Hypergraph(self.program, values, open_labels=self.open_labels)
 
     @property
     def is_bound(self) -> bool:
@@ -220,8 +222,7 @@ class Hypergraph(Shown):
 
     def node_ids(self, items: ArrayLike) -> Ids:
         """The node id of each item id, or -1 for an item that is never set."""
-        ids = np.asarray(items)
-        known = self.program.public
+        ids, known = integers("items", items), self.program.public
         ranks = ids if known is None else np.searchsorted(known, ids).clip(max=len(known) - 1)
         wrong = (ids < 0) | (ids >= count_of(self.items)) if known is None else known[ranks] != ids
         if wrong.any():

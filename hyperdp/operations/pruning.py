@@ -28,7 +28,7 @@ def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
     `mask` has one entry per edge; `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
     """
     require_graph(graph)
-    if isinstance(mask, Weights) and not mask.graph.program.is_like(graph.program):
+    if isinstance(mask, Weights) and not mask.graph.is_like(graph):
         raise InputError("mask belongs to another graph")
     keep = per_edge(graph, "mask", mask, Boolean).astype(float)
     Boolean.check("mask", keep)

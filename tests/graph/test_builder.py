@@ -188,3 +188,28 @@ def test_the_proof_accepts_no_chart_that_the_point_by_point_check_refuses():
         for length in range(1, 8) if graph.is_proven else ():
             graph.bind(T=length)._check()
     assert proven > 10
+
+
+def all_but(stop, labels=None):
+    at = hd.Items(x=(hd.Size("n"),), root=())
+    c = hd.ChartBuilder(at)
+    c.init(at.x)
+    c.set_t(at.root, at.x[:stop], labels=labels)
+    return c.finish().bind(n=4)
+
+
+@pytest.mark.parametrize("stop", [-1, np.int64(-1), np.int8(-1)])
+def test_a_negative_stop_counts_from_the_end_of_a_size(stop):
+    assert [edge.tail[0].name for edge in all_but(stop).edges] == ["x[0]", "x[1]", "x[2]"]
+
+
+def test_a_bound_chart_with_no_array_of_labels_takes_a_longer_table():
+    weights = hd.transform(all_but(2, labels=1), [5.0, 6.0, 7.0], hd.Log)
+    assert np.asarray(weights).tolist() == [6.0, 6.0]
+
+
+def test_node_ids_takes_any_number_of_integers_and_nothing_else():
+    graph = all_but(2)
+    assert graph.node_ids([]).tolist() == []
+    with pytest.raises(hd.InputError, match="ids are integers"):
+        graph.node_ids([1.5])

@@ -160,3 +160,15 @@ def test_a_root_that_is_a_leaf_survives():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(hd.InputError, match=message):
         call(diamond())
+
+
+def test_a_mask_for_other_sizes_is_refused_though_it_has_as_many_edges():
+    shape = hd.Size("rows"), hd.Size("columns")
+    at, ids = hd.Items(row=shape[:1], root=()), hd.Labels(cell=shape)
+    c = hd.ChartBuilder(at, ids)
+    c.set_t(at.row, labels=ids.cell)
+    c.set_t(at.root, at.row[0], labels=ids.cell[0, 0])
+    chart = c.finish()
+    mask = hd.transform(chart.bind(rows=2, columns=3), np.ones((2, 3), bool), hd.Boolean)
+    with pytest.raises(hd.InputError, match="another graph"):
+        hd.filter(chart.bind(rows=3, columns=2), mask)
