@@ -16,7 +16,7 @@ from hyperdp.models import alignment_charts as charts
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.letters import Letters, by_equality, by_substitution, score_matrices
 from hyperdp.models.model import Floats, Gather, is_below_infinity
-from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
+from hyperdp.models.padded import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings import Log
@@ -152,7 +152,7 @@ class Aligner(Distribution[Alignment]):
     def columns_of(self, structure: Any) -> Ids:
         """The columns of a result or an array, checked to be an alignment of these sequences in this mode."""
         array = as_numbers("columns", structure.columns if isinstance(structure, Alignment) else structure)
-        lengths, leading = lengths_of(self._batch), (self._batch.count,) * self.batched
+        lengths, leading = both_lengths(self._batch), (self._batch.count,) * self.batched
         array = array.reshape(*leading, 0, 2) if array.shape == (*leading, 0) else array
         if array.shape[:-2] != leading or array.shape[len(leading) + 1 :] != (2,):
             wanted = ", ".join(map(str, [*leading, "columns", 2]))
@@ -179,7 +179,7 @@ class Aligner(Distribution[Alignment]):
         }
 
     def _select(self, sequence: int) -> Aligner:
-        n, m = lengths_of(self._batch)[sequence]
+        n, m = both_lengths(self._batch)[sequence]
         return Aligner({**self._given, "score": self._given["score"][sequence, :n, :m]}, self.mode, None)
 
     def _decode(self, score: Any, found: Any) -> Alignment:

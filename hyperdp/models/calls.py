@@ -72,7 +72,7 @@ class Call:
 
         def chained(tables: Tables) -> Tables:
             """From derivatives by log scores to those by the tables as given."""
-            if getattr(getattr(model, "free", model), "_space", None) != "probability":
+            if model._space != "probability":
                 return tables
             return {
                 k: np.divide(x, model._given[k], out=0 * x, where=model._given[k] > 0)

@@ -19,6 +19,7 @@ from hyperdp.models.model import Floats
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays
 
+SOURCES = ("duration", "tail")
 TABLES = ("survival", "excess", "rate", "beyond")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size
 from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
 from hyperdp.models.tensors import takes_tensors
-from hyperdp.models.trees import Tree, TreeModel, alone, binary_children
+from hyperdp.models.trees import Tree, TreeModel, binary_children
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings.semiring import Arrays, as_numbers
 
@@ -84,9 +84,6 @@ class CKY(TreeModel):
         span, i = counts["span"], np.arange(counts["span"].shape[-2])
         span[..., i, i, :] = counts["emission"]
         return {"span": span}
-
-    def _select(self, sequence: int) -> Self:
-        return alone(self, self._batch.select(self._given, sequence))
 
     def _decode(self, score: Any, found: Any) -> Tree:
         n = self._batch.longest[0]

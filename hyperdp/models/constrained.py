@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -87,7 +87,7 @@ class Constrained(SequenceModel):
         self.free, self._pairs, self.state_names = free, pairs, free.state_names
         self.censor = getattr(free, "censor", None)
         self.picks = free.picks  # type: ignore[misc]
-        self._given, batch = free._given, free._batch
+        self._given, self._space, batch = free._given, free._space, free._batch
         shapes = {name: np.broadcast_to(0.0, self._shape(name, x.shape)) for name, x in self._given.items()}
         self._shapes, self._moves, self._per_frame = free._shapes, free._moves, free._per_frame
         self._batch = dataclasses.replace(batch_of(batch.graph, shapes, batch.lengths), modes=batch.modes)
@@ -148,6 +148,9 @@ class Constrained(SequenceModel):
                 table = merged(table, state, own[name].shape[axis], axis, gather)
             counts[name] = table
         return self.free._pull_back(counts, own, gather)
+
+    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+        return self.free._bend(direction, lambda moved: counts(Constrained(moved, self._pairs)))
 
     def _select(self, sequence: int) -> Constrained:
         return Constrained(self.free[sequence], self._pairs)

@@ -18,7 +18,7 @@ from hyperdp.limits import require_memory
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
 from hyperdp.models.model import Floats, Gather, is_below_infinity
-from hyperdp.models.padded import checked_lengths, lengths_of, whole_numbers
+from hyperdp.models.padded import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes import inside
@@ -154,10 +154,8 @@ class CTC(Distribution[Spelling]):
         return 0.0 - self.log_partition()
 
     def _matched(self, tables: Arrays) -> Arrays:
-        shapes = {"emission": (*tables["emission"].shape[:-1], self.symbols.shape[-1])}
-        return {
-            name: np.broadcast_to(0.0, x) for name, x in (shapes | {"differs": self.symbols.shape}).items()
-        }
+        seen = (*tables["emission"].shape[:-1], self.symbols.shape[-1])
+        return {"emission": np.broadcast_to(0.0, seen), "differs": np.broadcast_to(0.0, self.symbols.shape)}
 
     def _check(self, tables: Arrays) -> None:
         if not is_below_infinity(emission := tables["emission"]):
@@ -192,7 +190,7 @@ class CTC(Distribution[Spelling]):
         return {"emission": own}
 
     def _select(self, sequence: int) -> CTC:
-        frames, tokens = lengths_of(self._batch)[sequence]
+        frames, tokens = both_lengths(self._batch)[sequence]
         return CTC(self._given["emission"][sequence, :frames], self.symbols[sequence, : tokens + 1], None)
 
     def _decode(self, score: Any, found: Any) -> Spelling:
@@ -211,15 +209,14 @@ class CTC(Distribution[Spelling]):
         tokens = np.atleast_2d(whole_numbers("tokens", tokens, -is_result, count - 1, self._is_real))
         is_token = is_real & (tokens != symbols[:, :1])
         starts = is_token & (np.diff(tokens, prepend=-2) != 0)
-        is_whole = (starts.sum(axis=1) == lengths_of(self._batch)[:, 1]) & getattr(
-            structure, "feasible", True
-        )
+        wanted = both_lengths(self._batch)[:, 1]
+        is_whole = (starts.sum(axis=1) == wanted) & getattr(structure, "feasible", True)
         yield Forbidden(np.flatnonzero(~is_whole))
 
         sequence, frame = np.nonzero(is_real)
         column = np.minimum(starts.cumsum(axis=1) * is_token, symbols.shape[1] - 1)[is_real]
         yield Forbidden(sequence[symbols[sequence, column] != tokens[sequence, frame]])
-        yield Uses("emission", (frame, column), sequence, width=lengths_of(self._batch)[sequence, 1] + 1)
+        yield Uses("emission", (frame, column), sequence, width=wanted[sequence] + 1)
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         which = "the sequence" if sequence is None else f"sequence {sequence}"
@@ -237,4 +234,4 @@ class CTC(Distribution[Spelling]):
     def _is_real(self) -> NDArray[np.bool_]:
         """Which frames are not padding."""
         shape = self._batch.rows_of("emission")
-        return (np.arange(shape[-1]) < lengths_of(self._batch)[:, :1]).reshape(shape)
+        return (np.arange(shape[-1]) < both_lengths(self._batch)[:, :1]).reshape(shape)

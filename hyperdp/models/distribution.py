@@ -11,12 +11,21 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
-from hyperdp.models.model import MAX, SUM, Floats, Gather, Model, OnEmpty, Structure, is_below_infinity
+from hyperdp.models.model import (
+    MAX,
+    SUM,
+    Floats,
+    Gather,
+    Model,
+    OnEmpty,
+    Structure,
+    is_below_infinity,
+    log_sums,
+)
 from hyperdp.models.results import Marginals
 from hyperdp.models.tensors import Differentiable, bridge_for
 from hyperdp.models.uses import Forbidden, Uses
 from hyperdp.passes import queries, statistics, walks
-from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
@@ -83,8 +92,9 @@ class Distribution(Model[Structure]):
     def sample(self, n: int, seed: Any = None, *, on_empty: OnEmpty = "raise") -> Any:
         """`n` exact samples, laid out as `best()` is for a batch of n. A batch gives a list of n results."""
         totals, (chances, found) = walks.samples(self._problem(), at_least(0, "n", n), seed)
-        scores = chances + self._scores(totals)
-        self._feasible(self._scores(totals), on_empty)
+        log_partition = self._scores(totals)
+        self._feasible(log_partition, on_empty)
+        scores = chances + log_partition
         if not self.batched:
             each = found if isinstance(found, dict) else lambda draw, score: found.of_draw(draw)(0, score)
             return self._repeated(n)._decode(scores[:, 0], each)
@@ -124,7 +134,7 @@ class Distribution(Model[Structure]):
         return self._measured(totals, expected, on_empty)
 
     def count(self) -> Any:
-        """The number of structures that are not forbidden, exactly."""
+        """The number of structures that are not forbidden, exactly. Past 2⁵³, a pass for each 26 bits."""
         return self._per_sequence(statistics.count(self._problem()))
 
     def log_prob(self, structure: Any) -> Any:
@@ -133,21 +143,19 @@ class Distribution(Model[Structure]):
         A list of results, as `kbest` gives or `sample` for a batch, has a first axis over the list.
         """
         problem = self._problem()
-        totals, tables = (
-            queries.totals(problem, Log),
-            self._log_scores() if self.scores_given else problem.tables,
-        )
-        if not is_below_infinity(totals[:, Total.WHOLE :]):
+        sums = log_sums(queries.totals(problem, Log))
+        tables = self._log_scores() if self.scores_given else problem.tables
+        if not is_below_infinity(sums):
             raise InputError(OVERFLOWS)
         if self._is_list_of_results(structure):
-            return np.array([self._log_prob(x, tables, totals) for x in structure])
-        return self._log_prob(structure, tables, totals)
+            return np.array([self._log_prob(x, tables, sums) for x in structure])
+        return self._log_prob(structure, tables, sums)
 
-    def _log_prob(self, structure: Any, tables: Arrays, totals: Floats) -> Any:
+    def _log_prob(self, structure: Any, tables: Arrays, sums: Floats) -> Any:
         model = self._laid_out_for(structure)
         zeros = np.zeros(model._batch.count)
-        whole = zeros - totals[:, Total.WHOLE]
-        rest = zeros + np.where(totals[:, Total.ROOT] > -np.inf, -totals[:, Total.ROOT], -np.inf)
+        whole = zeros - sums[0]
+        rest = zeros + np.where(sums[1] > -np.inf, -sums[1], -np.inf)
         for terms in model._scores_of(structure):
             if isinstance(terms, Forbidden):
                 rest[terms.sequence] = -np.inf

@@ -18,7 +18,7 @@ from hyperdp.models.labelled import names_of, with_columns
 from hyperdp.models.model import Floats, Gather, is_below_infinity
 from hyperdp.models.padded import whole_numbers
 from hyperdp.models.tensors import takes_tensors
-from hyperdp.models.trees import alone, lengths_of, no_tree
+from hyperdp.models.trees import lengths_of, no_tree
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Batch
 from hyperdp.semirings import Log
@@ -110,7 +110,7 @@ class Eisner(Distribution[DependencyTree]):
 
     def _select(self, sequence: int) -> Self:
         size = lengths_of(self._batch)[sequence] + 1
-        return alone(self, {"arc": self._given["arc"][sequence, :size, :size]})
+        return self._alone({"arc": self._given["arc"][sequence, :size, :size]})
 
     def _count_of(self, structure: Any) -> int | None:
         heads = as_numbers("heads", getattr(structure, "heads", structure))

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -17,10 +17,12 @@ from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.shown import Shown
+from hyperdp.models.given import Space
 from hyperdp.models.results import Paths
 from hyperdp.models.uses import Forbidden, Terms, uses_of
 from hyperdp.passes import inside, queries
 from hyperdp.passes.batch import Mode
+from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
@@ -57,6 +59,8 @@ class Model(Shown, Generic[Structure]):
     """The last grids of labels, whose tables `_derive` makes from the user's."""
     scores_given: ClassVar[bool] = False
     """Whether `_scores_of` names the user's tables, and not the chart's."""
+    _space: Space | None = "log"
+    """Whether the user's tables hold probabilities, of which `_log_scores` must then take the logs."""
 
     def __init__(
         self, graph: Hypergraph, /, *, lengths: ArrayLike | None = None, **tables: ArrayLike
@@ -145,15 +149,16 @@ class Model(Shown, Generic[Structure]):
         """Results by entry of the chart's tables, gathered by entry of the user's."""
         return counts
 
+    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+        """How `counts(model)` changes along a direction, for the tables in which `_derive` is not linear."""
+        return {}
+
     def _as_given(self, name: str, table: NDArray[Any]) -> Any:
         """Results for one of the tables that are held, in the form in which the user gave it."""
         return table
 
     def _select(self, sequence: int) -> Self:
-        single = copy.copy(self)
-        single._given = self._batch.select(self._given, sequence)
-        single._batch = batch_of(self._batch.graph, self._matched(single._given), None)
-        return single
+        return self._alone(self._batch.select(self._given, sequence))
 
     def _count_of(self, structure: Any) -> int | None:
         """How many structures there are, if one sequence is given several."""
@@ -193,6 +198,12 @@ class Model(Shown, Generic[Structure]):
 
     def _problem(self) -> Problem:
         return Problem(self._batch, self._derive(self._log_scores()), self.centred, self.picks)
+
+    def _alone(self, tables: Arrays) -> Self:
+        """This model with the tables of one of its sequences."""
+        single = copy.copy(self)
+        single._given, single._batch = tables, batch_of(self._batch.graph, self._matched(tables), None)
+        return single
 
     def _repeated(self, count: int) -> Self:
         """This one sequence as a batch of `count`, to read or write that many structures."""
@@ -241,6 +252,17 @@ class Model(Shown, Generic[Structure]):
             sequence = int(np.argmin(feasible))
             raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)
         return feasible
+
+
+def log_sums(totals: Floats) -> Floats:
+    """The log partitions of the centred tables, as two rows that add up: whole numbers, and the rest."""
+    return totals[:, Total.WHOLE :].T
+
+
+def row_tops(scores: Floats) -> Floats:
+    """What to subtract from each row so that its largest score is 0; nothing, if that is not finite."""
+    tops = scores.max(axis=-1, keepdims=True, initial=-np.inf)
+    return np.where(np.isfinite(tops), tops, 0.0)
 
 
 def is_below_infinity(table: NDArray[Any]) -> bool:

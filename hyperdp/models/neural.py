@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.models.model import Floats
+from hyperdp.models.model import Floats, row_tops
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
@@ -30,10 +30,8 @@ def viterbi_decode(model: Any, x: Any) -> list[int]:
     with torch.no_grad() if torch else contextlib.nullcontext():
         emission = _to_numpy("emission", model.compute_emission_log_probs(x))
         transition = _log_softmax("transition", model.get_masked_transitions())
-    initial, duration = (
-        _log_softmax("pi_logits", model.pi_logits),
-        _log_softmax("dur_logits", model.dur_logits),
-    )
+    initial = _log_softmax("pi_logits", model.pi_logits)
+    duration = _log_softmax("dur_logits", model.dur_logits)
     if emission.shape != (len(x), model.n_states):
         raise InputError(
             f"emission has shape {emission.shape}; for x and n_states it must be {(len(x), model.n_states)}"
@@ -42,11 +40,8 @@ def viterbi_decode(model: Any, x: Any) -> list[int]:
         raise InputError(
             f"dur_logits has shape {duration.shape}; it must be (n_states, max_dur = {model.max_dur})"
         )
-    states: list[int] = (
-        semi_markov(emission, transition, duration[:, : model.max_dur], initial, space="log")
-        .best()
-        .states.tolist()
-    )
+    best = semi_markov(emission, transition, duration[:, : model.max_dur], initial, space="log").best()
+    states: list[int] = best.states.tolist()
     return states
 
 
@@ -61,6 +56,5 @@ def _log_softmax(name: str, values: Any) -> Floats:
     logits = _to_numpy(name, values)
     Log.check(name, logits)
     logits = unmasked(logits)
-    top = logits.max(axis=-1, keepdims=True, initial=-np.inf)
-    centred = logits - np.where(top > -np.inf, top, 0.0)
+    centred = logits - row_tops(logits)
     return np.asarray(centred - np.log(np.maximum(np.exp(centred).sum(axis=-1, keepdims=True), 1.0)))

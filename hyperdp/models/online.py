@@ -14,7 +14,7 @@ from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space
 from hyperdp.models.labelled import aligned, names_of, with_columns
-from hyperdp.models.model import Floats
+from hyperdp.models.model import Floats, row_tops
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.online_tables import as_logs, log_tables
 from hyperdp.passes.statistics import centre
@@ -161,7 +161,7 @@ class OnlineDecoder:
         first, size = 0, _FILTERED_AT_ONCE
         while first < len(frames):
             rows = slice(first, first + size)
-            offsets = _tops(frames[rows])
+            offsets = row_tops(frames[rows])
             weights, to_go, rest = self._lattice.filter(past, frames[rows] - offsets)
             tops = weights.max(axis=1, keepdims=True)
             if tops.min() == -np.inf:
@@ -186,10 +186,8 @@ class OnlineDecoder:
 
     def _search(self, frames: Floats) -> tuple[_Progress, Decision]:
         lattice, stretch = self._lattice, self._progress.pending.extended(centre(frames))
-        progress, search = (
-            self._progress._replace(pending=stretch),
-            lattice.search(stretch, np.zeros(self._count), True),
-        )
+        progress = self._progress._replace(pending=stretch)
+        search = lattice.search(stretch, np.zeros(self._count), is_censored=True)
         if search.inside["root"] == -np.inf:
             raise self._no_path(f"position {self.frames + len(frames) - 1}", None)
         trail = agreed = lattice.agreed(stretch, search)
@@ -198,9 +196,8 @@ class OnlineDecoder:
         if stretch.origin + trail.stop == progress.decided:
             return progress, self._nothing()
         decision, under_way = _read_trail(progress, trail, agreed.stop)
-        return _Progress(
-            lattice.after(stretch, search, trail), stretch.origin + trail.stop, under_way
-        ), decision
+        pending = lattice.after(stretch, search, trail)
+        return _Progress(pending, stretch.origin + trail.stop, under_way), decision
 
     def _nothing(self) -> Decision:
         states, segments = np.empty(0, np.int64), np.empty((0, 3), np.int64)
@@ -242,11 +239,6 @@ class OnlineDecoder:
         if not self.frames:  # the first chunk sets the order of the columns
             self._columns = names_of(table, 1)
         return with_columns(table, self._columns)
-
-
-def _tops(frames: Floats) -> Floats:
-    tops = frames.max(axis=1, keepdims=True)
-    return np.where(tops > -np.inf, tops, 0.0)
 
 
 def _exact_sum(terms: list[float]) -> tuple[float, float]:

@@ -33,6 +33,6 @@ def checked_lengths(name: str, lengths: ArrayLike | None, count: int, room: int 
     return whole_numbers(name, array, 0, room)
 
 
-def lengths_of(batch: Batch) -> Ids:
+def both_lengths(batch: Batch) -> Ids:
     """A row of two lengths for each sequence."""
     return (np.tile(batch.longest, (batch.count, 1)) if batch.lengths is None else batch.lengths) - 1

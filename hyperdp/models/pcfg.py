@@ -17,7 +17,7 @@ from hyperdp.models.grammar import Grammar
 from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
 from hyperdp.models.sparse_pcfg import SparsePCFG
 from hyperdp.models.tensors import takes_tensors
-from hyperdp.models.trees import Tree, TreeModel, alone, binary_children, by_ends
+from hyperdp.models.trees import Tree, TreeModel, binary_children, by_ends
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
@@ -162,7 +162,7 @@ class DensePCFG(TreeModel):
         for name, rank in _RANKS.items():
             table = self._given[name]
             tables[name] = table[sequence % len(table)] if table.ndim > rank else table
-        return alone(self, tables)
+        return self._alone(tables)
 
     def _decode(self, score: Any, found: Any) -> Tree:
         frames = Frames(self._batch, found["emission"].shape)

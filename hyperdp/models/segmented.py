@@ -11,10 +11,9 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Weights, transform
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.model import Floats
+from hyperdp.models.model import Floats, log_sums, row_tops
 from hyperdp.models.sequence import SequenceModel
 from hyperdp.passes import queries
-from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
@@ -78,13 +77,8 @@ class Segmented(SequenceModel):
         frames, segments, tail = self._frames, self.best().segments, (1 - level) / 2
         sequence, start, stop, state = np.pad(segments, [(0, 0), (int(not self.batched), 0)]).T
         later, origin = np.flatnonzero(start), frames.origins[sequence]
-        pairs = _Pairs(
-            (origin + start)[later - 1],
-            (origin + start)[later],
-            (origin + stop)[later],
-            state[later - 1],
-            state[later],
-        )
+        first, end = origin + start, origin + stop
+        pairs = _Meetings(first[later - 1], first[later], end[later], state[later - 1], state[later])
         starts = frames.flat(self.segment_starts())[pairs.frame, pairs.right]
         passed = pairs.passed(frames.flat(self.marginals("emission").emission), starts)
         low = pairs.each(np.maximum, np.where(pairs.is_left & (passed <= tail), pairs.frame + 1, pairs.first))
@@ -104,7 +98,7 @@ class Segmented(SequenceModel):
         tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
         totals, *sides = queries.halves(problem._replace(tables=tables), names)
         before, after = ({name: frames.flat(x) for name, x in side.items()} for side in sides)
-        total = totals[:, Total.WHOLE] + totals[:, Total.ROOT]
+        total = log_sums(totals).sum(axis=0)
         least = np.where(is_asked, total - _NEGLIGIBLE, np.inf)[frames.sequence, None]
         for name in names:
             size = np.max(abs(before[name]), where=before[name] + after[name] >= least, initial=0)
@@ -138,7 +132,7 @@ class Segmented(SequenceModel):
         return rows
 
 
-class _Pairs:
+class _Meetings:
     """The frames of each two segments that meet, one pair after another. Each array has an entry for each."""
 
     def __init__(self, first: Ids, boundary: Ids, stop: Ids, left: Ids, right: Ids) -> None:
@@ -177,5 +171,4 @@ def centred_weights(model: SequenceModel) -> Weights:
 def _centred(emission: Floats) -> Floats:
     """Less each frame's largest score, which changes no posterior but would swallow digits."""
     scores = unmasked(emission)
-    top = scores.max(axis=-1, keepdims=True)
-    return np.asarray(scores - np.where(np.isfinite(top), top, 0.0))
+    return scores - row_tops(scores)

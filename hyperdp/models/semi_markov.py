@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -35,9 +36,11 @@ from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.statistics import unmasked
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, as_float64
 
 Censor = Literal["left", "right", "both"]
+_STEP = 1e-5
+"""Of a central difference, in log scores."""
 
 
 @takes_tensors()
@@ -94,9 +97,8 @@ def _chart(moves: Moves, per_frame: bool, left: bool, right: bool, has_tail: boo
         begin=(T, N),  # a segment starts at this frame
         end=(T, N),  # a segment ends with this frame
         **({"opening": (D, N)} if left else {}),  # the censored first segment lasts to this frame
-        **(
-            {"window": (T, N), "long": (T, N)} if has_tail else {}
-        ),  # a segment has lasted D + 1 frames; or more
+        **({"window": (T, N)} if has_tail else {}),  # a segment has lasted D + 1 frames
+        **({"long": (T, N)} if has_tail else {}),  # or more
         **({"last": (N,)} if right else {}),  # the censored last segment
         root=(),
     )
@@ -106,14 +108,8 @@ def _chart(moves: Moves, per_frame: bool, left: bool, right: bool, has_tail: boo
     def close(item: Grid, t: Any, lasting: Grid, opening: Grid) -> None:
         """A segment of each length, shortest first. `opening` weighs the lengths of a censored first one."""
         d, first = Axis(least(t if left else t + 1, D)), Axis(t, least(t + 1, D))
-        ways = [
-            (
-                at.begin[t - d, s],
-                product(
-                    lasting[(t - d,) * (len(lasting.shape) - 2) + (s, d)], running(ids.emission[t - d, s])
-                ),
-            )
-        ]
+        length = lasting[t - d, s, d] if len(lasting.shape) == 3 else lasting[s, d]
+        ways = [(at.begin[t - d, s], product(length, running(ids.emission[t - d, s])))]
         ways += [(at.opening[first, s], product(opening[s, first]))] if left else []
         if has_tail and per_frame:  # the window has paid for the duration, since only it knows the start
             ways += [(at.long[t, s], product() if lasting is ids.duration else product(ids.beyond[s]))]
@@ -171,9 +167,8 @@ class SemiMarkov(Segmented):
         super().__init__(chart, given, lengths, space)
         if censor:
             censoring.check_tail(self._log_scores())
-            if (
-                self.batched and given.tables["duration"].ndim > 2
-            ):  # each sequence has its own, but for `beyond`
+            if self.batched and given.tables["duration"].ndim > 2:
+                # Each sequence has derived tables of its own, but for `beyond`.
                 modes = (*self._batch.modes[: -len(self.derived)], *[Mode.PADDED] * 3, Mode.SHARED)
                 self._batch = dataclasses.replace(self._batch, modes=modes)
 
@@ -213,11 +208,11 @@ class SemiMarkov(Segmented):
     def _derive(self, tables: Arrays) -> Arrays:
         if not self.censor:
             return tables
-        self._check({name: tables[name] for name in ("duration", "tail") if name in tables})
+        self._check({name: tables[name] for name in censoring.SOURCES if name in tables})
         return {**tables, **self._censoring.derive(tables)}
 
     def _push(self, features: Arrays) -> Arrays:
-        if not self.censor or not {"duration", "tail"} & features.keys():
+        if not self.censor or features.keys().isdisjoint(censoring.SOURCES):
             return features
         return {**features, **self._censoring.push(features, self._problem().tables)}
 
@@ -232,6 +227,23 @@ class SemiMarkov(Segmented):
                 if name in counts:
                     counts[name] += gradient
         return counts
+
+    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+        """Censoring's tables are smooth sums with no recurrence in them, so a central difference serves."""
+        direction = {name: direction[name] for name in censoring.SOURCES if name in direction}
+        size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)
+        if not (self.censor and size):
+            return {}
+        logs = self._log_scores()
+        step = _STEP * min(1.0, -logs.get("tail", np.array(-1.0)).max()) / size  # the tail stays negative
+
+        def moved(by: float) -> SemiMarkov:
+            model, changed = copy.copy(self), {k: as_float64(logs[k]) + by * x for k, x in direction.items()}
+            model._given, model._space = {**logs, **changed}, "log"
+            return model
+
+        ahead, behind = counts(moved(step)), counts(moved(-step))
+        return {k: (ahead[k] - behind[k]) / (2 * step) for k in censoring.SOURCES if k in ahead}
 
     def _scores_of(self, structure: Any) -> Iterator[Terms]:
         frames = self._frames

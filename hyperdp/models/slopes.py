@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.models.model import SUM, Floats, Model
+from hyperdp.models.model import SUM, Floats
 from hyperdp.passes import derivatives
 from hyperdp.passes.statistics import cleaned
 from hyperdp.semirings.semiring import Arrays
@@ -20,7 +18,6 @@ TOO_HIGH = (
     "this derivative is not implemented: log_partition, log_prob and the best score have two, "
     "and marginals and entropy have one"
 )
-_STEP = 1e-5
 
 
 class LogPartition:
@@ -52,7 +49,7 @@ class LogPartition:
             counts = {name: x.copy() for name, x in posterior().items()}  # pulling back adds to them
             return dict(moved._pull_back(counts, moved._problem().tables, SUM))
 
-        return _less(found, _bend(model, direction, through), -1.0)
+        return _less(found, model._bend(direction, through), -1.0)
 
     def _pulled(self, counts: Tables, tables: Arrays) -> Tables:
         counts = self.model._pull_back(counts, tables, SUM)
@@ -90,7 +87,7 @@ class BestScore(LogPartition):
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
         structure, weights = self._structure, self._possible(weights)
-        bend = _bend(self.model, direction, lambda moved: moved._score_gradient(structure, weights))
+        bend = self.model._bend(direction, lambda moved: moved._score_gradient(structure, weights))
         return {name: bend.get(name, np.zeros(self.model._given[name].shape)) for name in self.names}
 
     @functools.cached_property
@@ -126,28 +123,3 @@ class LogProb(BestScore):
 
 def _less(first: Tables, second: Tables, factor: float = 1.0) -> Tables:
     return {name: table - factor * second.get(name, 0.0) for name, table in first.items()}
-
-
-def _bend(model: Model[Any], direction: Tables, counts: Callable[[Any], Tables]) -> Tables:
-    """How the gradient that comes back through censoring's tables changes along a direction.
-
-    They alone are not linear in the user's tables. They are smooth sums with no
-    recurrence in them, so a central difference serves.
-    """
-    direction = {name: direction[name] for name in ("duration", "tail") if name in direction}
-    size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)
-    if not (getattr(model, "censor", None) and size):
-        return {}
-    step = _STEP * min(1.0, -model._log_scores().get("tail", np.array(-1.0)).max()) / size
-    ahead, behind = (counts(_moved(model, direction, h)) for h in (step, -step))
-    return {name: (ahead[name] - behind[name]) / (2 * step) for name in ("duration", "tail") if name in ahead}
-
-
-def _moved(model: Any, direction: Tables, step: float) -> Any:
-    moved = copy.copy(model)
-    if hasattr(model, "free"):
-        moved.free = _moved(model.free, direction, step)
-    else:
-        logs = {name: np.asarray(x, np.float64) for name, x in model._log_scores().items()}
-        moved._given, moved._space = _less(logs, direction, -step), "log"
-    return moved

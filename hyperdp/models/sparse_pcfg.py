@@ -15,7 +15,7 @@ from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Index, Items, Labels, 
 from hyperdp.graph.rows import Ids
 from hyperdp.models.grammar import FREE, Binarized, Grammar, Production, Word
 from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
-from hyperdp.models.trees import Tree, TreeModel, alone, by_ends, fold, no_tree
+from hyperdp.models.trees import Tree, TreeModel, by_ends, fold, no_tree
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import with_gains
@@ -111,11 +111,8 @@ class SparsePCFG(TreeModel):
         ]
         *where, self._lexical = np.array(rows, np.int64).reshape(-1, 4).T
         shape = (len(sentences), max(map(len, sentences), default=0), self._form.stops[-1])
-        self._sentences, self._where, self._shape = (
-            sentences,
-            tuple(where[not is_batched :]),
-            shape[not is_batched :],
-        )
+        first = 0 if is_batched else 1
+        self._sentences, self._where, self._shape = sentences, tuple(where[first:]), shape[first:]
 
     def _matched(self, tables: Arrays) -> Arrays:
         return self._derive(tables)
@@ -139,7 +136,7 @@ class SparsePCFG(TreeModel):
     def _select(self, sequence: int) -> Self:
         single = copy.copy(self)
         single._look_up([self._sentences[sequence]], is_batched=False)
-        return alone(single, self._given)
+        return single._alone(self._given)
 
     @property
     def _parses(self) -> tuple[Any, ...]:

@@ -22,7 +22,6 @@ from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
 
 Value = TypeVar("Value")
-Model = TypeVar("Model", bound=Distribution[Any])
 Names = Sequence[Any]
 
 
@@ -114,13 +113,6 @@ def no_tree(words: NDArray[Any], lack: str, sequence: int | None, first: int = 0
         message = f"{which} has no tree: the word at position {position} {lack}"
         return NoPathError(message, sequence, int(position))
     return NoPathError(f"{which} has no tree: each one that covers all of its words is forbidden", sequence)
-
-
-def alone(model: Model, tables: Arrays) -> Model:
-    """`model` with the tables of one of its sequences."""
-    single = copy.copy(model)
-    single._hold(model._batch.graph, tables, None)
-    return single
 
 
 def lengths_of(batch: Batch) -> Ids:

@@ -78,12 +78,9 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *tensors: torch.Tensor) -> Any:
-        call = dataclasses.replace(call, kept=None)
+        call, mapped = dataclasses.replace(call, kept=None), list(zip(tensors, in_dims[1:], strict=True))
         rows = [
-            apply(
-                call,
-                [x if dim is None else x.select(dim, k) for x, dim in zip(tensors, in_dims[1:], strict=True)],
-            )
+            apply(call, [x if dim is None else x.select(dim, k) for x, dim in mapped])
             for k in range(info.batch_size)
         ]
         return tuple(map(torch.stack, zip(*rows, strict=True))), (0,) * len(rows[0])

@@ -26,11 +26,10 @@ def mean_log_prob(tables: list[Tensor], states: Tensor, lengths: Tensor) -> Tens
     arrays: list[Any] = [concrete(x) for x in (*tables, states, lengths)]
     if any(x is None for x in arrays):
         return None
-    expected = chain(*arrays[:4], lengths=arrays[5], space="log").marginals(on_empty="skip")
+    *given, tags, sizes = arrays
+    expected = chain(*given, lengths=sizes, space="log").marginals(on_empty="skip")
     total, excess = -expected.log_partition.sum(), []
-    for table, (name, at) in zip(
-        arrays, _entries(arrays[4], arrays[5], len(arrays[1])).items(), strict=False
-    ):
+    for table, (name, at) in zip(given, _entries(tags, sizes, len(given[1])).items(), strict=True):
         scores, counts = table.take(at), getattr(expected, name).ravel()
         if not (abs(total) < _LARGEST and scores.min(initial=0) > -_LARGEST):
             return None

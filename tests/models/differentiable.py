@@ -25,6 +25,13 @@ MODELS = {
         lambda *x: hd.constrain(with_tail("right")(*x), hd.Automaton.at_most(2)),
         [*DURATIONS, (2,)],
     ),
+    "constrained probabilities": (
+        lambda *x: hd.constrain(
+            hd.semi_markov(*(0.1 + t**2 for t in x), censor="both", space="probability"),
+            hd.Automaton.at_most(2),
+        ),
+        DURATIONS,
+    ),
     "cky": (hd.cky, [(3, 3, 2)]),
     "eisner": (lambda arc: hd.eisner(arc, lengths=[3, 2]), [(2, 4, 4)]),
     "pcfg": (hd.pcfg, [(2, 4, 4), (4, 2), (2,)]),
