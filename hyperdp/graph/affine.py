@@ -209,6 +209,11 @@ class Axis(_Named):
     def bounds(self) -> tuple[Affine, ...]:
         return self.starts + self.stops
 
+    @property
+    def has_one_value(self) -> bool:
+        count = self.stops[0] - self.starts[0]
+        return len(self.bounds) == 2 and not count.terms and count.constant == 1
+
     def span(self, bindings: Bindings) -> tuple[Any, Any]:
         """The first value and the number of values."""
         start, stop = self.starts[0].evaluate(bindings), self.stops[0].evaluate(bindings)

@@ -53,7 +53,7 @@ class ChartBuilder:
         head = self._items.view("items", items)
         if isinstance(head, Grid) and self._wants_block(head, []):
             block = block_of(head, [], head.shape, 0, 0)
-            self._add([block._replace(pattern=block.pattern._replace(leaf=True))], [head])
+            self._add([block._replace(pattern=block.pattern._replace(leaf=True))], self._is_symbolic([head]))
         else:
             self._add_rows(self._public(head), LEAF, (0, 0, 0), [])
 
@@ -99,31 +99,12 @@ class ChartBuilder:
         ]
         if self._is_symbolic([head, *given]):
             self._set_clauses(self._items.view("item", head), alternatives, each)
-            return
-        if any(label.running for label in each) and not isinstance(labels, Factors):
+        elif any(label.running for label in each) and not isinstance(labels, Factors):
             raise ChartError(
                 "running() spans the alternatives: pass it as labels, not as one alternative's label"
             )
-        groups: list[list[Any]] = [
-            alternatives,
-            [label.plain for label in each],
-            [label.running for label in each],
-        ]
-        columns = [
-            [
-                integers(what, [numbering.own(x) for x in column])
-                for column in itertools.zip_longest(*group, fillvalue=MISSING)
-            ]
-            for what, numbering, group in zip(
-                ("tails", "labels", "labels"), (self._items, self._labels, self._labels), groups, strict=True
-            )
-        ]
-        if any(column.ndim > 1 for kind in columns for column in kind):
-            raise ChartError("each tail and label of an alternative must be one id")
-        layout = (len(columns[0]), len(columns[1]), len(columns[2]))
-        self._add_rows(
-            integers("item", self._items.own(head)), len(alternatives), layout, [*itertools.chain(*columns)]
-        )
+        else:
+            self._set_row(head, alternatives, each)
 
     @contextmanager
     def repeat(self, start: Bound, stop: Bound | None = None) -> Iterator[Axis]:
@@ -174,7 +155,7 @@ class ChartBuilder:
         if self._wants_block(head, given):
             block = self._block(self._items.view("item", head), layout, given, extents)
             if block is not None:
-                self._add([block], [head, *given])
+                self._add([block], self._is_symbolic([head, *given]))
                 return
         shape = (*head.shape, 1) if len(extents) == head.ndim else extents
         require_memory(math.prod(shape), 16 * len(given), "storing {} irregular edges")
@@ -184,6 +165,19 @@ class ChartBuilder:
             if heads.size > 1 and (own := np.intersect1d(heads, tail)).size:
                 raise ChartError(f"{name} uses item {own[0]} before it is set: this same call sets it")
         self._add_rows(heads, shape[-1], layout, arrays)
+
+    def _set_row(self, head: Grid | Ids, tails: list[list[Any]], labels: list[Factors]) -> None:
+        def columns(what: str, numbering: Numbering, alternatives: Sequence[Sequence[Any]]) -> list[Ids]:
+            padded = itertools.zip_longest(*alternatives, fillvalue=MISSING)
+            return [integers(what, [numbering.own(x) for x in column]) for column in padded]
+
+        items = columns("tails", self._items, tails)
+        plain = columns("labels", self._labels, [label.plain for label in labels])
+        running = columns("labels", self._labels, [label.running for label in labels])
+        given, layout = items + plain + running, (len(items), len(plain), len(running))
+        if any(column.ndim > 1 for column in given):
+            raise ChartError("each tail and label of an alternative must be one id")
+        self._add_rows(integers("item", self._items.own(head)), len(tails), layout, given)
 
     def _set_clauses(self, head: Grid | Ids, tails: list[list[Any]], labels: list[Factors]) -> None:
         blocks = []
@@ -197,7 +191,7 @@ class ChartBuilder:
         blocks = blocks or [self._block(head, (0, 0, 0), [], (0,))]
         if None in blocks:
             raise ChartError(_IRREGULAR)
-        self._add(blocks, None)  # type: ignore[arg-type]
+        self._add(blocks, is_symbolic=True)  # type: ignore[arg-type]
 
     def _block(
         self, head: Grid | Ids, layout: Layout, given: list[Any], extents: tuple[Any, ...]
@@ -222,13 +216,12 @@ class ChartBuilder:
             return True
         return self._singles < _SINGLES_AS_BLOCKS and all(isinstance(x, Grid) for x in (head, *given))
 
-    def _add(self, blocks: list[Block], given: Sequence[Any] | None) -> None:
-        is_plain = given is not None and not self._is_symbolic(given)
+    def _add(self, blocks: list[Block], is_symbolic: bool) -> None:
         self._rows = None
-        self._singles = self._singles + 1 if is_plain and not blocks[0].pattern.head_rank else 0
+        self._singles = 0 if is_symbolic or blocks[0].pattern.head_rank else self._singles + 1
         if self._step is not None:
             self._repeated.append(rule_of(blocks, self._step))
-        elif not is_plain:
+        elif is_symbolic:
             self._parts.append(once(rule_of(blocks, None)))
         else:
             self._parts += blocks
@@ -273,14 +266,11 @@ class ChartBuilder:
         if root is None:
             return None
         grid = self._items.view("root", root)
-        index = [affine(x) for x in grid.origin] if isinstance(grid, Grid) else []
-        if (
-            not isinstance(grid, Grid)
-            or grid.ndim
-            or any(not isinstance(v, Size) for x in index for v in x.terms)
-        ):
-            raise ChartError(f"root must be one item, not {root!r}")
-        return Operand(grid.table.name, tuple(index))
+        if isinstance(grid, Grid) and not grid.ndim:
+            index = tuple(map(affine, grid.origin))
+            if all(isinstance(atom, Size) for x in index for atom in x.terms):
+                return Operand(grid.table.name, index)
+        raise ChartError(f"root must be one item, not {root!r}")
 
 
 _IRREGULAR = (

@@ -116,12 +116,10 @@ class Hypergraph(Shown):
         self.batches: dict[object, Any] = {}
         """How tables of each shape match the grids, as the passes have found."""
         require_small_indices(program, (sizes or {}).values())
-        if "proven" not in program.memo:
-            program.memo["proven"] = is_provably_valid(program)
-        self.is_proven: bool = program.memo["proven"]
+        self.is_proven = is_provably_valid(program)
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
         if self._sizes is None:
-            _ = self.root_item
+            _ = self.root_item  # raises if the root must be named
             for size in () if self.is_proven else TRIAL_SIZES:
                 self.bind(**{variable.name: size for variable in program.sizes})
         elif not self.is_proven:
@@ -188,7 +186,7 @@ class Hypergraph(Shown):
 
     @functools.cached_property
     def root(self) -> Node:
-        item = Points(dict(self.sizes), np.zeros(1, np.int64)).ids(self.root_item, self.items)[0]
+        item = Points.one(self.sizes).ids(self.root_item, self.items)[0]
         node = int(self.listing.node_of_item[item])
         if node < 0:
             raise ChartError(f"the root, {self.describe(item)}, is never set")
@@ -199,9 +197,12 @@ class Hypergraph(Shown):
         if self.program.root is not None:
             return self.program.root
         stage = self.program.stages[-1]
-        last = stage.rules[-1]
-        if not last.axes and last.head.grid != BY_ID and [repr(x) for x in stage.step.bounds] == ["0", "1"]:
-            return Operand(last.head.grid, tuple(x.substitute({stage.step: 0}) for x in last.head.index))
+        last, step = stage.rules[-1], stage.step
+        runs_once = step.has_one_value and not step.starts[0].terms
+        if runs_once and not last.axes and last.head.grid != BY_ID:
+            return Operand(
+                last.head.grid, tuple(x.substitute({step: step.starts[0]}) for x in last.head.index)
+            )
         if self.program.sizes:
             raise ChartError("a chart with sizes must end on one item, or name it: finish(root=...)")
         if not self.listing.count:

@@ -31,8 +31,7 @@ class Prefixes(NamedTuple):
 
 def plain_labels(edges: Edges, space: Space) -> Ids:
     """One row for each edge, one column for each label outside `running`."""
-    columns = [edges.points.ids(label, space) for label in edges.clause.labels]
-    return np.array(columns, np.int64).reshape(len(columns), len(edges.ids)).T
+    return edges.points.id_columns(edges.clause.labels, space)
 
 
 def prefixes(edges: Edges, space: Space) -> Prefixes:
@@ -54,8 +53,10 @@ def prefixes(edges: Edges, space: Space) -> Prefixes:
 
 def labels_of(pieces: list[Edges], space: Space) -> NDArray[Any]:
     """The labels of these edges, in the order of their ids."""
-    labels = np.concatenate([_labels(piece, space) for piece in pieces] or [np.zeros(0, np.int64)])
-    return labels[np.argsort(np.concatenate([piece.ids for piece in pieces]))] if pieces else labels
+    if not pieces:
+        return np.zeros(0, np.int64)
+    labels = np.concatenate([_labels(piece, space) for piece in pieces])
+    return labels[np.argsort(np.concatenate([piece.ids for piece in pieces]))]
 
 
 def _labels(edges: Edges, space: Space) -> NDArray[Any]:

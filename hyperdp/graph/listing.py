@@ -53,6 +53,13 @@ class Edges(NamedTuple):
         return Edges(self.clause, self.points.take(rows), self.ids[rows], self.ordinals[rows])
 
 
+def ids_of(pieces: list[Edges]) -> Ids:
+    """The ids of all these edges, in order."""
+    ids = np.concatenate([piece.ids for piece in pieces] or [np.zeros(0, np.int64)])
+    ids.sort()
+    return ids
+
+
 class Listing:
     def __init__(self, program: Program, sizes: Bindings, items: Space, labels: Space) -> None:
         require_memory(count_of(items), 8, "numbering {} items")
@@ -61,9 +68,8 @@ class Listing:
         self.rules: list[tuple[Rule, Points]] = []
         """Each rule with the points of its heads, whose `source` is the node id."""
         self.count = 0
-        start = Points(dict(sizes), np.zeros(1, np.int64))
         for stage in program.stages:
-            steps = start.expand([stage.step])
+            steps = Points.one(sizes).expand([stage.step])
             steps = steps._replace(source=np.arange(len(steps.source)))
             heads = [steps.expand(rule.axes) for rule in stage.rules]
             counts = np.stack([np.bincount(h.source, minlength=len(steps.source)) for h in heads], axis=1)
@@ -134,10 +140,9 @@ class Listing:
         return [self.node_of_item[edges.points.ids(tail, self.items)] for tail in edges.clause.tails]
 
     def table(self, pieces: list[Edges]) -> EdgeTable:
-        ids = np.concatenate([piece.ids for piece in pieces] or [np.zeros(0, np.int64)])
+        ids = ids_of(pieces)
         heads = np.empty_like(ids)
         tails = np.full((len(ids), max((len(piece.clause.tails) for piece in pieces), default=0)), -1)
-        ids.sort()
         for piece in pieces:
             rows = np.searchsorted(ids, piece.ids)
             heads[rows] = piece.points.source

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hyperdp.graph.hypergraph import Edge, Hypergraph, Node
 from hyperdp.graph.labeling import labels_of
-from hyperdp.graph.listing import Edges
+from hyperdp.graph.listing import Edges, ids_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 
@@ -70,7 +70,7 @@ class Path(Shown):
 
     @property
     def edge_ids(self) -> Ids:
-        return np.sort(np.concatenate([piece.ids for piece in self.pieces] or [np.zeros(0, np.int64)]))
+        return ids_of(self.pieces)
 
     @property
     def nodes(self) -> Sequence[Node]:

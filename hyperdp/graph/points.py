@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis
+from hyperdp.graph.affine import Affine, Axis, Bindings
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
@@ -21,6 +21,11 @@ class Points(NamedTuple):
 
     bindings: dict[Affine, Any]
     source: Ids
+
+    @classmethod
+    def one(cls, sizes: Bindings) -> Points:
+        """The single point outside every axis."""
+        return cls(dict(sizes), np.zeros(1, np.int64))
 
     def take(self, rows: Any) -> Points:
         chosen = {key: value[rows] if np.ndim(value) else value for key, value in self.bindings.items()}
@@ -57,6 +62,11 @@ class Points(NamedTuple):
                 where = describe(operand.grid, [x[row] for x in index])
                 raise ChartError(f"{where} is out of range: {operand.grid} has shape {table.shape}")
         return np.broadcast_to(table.id_at(index), self.source.shape)
+
+    def id_columns(self, operands: Sequence[Operand], space: Space) -> Ids:
+        """One row for each point, one column for each operand."""
+        columns = [self.ids(operand, space) for operand in operands]
+        return np.array(columns, np.int64).reshape(len(columns), len(self.source)).T
 
 
 def ranks_within(groups: NDArray[Any]) -> Ids:

@@ -37,6 +37,13 @@ class _Written(NamedTuple):
 
 
 def is_provably_valid(program: Program) -> bool:
+    """Each program is tried once."""
+    if "proven" not in program.memo:
+        program.memo["proven"] = _prove(program)
+    return bool(program.memo["proven"])
+
+
+def _prove(program: Program) -> bool:
     rules = [(stage, rule) for stage in program.stages for rule in stage.rules]
     if len(rules) > _MOST_RULES or any(len(rule.axes) > _MOST_AXES for _, rule in rules):
         return False
@@ -88,7 +95,7 @@ def _written(rule: Rule, step: Axis) -> _Written | None:
         return None
     coordinates = [Size("x") for _ in rule.head.index]
     zeros = [x - coordinate for x, coordinate in zip(index, coordinates, strict=True)]
-    zeros += [axis - axis.starts[0] for axis in axes if _has_one_value(axis)]
+    zeros += [axis - axis.starts[0] for axis in axes if axis.has_one_value]
     system, when = _within(axes), affine(step)
     while axes:
         solvable = [(axis, zero) for zero in zeros for axis in axes if abs(zero.terms.get(axis, 0)) == 1]
@@ -117,11 +124,6 @@ def _fused(axes: list[Axis], index: tuple[Affine, ...]) -> tuple[list[Axis], tup
             others = [axis for axis in axes if axis is not low and axis is not high]
             return _fused([*others, both], tuple(x.substitute({low: both, high: 0}) for x in index))
     return axes, index
-
-
-def _has_one_value(axis: Axis) -> bool:
-    count = axis.stops[0] - axis.starts[0]
-    return len(axis.bounds) == 2 and not count.terms and count.constant == 1
 
 
 def _replaced(x: Affine, values: dict[Affine, Affine]) -> Affine:

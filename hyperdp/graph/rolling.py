@@ -22,9 +22,8 @@ def rolled(blocks: Sequence[Block]) -> Iterator[Stage]:
     while position < len(blocks):
         steps, period = 0, 1
         for other in range(1, _LONGEST_PERIOD + 1):
-            if (
-                steps < _FEWEST_STEPS or other % period or steps * period < 4 * other
-            ):  # a multiple finds no more
+            # A multiple of a period that already runs far finds no more.
+            if steps < _FEWEST_STEPS or other % period or steps * period < 4 * other:
                 steps, period = max((steps, period), (_steps(blocks, position, other), other), key=_coverage)
         if steps < _FEWEST_STEPS:
             yield once(rule_of([blocks[position]], None))

@@ -179,7 +179,8 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
         return tuple(Operand(BY_ID, (Index(padded(column[kept]))[edge],)) for column in columns)
 
     has_dropped = bool(rows.running and np.any(dropped))
-    return Clause((alternative,), *map(operands, rows[2:]), has_dropped=has_dropped)  # type: ignore[arg-type,misc]
+    tails, labels, running = map(operands, (rows.tails, rows.labels, rows.running))
+    return Clause((alternative,), tails, labels, running, has_dropped=has_dropped)
 
 
 def rows_of(stage: Stage) -> list[Rows]:

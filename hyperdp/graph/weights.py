@@ -14,7 +14,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph.grids import count_of, tables_of
 from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
-from hyperdp.graph.listing import Edges
+from hyperdp.graph.listing import Edges, ids_of
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
 from hyperdp.semirings import Semiring
@@ -50,7 +50,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
                 if table.dtype != object:
                     weight_type.check(name, table)
         else:
-            self._tables(self._value_shape())
+            self._tables(self._value_shape())  # to check their shapes
 
     def tables(self, ring: Semiring) -> dict[str, NDArray[Any]]:
         """The scores by grid, each of its grid's shape and then the shape of one value."""
@@ -113,7 +113,8 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
             raise InputError(
                 f"an edge with several labels or none needs a semiring; in transform(), {_WHICH}"
             )
-        return _scores_at(labels, self._tables(self._value_shape()), self.graph, self._value_shape())
+        value = self._value_shape()
+        return _scores_at(labels, self._tables(value), self.graph, value)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Weights) for x in options.get("out", ())):
@@ -145,7 +146,7 @@ def transform(
     graph: Hypergraph, scores: ArrayLike | Mapping[str, ArrayLike], weight_type: Semiring | None = None
 ) -> Weights:
     """The weights of the edges, from an array of scores by label id or a dict of tables by name. O(1)."""
-    _ = graph.sizes
+    _ = graph.sizes  # raises if they are unbound
     return Weights(graph, scores, weight_type and required(weight_type))
 
 
@@ -208,7 +209,7 @@ class Wiring:
     """
 
     def __init__(self, graph: Hypergraph, pieces: list[Edges]) -> None:
-        ids = np.sort(np.concatenate([piece.ids for piece in pieces] or [np.zeros(0, np.int64)]))
+        ids = ids_of(pieces)
         self.edges, count = slice(len(ids)), len(ids)
         from_labels, from_cells = [np.zeros((2, 0), np.int64)], []
 

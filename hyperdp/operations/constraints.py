@@ -21,7 +21,6 @@ from hyperdp.graph.rows import Ids
 from hyperdp.operations.scores import log_scores, with_tails
 from hyperdp.passes import best_path, inside
 from hyperdp.semirings import LogViterbi, Real, Semiring, Tropical, Viterbi
-from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import as_numbers
 
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
@@ -100,7 +99,7 @@ def constrained_path(
     chart = inside(graph, scores, LogViterbi)
     table, own = graph.listing.table(pieces), np.asarray(scores)
     reach = with_tails(own, chart, table.tails)
-    usable = np.flatnonzero((reach > -math.inf) & ((own > FORBIDDEN) | (own is not scores)))
+    usable = np.flatnonzero(reach > -math.inf)
     table = EdgeTable(*(column[usable] for column in table))
     # What an edge loses against its head's best differs from its score by a sum that every path shares.
     regrets = chart[table.heads] - reach[usable]

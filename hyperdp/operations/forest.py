@@ -133,14 +133,13 @@ def trimmed(graph: Hypergraph, pieces: list[Edges], if_empty: str) -> Forest:
 
 def _alternatives(graph: Hypergraph, edges: Edges, clause: int) -> Alternatives:
     heads, labels = graph.listing.item_of_node[edges.points.source], plain_labels(edges, graph.labels)
-    columns = [edges.points.ids(tail, graph.items) for tail in edges.clause.tails]
-    tails = np.array(columns, np.int64).reshape(len(columns), len(heads)).T
+    tails = edges.points.id_columns(edges.clause.tails, graph.items)
     if not edges.clause.running:
         return Alternatives(clause, heads, tails, labels, labels[:, :0])
     # A running product passes over the edges that are gone, so they stay as dropped alternatives.
     run = prefixes(edges, graph.labels)
     all_tails, all_labels = (
-        np.full((len(run.labels), width), ABSENT) for width in (max(len(columns), 1), labels.shape[1])
+        np.full((len(run.labels), width), ABSENT) for width in (max(tails.shape[1], 1), labels.shape[1])
     )
     all_tails[:, 0] = DROPPED
     all_tails[run.last], all_labels[run.last] = padded(tails, 1), labels

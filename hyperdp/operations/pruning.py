@@ -16,7 +16,6 @@ from hyperdp.operations.forest import BYTES_AN_EDGE, kept, trimmed
 from hyperdp.operations.scores import log_scores, with_tails
 from hyperdp.passes import best_path, inside, outside
 from hyperdp.semirings import Boolean, Log, LogViterbi, Semiring
-from hyperdp.semirings.builtin import FORBIDDEN
 
 _ROUNDING = 1e-12
 """Inside and outside add in different orders, so a tie may miss by this much of the total."""
@@ -61,10 +60,7 @@ def prune(
     survives[best.node_ids] |= ring is LogViterbi
     pieces = graph.listing.edges(np.flatnonzero(survives), BYTES_AN_EDGE)
     table = graph.listing.table(pieces)
-    own = scores[table.ids]
-    keep = with_tails(own, below, table.tails) + above[table.heads] >= lowest
-    if not isinstance(scores, Weights):
-        keep &= own > FORBIDDEN
+    keep = with_tails(scores[table.ids], below, table.tails) + above[table.heads] >= lowest
     if ring is LogViterbi:
         keep |= np.isin(table.ids, best.edge_ids)
     if_empty = f"no derivation has a posterior of at least {posterior} on every edge; lower it, or use beam="

@@ -65,8 +65,7 @@ class Reader:
         if set(sizes) != set(program.sizes):
             raise InputError("each size must be the extent of some grid")
         require_small_indices(program, bound or TRIAL_SIZES)
-        program.memo["proven"] = is_provably_valid(program)
-        for trial in () if program.memo["proven"] else trials:
+        for trial in () if is_provably_valid(program) else trials:
             self._afford(program, trial)
         ordered: dict[Affine, int] = {size: trials[0][size] for size in program.sizes}
         open_labels = _field(header, "open_labels", bool)
@@ -187,7 +186,7 @@ class Reader:
     def _afford(self, program: Program, sizes: dict[Any, int]) -> None:
         self._spend(sum(map(math.prod, shapes_of(program.items, sizes).values())))
         for stage in program.stages:
-            steps = self._expand(Points(dict(sizes), np.zeros(1, np.int64)), [stage.step])
+            steps = self._expand(Points.one(sizes), [stage.step])
             for rule in stage.rules:
                 self._spend(len(steps.source))
                 heads = self._expand(steps, rule.axes)

@@ -9,29 +9,30 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Weights, transform
-from hyperdp.passes.weighing import PER_EDGE, weighed
+from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Tropical, Viterbi
+from hyperdp.semirings.semiring import as_float64
 
 
 def log_scores(
     graph: Hypergraph, weights: Any, weight_type: Semiring | None
 ) -> tuple[Semiring, Weights | NDArray[np.float64]]:
-    """The semiring that the weights were given in, and the same weights as log scores."""
+    """The semiring that the weights were given in, and the weights as log scores, -inf where forbidden."""
     ring, tables, by_edge = weighed(graph, weights, weight_type)
     if ring not in (LogViterbi, Log, Viterbi, Real, Tropical):
         raise InputError(
             f"weights in {ring} cannot be read as scores: use hd.LogViterbi or hd.Log for log scores, "
             "hd.Viterbi or hd.Real for probabilities, or hd.Tropical for costs"
         )
-    logs = {}
-    for name, table in tables.items():
-        values = table.astype(np.float64, copy=False)
-        (Viterbi if ring is Real else ring).check(name, values)
-        with np.errstate(divide="ignore"):
-            logs[name] = (
-                np.log(values) if ring in (Viterbi, Real) else -values if ring is Tropical else values
-            )
-    return ring, logs[PER_EDGE] if by_edge else transform(graph, logs, LogViterbi)
+    if ring in (Viterbi, Real):
+        logs = checked_logs(tables)
+    else:
+        logs = {name: as_float64(table) for name, table in tables.items()}
+        for name, table in logs.items():
+            ring.check(name, table)
+            logs[name] = -table if ring is Tropical else table
+    return ring, unmasked(logs[PER_EDGE]) if by_edge else transform(graph, logs, LogViterbi)
 
 
 def with_tails(scores: NDArray[Any], chart: NDArray[Any], tails: NDArray[Any]) -> NDArray[np.float64]:
