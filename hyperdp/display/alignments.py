@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.display import style
+from hyperdp.display import canvas, style
 from hyperdp.display.drawing import Drawing
-from hyperdp.display.options import names_of, positions_in
-from hyperdp.display.pictures import check_drawable
+from hyperdp.display.options import MOST_CELLS, named_paths, names_of, positions_in, require_single
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.display.text import Attrs, dot_attrs, text_width
 from hyperdp.errors import InputError
@@ -19,8 +18,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.alignment import GAP, Aligner
 from hyperdp.models.distribution import picture
 
-_CELL, _POINTS_PER_INCH = 34, 72
-_SIDE, _MOST_CELLS = 30, 10_000
+_CELL = 34  # in points
+_SIDE = 30  # in cells
 
 Point = tuple[float, float]
 """A row and a column. The centres of cells are whole numbers."""
@@ -37,11 +36,9 @@ def alignment_picture(
     scale: ScaleName = "linear",
 ) -> Drawing:
     """A cell's colour is the posterior that its letters pair. A path outlines its pairs and joins them."""
-    check_drawable(model, object, object)
+    require_single(model)
     ink, posterior = Scale(scale), model.marginals("score").score
-    paths = {"best alignment": model.best()} if paths is None else paths
-    if not isinstance(paths, Mapping):
-        raise InputError("paths must map names to alignments, as in {'gold': columns, 'best': model.best()}")
+    paths = named_paths(model, paths, "alignment")
     routes = [model.columns_of(path) for path in paths.values()]
     rows, columns = _shown(posterior.shape, routes, window)
     own: list[Any] = [[side.alphabet[k] for k in side.codes[0]] for side in model.letters or ()]
@@ -49,22 +46,20 @@ def alignment_picture(
     left = names_of("x", own[0] if x is None else x, posterior.shape[0], rows)
     top = names_of("y", own[1] if y is None else y, posterior.shape[1], columns)
     width = max(_CELL, text_width(top.values()) + 6)
-    drawing = Drawing("alignment", node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(style.EDGE))
+    drawing = canvas.blank("alignment")
 
-    def place(point: Point) -> str:
-        return f"{(point[1] - columns.start) * width:g},{(rows.start - point[0]) * _CELL:g}"
+    def place(row: float, column: float) -> tuple[float, float]:
+        return (column - columns.start) * width, (rows.start - row) * _CELL
 
     def box(name: str, point: Point, inset: float, attrs: Attrs) -> None:
-        size = {"width": (width - inset) / _POINTS_PER_INCH, "height": (_CELL - inset) / _POINTS_PER_INCH}
-        drawing.node(
-            name, **dot_attrs({"shape": "box", "fixedsize": "shape", "pos": place(point)} | size | attrs)
-        )
+        outline = canvas.box(*place(*point), width - inset, _CELL - inset)
+        drawing.node(name, **dot_attrs({"shape": "box"} | outline | attrs))
 
     margin = columns.start - 0.5 - (10 + text_width(left.values()) / 2) / width
-    headings = [(f"x{i}", (i, margin), text) for i, text in left.items()]
-    for name, point, text in headings + [(f"y{j}", (rows.start - 0.9, j), text) for j, text in top.items()]:
-        heading = {"shape": "plain", "label": text, "tooltip": text or " ", "fontsize": 12}
-        drawing.node(name, **dot_attrs(heading | {"pos": place(point)}))
+    for i, text in left.items():
+        drawing.node(f"x{i}", **canvas.heading(text, *place(i, margin)))
+    for j, text in top.items():
+        drawing.node(f"y{j}", **canvas.heading(text, *place(rows.start - 0.9, j)))
     for i, j in itertools.product(rows, columns):
         value = float(posterior[i, j])
         label = ink.text(value) if value >= ink.faintest / 2 else ""
@@ -92,8 +87,7 @@ def alignment_picture(
             f"x {rows.start:,}:{rows.stop:,} of {n:,}, y {columns.start:,}:{columns.stop:,} of {m:,}; "
             "window= shows others"
         )
-    drawing.attr(**dot_attrs(style.with_legend(style.GRAPH | {"layout": "nop2"}, ink, list(paths), captions)))
-    return drawing
+    return canvas.finished(drawing, {}, ink, list(paths), captions)
 
 
 def _shown(shape: tuple[int, ...], routes: list[Ids], window: Any) -> tuple[range, range]:
@@ -106,10 +100,8 @@ def _shown(shape: tuple[int, ...], routes: list[Ids], window: Any) -> tuple[rang
     if np.shape(window) != (2, 2):
         raise InputError(f"window is {window!r}; it must be ((start, stop), (start, stop)), for x and for y")
     rows, columns = map(positions_in, window, shape)
-    if len(rows) * len(columns) > _MOST_CELLS:
-        raise InputError(
-            f"window holds {len(rows) * len(columns):,} cells; at most {_MOST_CELLS:,} are drawn"
-        )
+    if len(rows) * len(columns) > MOST_CELLS:
+        raise InputError(f"window holds {len(rows) * len(columns):,} cells; at most {MOST_CELLS:,} are drawn")
     return rows, columns
 
 

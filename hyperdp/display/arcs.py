@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hyperdp.display.drawing import Drawing
-from hyperdp.display.options import check_threshold
-from hyperdp.display.sentence import Sentence, named_paths
+from hyperdp.display.options import named_paths, require_single, threshold_of
+from hyperdp.display.sentence import Sentence
 from hyperdp.display.style import MUTED, Scale, ScaleName
 from hyperdp.display.text import Attrs, dot_attrs
 from hyperdp.models.distribution import picture
@@ -31,8 +31,9 @@ def arc_picture(
     scale: ScaleName = "linear",
 ) -> Drawing:
     """An arrow from each likely head to its dependent. Those from the root come straight down."""
-    paths, ink = named_paths(model, paths), Scale(scale)
-    threshold = check_threshold(ink.faintest if threshold is None else threshold)
+    require_single(model)
+    paths, ink = named_paths(model, paths, "tree"), Scale(scale)
+    threshold = threshold_of(threshold, ink.faintest)
     posterior = model.marginals().arc
     sentence = Sentence(words, len(posterior) - 1, window, first=1)
     strands: dict[tuple[int, int], list[int]] = defaultdict(list)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hyperdp.display.options import names_of, states_of
+from hyperdp.display.options import named_paths, names_of, require_single, states_of
 from hyperdp.errors import InputError
 from hyperdp.models.constrained import Constrained
 from hyperdp.models.distribution import picture
@@ -20,12 +20,11 @@ def constrained_picture(
     **options: Any,
 ) -> Any:
     """The model's lattice, with a row for each copy of a state that the automaton tells apart."""
-    if model.batched:
-        return picture(model.free, **options)  # which explains how to choose one sequence
+    require_single(model)
     T, N = model.tables["emission"].shape
     names = names_of("states", model.state_names if states is None else states, N, range(N))
     if paths is not None:
-        states_of(paths, T, N)
+        states_of(named_paths(model, paths, "path"), T, N)
         paths = {name: model.expand(path) for name, path in paths.items()}
         for name in (name for name, path in paths.items() if not path.feasible):
             raise InputError(f"paths[{name!r}] breaks the constraint; draw it on model.free")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hyperdp.display.drawing import Drawing
-from hyperdp.display.options import check_threshold, names_of
-from hyperdp.display.sentence import Sentence, named_paths
+from hyperdp.display.options import named_paths, names_of, require_single, threshold_of
+from hyperdp.display.sentence import Sentence
 from hyperdp.display.style import MUTED, OUTLINE, Scale, ScaleName
 from hyperdp.display.text import dot_attrs, text_width
 from hyperdp.errors import InputError
@@ -45,8 +45,9 @@ def forest_picture(
     scale: ScaleName = "linear",
 ) -> Drawing:
     """A box for each likely label of each span. Lines join those of `paths`, and of the next best trees."""
-    paths, ink = named_paths(model, paths), Scale(scale)
-    threshold = check_threshold(ink.faintest if threshold is None else threshold)
+    require_single(model)
+    paths, ink = named_paths(model, paths, "tree"), Scale(scale)
+    threshold = threshold_of(threshold, ink.faintest)
     if max_labels < 1:
         raise InputError(f"max_labels is {max_labels}; it must be at least 1")
     if isinstance(model, SparsePCFG):

@@ -103,9 +103,8 @@ def _add_subgraphs(
         for name, key in membership:
             subgraphs[name].append((key, member))
     for index, (name, members) in enumerate(subgraphs.items()):
-        attrs = {"fontname": style.FONT, "color": style.OUTLINE, "tooltip": " "} | formatter.subgraph_format(
-            name
-        )
+        attrs: Attrs = {"fontname": style.FONT, "color": style.OUTLINE, "tooltip": " "}
+        attrs |= formatter.subgraph_format(name)
         kind = "cluster" if str(name).startswith("cluster") else "group"
         subgraph = Drawing(f"{kind}{index}", graph_attr=dot_attrs(attrs))
         for _, member in members:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hyperdp.display import style
+from hyperdp.display import canvas, style
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.style import Scale
 from hyperdp.display.text import Attrs, dot_attrs, text_width
@@ -14,7 +14,6 @@ _CELL = 34
 _ROW_PITCH = 54
 _COLUMN_PITCH = 72
 _RING = 3.5
-_POINTS_PER_INCH = 72
 
 
 @dataclass(frozen=True)
@@ -130,27 +129,26 @@ class LatticeFormatter:
 def draw_lattice(lattice: Lattice, formatter: LatticeFormatter) -> Drawing:
     """Place every part of `lattice`, so that Graphviz only paints and its time is linear in the parts."""
     grid = _Grid(lattice)
-    drawing = Drawing("lattice", node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(style.EDGE))
+    drawing = canvas.blank("lattice")
 
     for position, heading in lattice.positions.items():
-        drawing.node(f"position{position}", **_heading(heading, grid.x(position), grid.reach + 16))
+        drawing.node(f"position{position}", **canvas.heading(heading, grid.x(position), grid.reach + 16))
     left = -grid.overhang - 10 - text_width(lattice.states.values()) / 2
     for state, name in lattice.states.items():
-        drawing.node(f"state{state}", **_heading(name, left, grid.y(state)))
+        drawing.node(f"state{state}", **canvas.heading(name, left, grid.y(state)))
     for index, span in enumerate(lattice.spans):
         drawing.node(f"span{index}", **dot_attrs(grid.around(span) | formatter.span_attrs(span)))
     for cell in lattice.cells:
-        box = _box(grid.x(cell.position), grid.y(cell.state), _CELL, _CELL)
+        box = canvas.box(grid.x(cell.position), grid.y(cell.state), _CELL, _CELL)
         drawing.node(f"cell{cell.position}_{cell.state}", **dot_attrs(box | formatter.cell_attrs(cell)))
     for move in lattice.moves:
         ends = f"cell{move.position - 1}_{move.source}", f"cell{move.position}_{move.target}"
         drawing.edge(
             *ends, **dot_attrs({"dir": "none", "pos": grid.curve(move)} | formatter.move_attrs(move))
         )
-
-    attrs = style.GRAPH | {"layout": "nop2", "outputorder": "edgesfirst"} | formatter.graph_attrs()
-    drawing.attr(**dot_attrs(style.with_legend(attrs, lattice.scale, lattice.path_names, lattice.captions)))
-    return drawing
+    return canvas.finished(
+        drawing, formatter.graph_attrs(), lattice.scale, lattice.path_names, lattice.captions
+    )
 
 
 class _Grid:
@@ -179,7 +177,7 @@ class _Grid:
         left = self.x(max(span.start - span.open_ends[0], self._first - 0.25))
         right = self.x(min(span.stop - 1 + span.open_ends[1], self._last + 0.25))
         size = _CELL + 2 * _RING * (span.path + 1)
-        return _box((left + right) / 2, self.y(span.state), right - left + size, size)
+        return canvas.box((left + right) / 2, self.y(span.state), right - left + size, size)
 
     def curve(self, move: Move) -> str:
         """A Bézier curve that leaves and arrives level, so that steep moves pass between the cells."""
@@ -191,13 +189,3 @@ class _Grid:
             # A new segment of the same state hops over the line of the one that goes on.
             points = [(left, start + 7), (left + 8, start + 20), (right - 8, end + 20), (right, end + 7)]
         return " ".join(f"{x:g},{y:g}" for x, y in points)
-
-
-def _heading(text: str, x: float, y: float) -> dict[str, str]:
-    attrs = {"shape": "plain", "label": text, "tooltip": text or " ", "fontsize": 12, "pos": f"{x:g},{y:g}"}
-    return dot_attrs(attrs)
-
-
-def _box(x: float, y: float, width: float, height: float) -> Attrs:
-    inches = {"width": round(width / _POINTS_PER_INCH, 4), "height": round(height / _POINTS_PER_INCH, 4)}
-    return {"pos": f"{x:g},{y:g}", "fixedsize": "shape", **inches}

@@ -10,6 +10,28 @@ import numpy as np
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.models.distribution import Distribution
+
+MOST_CELLS = 10_000
+
+
+def require_single(model: Distribution[Any]) -> None:
+    if model.batched:
+        raise InputError(
+            "a picture shows one sequence, and this is a batch; choose one, as in model[0].draw()"
+        )
+
+
+def require_subclass(formatter: object, base: type) -> None:
+    if not (isinstance(formatter, type) and issubclass(formatter, base)):
+        raise InputError(f"formatter must be a subclass of {base.__name__}: the class, not an instance")
+
+
+def named_paths(model: Distribution[Any], paths: Mapping[str, Any] | None, noun: str) -> Mapping[str, Any]:
+    """What to mark: by default the best structure, which the legend calls a `noun`."""
+    if not isinstance(paths, Mapping | None):
+        raise InputError(f"paths must map names to {noun}s, as in {{'gold': gold, 'best': model.best()}}")
+    return {f"best {noun}": model.best()} if paths is None else paths
 
 
 def positions_in(window: Any, count: int) -> range:
@@ -24,8 +46,9 @@ def positions_in(window: Any, count: int) -> range:
     return positions
 
 
-def check_threshold(threshold: float) -> float:
-    """`threshold`, if it is a probability."""
+def threshold_of(threshold: float | None, default: float) -> float:
+    if threshold is None:
+        return default
     if not 0 <= threshold <= 1:
         raise InputError(f"threshold is {threshold}; it must be a probability, from 0 to 1")
     return threshold
@@ -45,8 +68,6 @@ def names_of(
 
 def states_of(paths: Mapping[str, Any], T: int, N: int) -> list[Ids]:
     """For each of `paths`, its state at each of `T` positions."""
-    if not isinstance(paths, Mapping):
-        raise InputError("paths must map names to paths, as in {'gold': states, 'best': model.best()}")
     routes = []
     for name, path in paths.items():
         states = np.asarray(getattr(path, "states", path))

@@ -9,10 +9,10 @@ from hyperdp.display.drawing import Drawing
 from hyperdp.display.formatters import HypergraphMarginalFormatter, Paths
 from hyperdp.display.hypergraph import draw
 from hyperdp.display.lattice import LatticeFormatter, draw_lattice
+from hyperdp.display.options import require_single, require_subclass
 from hyperdp.display.selection import MaxEdges
 from hyperdp.display.sequences import read_lattice
 from hyperdp.display.style import Scale, ScaleName
-from hyperdp.errors import InputError
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution, picture
 from hyperdp.models.semi_markov import SemiMarkov
@@ -34,7 +34,8 @@ def chart_picture(
     formatter: type[HypergraphMarginalFormatter] = HypergraphMarginalFormatter,
 ) -> Drawing:
     """The chart itself, coloured by posterior, with the best path marked."""
-    check_drawable(distribution, formatter, HypergraphMarginalFormatter)
+    require_single(distribution)
+    require_subclass(formatter, HypergraphMarginalFormatter)
     graph, weights = distribution.graph, distribution.weights
     if paths is None:
         paths = {"best path": best_path(graph, weights, weight_type=LogViterbi)}
@@ -66,17 +67,9 @@ def lattice_picture(
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:
     """A lattice with a column for each position and a row for each state."""
-    check_drawable(distribution, formatter, LatticeFormatter)
+    require_single(distribution)
+    require_subclass(formatter, LatticeFormatter)
     lattice = read_lattice(
         distribution, positions, states, paths, window, threshold, max_states, Scale(scale)
     )
     return draw_lattice(lattice, formatter(lattice))
-
-
-def check_drawable(distribution: Distribution[Any], formatter: object, base: type) -> None:
-    if not (isinstance(formatter, type) and issubclass(formatter, base)):
-        raise InputError(f"formatter must be a subclass of {base.__name__}: the class, not an instance")
-    if distribution.batched:
-        raise InputError(
-            "a picture shows one sequence, and this is a batch; choose one, as in model[0].draw()"
-        )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hyperdp.display.boundaries import assumed_durations, boundary_probabilities, expected_durations
-from hyperdp.display.options import names_of, positions_in, states_of
+from hyperdp.display.options import named_paths, names_of, positions_in, states_of
 from hyperdp.display.posteriors import Floats
 from hyperdp.display.style import Scale, path_colour
 from hyperdp.display.text import as_text
@@ -173,7 +173,7 @@ def _state_names(
 
 def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[str, _Marked]:
     best = model.best()  # even if it is not drawn: where there is none, its error says why
-    paths = {"best path": best} if paths is None else paths
+    paths = named_paths(model, {"best path": best} if paths is None else paths, "path")
     routes, marked = states_of(paths, *_shape(model)), {}
     for (name, path), states in zip(paths.items(), routes, strict=True):
         later = path.segments[1:, 0] if isinstance(path, StatePath) else np.flatnonzero(np.diff(states)) + 1

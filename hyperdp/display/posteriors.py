@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Edge, EdgeTable, Hypergraph, Weights
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
+from hyperdp.operations.scores import with_tails
 from hyperdp.passes import inside, outside
 from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
@@ -46,8 +48,8 @@ class Posteriors:
 
     def of_edges(self, edges: EdgeTable) -> Floats:
         """For each row of an edge table."""
-        below = np.where(edges.tails >= 0, self.inside[edges.tails], 0.0).sum(axis=1)
-        return self._share(self.outside[edges.heads] + self._weigh(edges.ids) + below)
+        below = with_tails(self._weigh(edges.ids), self.inside, edges.tails)
+        return self._share(self.outside[edges.heads] + below)
 
     def of_edge(self, edge: Edge) -> float:
         """For one hyperedge, remembered since several hooks ask."""
@@ -56,6 +58,14 @@ class Posteriors:
             row = EdgeTable(np.array([edge.id]), np.array([edge.head.id]), tails)
             self._known[edge.id] = self.of_edges(row).item()
         return self._known[edge.id]
+
+    def of_arcs(self, tails: Collection[int], heads: Collection[int]) -> Iterator[tuple[int, int, float]]:
+        """The tail, head and posterior of each hyperedge into `heads` whose first tail is among `tails`."""
+        edges = self.graph.edge_table(list(heads))
+        shown = np.isin(edges.tails[:, :1], list(tails)).any(axis=1)
+        edges = EdgeTable(*(column[shown] for column in edges))
+        firsts = edges.tails[:, :1].ravel()
+        return zip(firsts.tolist(), edges.heads.tolist(), self.of_edges(edges).tolist(), strict=True)
 
     def _weigh(self, ids: Ids) -> Floats:
         if self.by_edge:

@@ -14,7 +14,7 @@ from hyperdp.display.formatters import (
     HypergraphMarginalFormatter,
     HypergraphPathFormatter,
 )
-from hyperdp.display.options import check_threshold, positions_in
+from hyperdp.display.options import positions_in, threshold_of
 from hyperdp.display.placement import grid_places
 from hyperdp.errors import InputError
 from hyperdp.graph import Edge, Hypergraph, Node
@@ -104,7 +104,7 @@ class _Search:
         paths = formatter.paths if isinstance(formatter, HypergraphPathFormatter) else []
         self._on_paths = np.unique(np.concatenate([np.zeros(0, np.int64), *(p.edge_ids for p in paths)]))
         self._in_window = _window_mask(graph, window)
-        self._starts = self._starting_nodes(check_threshold(threshold or 0.0))
+        self._starts = self._starting_nodes(threshold_of(threshold, 0.0))
         self._nearest_first = False
 
     @property
@@ -130,7 +130,6 @@ class _Search:
         nodes: set[int] = set()
         edges: list[int] = []
         frontier: list[tuple[float, int, int, list[int]]] = []
-        starts = (node for node in map(int, self._starts) if node not in nodes)
         loops = 0
 
         def reach(node: int, distance: int) -> None:
@@ -138,21 +137,22 @@ class _Search:
             for further, (priority, edge, tails) in enumerate(self._ways_into(node, budget), distance + 1):
                 heapq.heappush(frontier, (0.0 if self._nearest_first else -priority, further, edge, tails))
 
-        while frontier or (start := next(starts, None)) is not None:
-            if not frontier and start is not None:
-                if len(nodes) >= _NODES_PER_EDGE * budget.edges:
-                    return self._selection(nodes, edges), False
-                reach(start, 0)
+        for start in map(int, self._starts):
+            if start in nodes:
                 continue
-            if len(edges) >= budget.edges or loops >= budget.loops:
+            if len(nodes) >= _NODES_PER_EDGE * budget.edges:
                 return self._selection(nodes, edges), False
-            _, distance, edge, tails = heapq.heappop(frontier)
-            edges.append(edge)
-            for tail in tails:
-                if tail in nodes:
-                    loops += 1
-                else:
-                    reach(tail, distance)
+            reach(start, 0)
+            while frontier:
+                if len(edges) >= budget.edges or loops >= budget.loops:
+                    return self._selection(nodes, edges), False
+                _, distance, edge, tails = heapq.heappop(frontier)
+                edges.append(edge)
+                for tail in tails:
+                    if tail in nodes:
+                        loops += 1
+                    else:
+                        reach(tail, distance)
         return self._selection(nodes, edges), True
 
     def _ways_into(self, node: int, budget: Budget) -> list[tuple[float, int, list[int]]]:

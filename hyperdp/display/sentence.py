@@ -2,29 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from hyperdp.display import style
+from hyperdp.display import canvas
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.options import names_of, positions_in
-from hyperdp.display.text import dot_attrs, text_width
-from hyperdp.errors import InputError
-from hyperdp.models.distribution import Distribution
+from hyperdp.display.style import Scale
+from hyperdp.display.text import text_width
 
 _MOST_WORDS = 50
 _NARROWEST, _GAP = 56, 14  # in points
-
-
-def named_paths(model: Distribution[Any], paths: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    """The trees to mark in the picture of one sentence."""
-    if model.batched:
-        raise InputError(
-            "a picture shows one sentence, and this is a batch; choose one, as in model[0].draw()"
-        )
-    if not isinstance(paths, Mapping | None):
-        raise InputError("paths must map names to trees, as in {'gold': gold, 'best': model.best()}")
-    return {"best tree": model.best()} if paths is None else paths
 
 
 class Sentence:
@@ -52,18 +39,13 @@ class Sentence:
         return " ".join(self.words[position] for position in range(first, last + 1))
 
     def drawing(self, name: str) -> Drawing:
-        drawing = Drawing(name, node_attr=dot_attrs(style.NODE), edge_attr=dot_attrs(style.EDGE))
+        drawing = canvas.blank(name)
         for position, word in self.words.items():
-            attrs = {"label": word, "tooltip": word or " ", "pos": f"{self.x(position):g},0"}
-            drawing.node(f"word{position}", **dot_attrs({"shape": "plain", "fontsize": 12} | attrs))
+            drawing.node(f"word{position}", **canvas.heading(word, self.x(position), 0))
         return drawing
 
-    def finish(
-        self, drawing: Drawing, scale: style.Scale | None, paths: list[str], captions: list[str]
-    ) -> Drawing:
+    def finish(self, drawing: Drawing, scale: Scale | None, paths: list[str], captions: list[str]) -> Drawing:
         if len(self.shown) < self._count:
             window = f"{self.shown.start}:{self.shown.stop}"
             captions = [*captions, f"words {window} of {self._count:,}; window= shows others"]
-        attrs = style.GRAPH | {"layout": "nop2", "outputorder": "edgesfirst"}
-        drawing.attr(**dot_attrs(style.with_legend(attrs, scale, paths, captions)))
-        return drawing
+        return canvas.finished(drawing, {}, scale, paths, captions)

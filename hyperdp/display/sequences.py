@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.display.lattice import Cell, Lattice, Move, Span
-from hyperdp.display.options import check_threshold, names_of, positions_in, states_of
+from hyperdp.display.options import MOST_CELLS, named_paths, names_of, positions_in, states_of, threshold_of
 from hyperdp.display.posteriors import Floats, Posteriors
 from hyperdp.display.style import Scale
 from hyperdp.errors import InputError
-from hyperdp.graph import EdgeTable, Grid
+from hyperdp.graph import Grid
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import Chain
 from hyperdp.models.segmented import centred_weights
@@ -24,7 +24,6 @@ from hyperdp.semirings import Log
 # A lattice up to the first size is drawn whole, and a larger one is cut to the second.
 _WHOLE_COLUMNS, _EXCERPT_COLUMNS = 25, 16
 _WHOLE_ROWS, _EXCERPT_ROWS = 20, 8
-_MOST_CELLS = 10_000
 _MOST_MOVES = 10_000
 
 
@@ -51,18 +50,18 @@ def read_lattice(
     has_durations = isinstance(model, SemiMarkov)
     posterior = np.asarray(model.marginals("emission").emission)
     T, N = posterior.shape
-    paths = {"best path": model.best()} if paths is None else paths
+    paths = named_paths(model, paths, "path")
     routes = states_of(paths, T, N)
     columns, reason = _telling_columns(posterior, routes) if window is None else (positions_in(window, T), "")
     headings = names_of("positions", positions, T, columns)
     rows = _rows(posterior[columns], [route[columns] for route in routes], max_states)
-    if len(columns) * len(rows) > _MOST_CELLS:
+    if len(columns) * len(rows) > MOST_CELLS:
         raise InputError(
             f"{len(columns):,} positions of {len(rows)} states are too many to draw; "
-            f"narrow window or lower max_states, to at most {_MOST_CELLS:,} cells"
+            f"narrow window or lower max_states, to at most {MOST_CELLS:,} cells"
         )
 
-    threshold = check_threshold(scale.faintest if threshold is None else threshold)
+    threshold = threshold_of(threshold, scale.faintest)
     spans: list[Span] = []
     moves: list[Move] = []
     if columns:
@@ -194,14 +193,9 @@ def _step_posteriors(
         return dict(zip(nodes.ravel().tolist(), itertools.product(positions, rows), strict=True))
 
     sources, targets = cells(left, columns[:-1]), cells(entered, columns[1:])
-    edges = graph.edge_table(list(targets))
-    shown = np.isin(edges.tails[:, :1], list(sources)).any(axis=1)
-    edges = EdgeTable(*(column[shown] for column in edges))
-    for tail, head, value in zip(
-        edges.tails[:, :1].ravel().tolist(), edges.heads, posteriors.of_edges(edges), strict=True
-    ):
+    for tail, head, value in posteriors.of_arcs(sources, targets):
         (_, source), (t, target) = sources[tail], targets[head]
-        yield _Step(t, source, target, False), float(value)
+        yield _Step(t, source, target, False), value
     if has_durations:
         for node, (t, state) in targets.items():
             yield _Step(t, state, state, True), float(posterior[t, state] - posteriors.of_nodes(node))

@@ -9,8 +9,15 @@ import numpy as np
 
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.lattice import Cell, Lattice, LatticeFormatter, Move, Span, draw_lattice
-from hyperdp.display.options import check_threshold, names_of, positions_in
-from hyperdp.display.pictures import check_drawable
+from hyperdp.display.options import (
+    MOST_CELLS,
+    named_paths,
+    names_of,
+    positions_in,
+    require_single,
+    require_subclass,
+    threshold_of,
+)
 from hyperdp.display.posteriors import Posteriors
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.errors import InputError
@@ -21,7 +28,7 @@ from hyperdp.models.distribution import picture
 from hyperdp.passes.statistics import centre
 from hyperdp.semirings import Log
 
-_COLUMNS, _WHOLE_ROWS, _MOST_CELLS = 25, 21, 10_000
+_COLUMNS, _WHOLE_ROWS = 25, 21
 
 
 @picture.register(CTC)
@@ -37,13 +44,13 @@ def spelling_picture(
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:
     """Row 2k is the blank after k tokens, and row 2k - 1 the k-th token. `tokens` names the vocabulary."""
-    check_drawable(model, formatter, LatticeFormatter)
-    ink, (T, V), graph, best = Scale(scale), model.tables["emission"].shape, model.graph, model.best()
-    threshold = check_threshold(ink.faintest if threshold is None else threshold)
+    require_single(model)
+    require_subclass(formatter, LatticeFormatter)
+    ink, (T, V), graph = Scale(scale), model.tables["emission"].shape, model.graph
+    threshold = threshold_of(threshold, ink.faintest)
     columns = range(min(T, _COLUMNS)) if window is None else positions_in(window, T)
-    paths = {"best path": best} if paths is None else paths
-    if not isinstance(paths, Mapping):
-        raise InputError("paths must map names to paths, as in {'gold': tokens, 'best': model.best()}")
+    best = model.best()  # even if it is not drawn: where there is none, its error says why
+    paths = named_paths(model, {"best path": best} if paths is None else paths, "path")
     routes = [_route(model, name, path) for name, path in paths.items()]
 
     tables = model.weights.tables(Log)
@@ -55,19 +62,16 @@ def spelling_picture(
     if len(rows) > _WHOLE_ROWS:
         likely = np.concatenate([np.nonzero(posterior >= threshold)[1], *(x[columns] for x in routes)])
         rows = range(likely.min(initial=len(rows)), likely.max(initial=-1) + 1)
-    if len(columns) * len(rows) > _MOST_CELLS:
+    if len(columns) * len(rows) > MOST_CELLS:
         raise InputError(f"{len(columns):,} frames of {len(rows):,} rows are too many to draw; narrow window")
 
     cells = {int(nodes[t - columns.start, row]): (t, row) for t in columns for row in rows}
-    edges, moves = graph.edge_table(list(cells)), []
-    for tail, head, value in zip(
-        edges.tails[:, :1].ravel().tolist(), edges.heads, posteriors.of_edges(edges), strict=True
-    ):
-        if tail in cells:
-            (_, source), (t, target) = cells[tail], cells[head]
-            taken = tuple(k for k, route in enumerate(routes) if (route[t - 1], route[t]) == (source, target))
-            if taken or (value >= threshold and value > 0):
-                moves.append(Move(t, source, target, float(value), paths=taken))
+    moves = []
+    for tail, head, value in posteriors.of_arcs(cells, cells):
+        (_, source), (t, target) = cells[tail], cells[head]
+        taken = tuple(k for k, route in enumerate(routes) if (route[t - 1], route[t]) == (source, target))
+        if taken or (value >= threshold and value > 0):
+            moves.append(Move(t, source, target, value, paths=taken))
 
     names = names_of("tokens", tokens, V, model.symbols.tolist())
     captions = []
