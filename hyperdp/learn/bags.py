@@ -16,8 +16,9 @@ import dask.multiprocessing
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, NoPathError
-from hyperdp.learn.families.statistics import merged
-from hyperdp.learn.observations import columns_of, read_label_sequences, read_sequences
+from hyperdp.learn.families.statistics import added
+from hyperdp.learn.labels import read_label_sequences
+from hyperdp.learn.observations import columns_of, read_sequences
 from hyperdp.learn.parts import Part
 from hyperdp.learn.placement import evened
 from hyperdp.learn.workers import one_thread
@@ -181,4 +182,4 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], part: Any) -> Any
 
 def _sum(*results: Any) -> Any:
     refusals = [result for result in results if isinstance(result, _REFUSALS)]
-    return refusals[0] if refusals else functools.reduce(merged, results)
+    return refusals[0] if refusals else functools.reduce(added, results)

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Emissions
-from hyperdp.learn.observations import MIXED_LABELS, check_shapes, joined, read_sequences
+from hyperdp.learn.labels import MIXED_LABELS
+from hyperdp.learn.observations import check_shapes, joined, read_sequences
 from hyperdp.learn.parts import Evidence, Part, Parts
 
 _BLOCK = 512

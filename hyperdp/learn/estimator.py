@@ -77,11 +77,8 @@ class Estimator(Conventions):
         with opened(X, y, lengths, to_fit=True) as parts:
             self._fit(given, frozen, parts, checkpoint)
         if not self.converged_ and self.n_iter and self.tol:
-            gain = self.report_.gain
-            message = (
-                f"EM has not converged: the last of {self.n_iter} updates gained {gain:.3g}; raise n_iter"
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            last = f"the last of {self.n_iter} updates gained {self.report_.gain:.3g}"
+            warnings.warn(f"EM has not converged: {last}; raise n_iter", ConvergenceWarning, stacklevel=2)
         return self
 
     @property

@@ -62,11 +62,9 @@ def _lists_names(names: Any, least: int) -> bool:
 
 
 def _is_name(name: Any) -> bool:
-    return (
-        all(map(_is_name, name))
-        if isinstance(name, tuple)
-        else isinstance(name, str | bytes | int | float | None)
-    )
+    if isinstance(name, tuple):
+        return all(map(_is_name, name))
+    return isinstance(name, str | bytes | int | float | None)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-
-MIXED_LABELS = "y must hold only state numbers or only strings, with -1, NaN or None where unknown"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Observations:
             return function(self.values)
         except InputError:
             if self.is_split:
-                _blame(function, self.laid_out(self.values), self.first)
+                blame(function, self.laid_out(self.values), self.first)
             raise
 
 
@@ -122,25 +119,7 @@ def check_unambiguous(X: Any, observations: Observations) -> None:
         )
 
 
-def read_labels(y: Any, observations: Observations) -> tuple[Ids, list[str] | None]:
-    """A state for each frame, -1 where it is unknown, and the sorted names if the labels are strings."""
-    if observations.is_split and _is_nested(y) and len(y) == len(observations.sizes):
-        return read_label_sequences(y, observations)
-    return _states([_label_array(y, "y", len(observations.values))])
-
-
-def read_label_sequences(y: Sequence[Any], observations: Observations) -> tuple[Ids, list[str] | None]:
-    """As `read_labels`, from the labels of each sequence, or None for one that has none."""
-    pairs = enumerate(zip(y, observations.sizes.tolist(), strict=True), observations.first)
-    arrays = [np.full(size, -1) if x is None else _label_array(x, f"y[{k}]", size) for k, (x, size) in pairs]
-    try:
-        return _states(arrays or [np.empty(0)])
-    except InputError:
-        _blame(lambda array: _states([array]), arrays, observations.first)
-        raise
-
-
-def _blame(function: Callable[[NDArray[Any]], Any], sequences: list[NDArray[Any]], first: int) -> None:
+def blame(function: Callable[[NDArray[Any]], Any], sequences: list[NDArray[Any]], first: int) -> None:
     for index, sequence in enumerate(sequences, first):
         try:
             if len(sequence):
@@ -149,53 +128,17 @@ def _blame(function: Callable[[NDArray[Any]], Any], sequences: list[NDArray[Any]
             raise InputError(f"in sequence {index}, {error}") from None
 
 
-def _label_array(labels: Any, name: str, size: int) -> NDArray[Any]:
-    array = _array(labels, name)
-    if array.shape != (size,):
-        raise InputError(
-            f"{name} has shape {array.shape}; with one label per frame it must be {(size,)}. "
-            "The lengths of sequences are passed as lengths=..."
-        )
-    return array
-
-
-def _states(arrays: list[NDArray[Any]]) -> tuple[Ids, list[str] | None]:
-    if all(array.dtype.kind in "biuf" for array in arrays):
-        return _numbered(np.concatenate(arrays)), None
-    labels = [label for array in arrays for label in array.tolist()]
-    if any(array.dtype.kind == "U" and (array == "nan").any() for array in arrays):
-        raise InputError(
-            "y holds the string 'nan', which NumPy makes of NaN among strings: pass a list instead"
-        )
-    classes = sorted({label for label in labels if isinstance(label, str)})
-    index = {name: k for k, name in enumerate(classes)}
-    rest = [np.nan if x is None else x for x in labels if not isinstance(x, str)]
-    if not all(isinstance(x, numbers.Real) for x in rest) or (classes and (_numbered(rest) >= 0).any()):
-        raise InputError(MIXED_LABELS)
-    return (np.array([index.get(x, -1) for x in labels]), classes) if classes else (_numbered(rest), None)
-
-
-def _numbered(labels: ArrayLike) -> Ids:
-    given = np.asarray(labels, float)
-    states = np.where(np.isnan(given), -1, given)
-    if (wrong := (states < -1) | (states > 2**31) | (states != np.floor(states))).any():
-        raise InputError(
-            f"y is {given[wrong][0]:g} at frame {wrong.argmax()}; it must be a state, or -1 if unknown"
-        )
-    return states.astype(np.int64)
-
-
-def _is_nested(X: Any) -> bool:
+def is_nested(X: Any) -> bool:
     return isinstance(X, list | tuple) and any(isinstance(x, list | tuple) or np.ndim(x) for x in X[:64])
 
 
 def _holds_sequences(X: Any) -> bool:
     """Plain lists of numbers, all of one size, are the rows of one sequence, as NumPy reads them."""
-    if not _is_nested(X):
+    if not is_nested(X):
         return isinstance(X, np.ndarray) and X.ndim == 3
     if not all(isinstance(row, list | tuple) for row in X) or len(set(map(len, X))) > 1:
         return True
-    return _is_nested(X[0]) or (len(X[0]) > 1 and any(isinstance(x, str) for x in X[0]))
+    return is_nested(X[0]) or (len(X[0]) > 1 and any(isinstance(x, str) for x in X[0]))
 
 
 def _frames(sequence: Any, columns: Sequence[Any] | None, name: str) -> NDArray[Any]:
@@ -203,13 +146,13 @@ def _frames(sequence: Any, columns: Sequence[Any] | None, name: str) -> NDArray[
         if missing := [column for column in columns if column not in sequence.columns]:
             raise InputError(f"{name} lacks the columns {missing}; it has {list(sequence.columns)}")
         sequence = sequence[list(columns)]
-    array = _array(sequence, name)
+    array = as_array(sequence, name)
     if array.ndim not in (1, 2):
         raise InputError(f"{name} has shape {array.shape}; it must be (frames,) or (frames, features)")
     return array
 
 
-def _array(values: Any, name: str) -> NDArray[Any]:
+def as_array(values: Any, name: str) -> NDArray[Any]:
     """Each way to mark a missing value becomes NaN or None. A string is a sequence of characters."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(_with_nan(values.dtype)))

@@ -13,7 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.emissions import is_additive
-from hyperdp.learn.families.family import as_float64
+from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.parts import Evidence, counting_from
 from hyperdp.models.chain import chain
@@ -191,7 +191,7 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
 def _probabilities(name: str, table: ArrayLike) -> Floats:
     if hasattr(table, "iloc"):
         raise InputError(f"{name} has labels, which are not read: pass an array in the order of the states")
-    array = as_float64(name, table)
+    array = float_copy(name, table)
     rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
     if array.ndim != rank or len(set(array.shape)) != 1:
         raise InputError(f"{name} has shape {array.shape}; it must be {wanted}")

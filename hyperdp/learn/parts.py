@@ -15,14 +15,15 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Emissions
 from hyperdp.learn.families.emissions import is_additive
-from hyperdp.learn.observations import Observations, check_unambiguous, read_labels, read_observations
+from hyperdp.learn.labels import read_labels
+from hyperdp.learn.observations import Observations, check_unambiguous, read_observations
 
 
 class Parts(Protocol):
     """Each method calls `function(part, *args)` on every part that has frames, where the part is."""
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The sum of the results in order, as `merged` adds them."""
+        """The sum of the results in order, as `added` adds them."""
 
     def mapped(self, function: Callable[..., Any], *args: Any) -> Parts:
         """The results as new parts."""

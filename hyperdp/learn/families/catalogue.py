@@ -79,10 +79,8 @@ def from_record(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -
     name = header.get("family") if isinstance(header, Mapping) else None
     if not isinstance(name, str) or name not in BUILT_IN:
         raise InputError(f"the record's family is {name!r}; it must be one of {', '.join(BUILT_IN)}")
-    options, expected = (
-        header.get("options"),
-        sorted(each.name for each in dataclasses.fields(BUILT_IN[name])),
-    )
+    options = header.get("options")
+    expected = sorted(each.name for each in dataclasses.fields(BUILT_IN[name]))
     found = sorted([*options, *arrays]) if isinstance(options, Mapping) else None
     if options is None or found != expected:
         raise InputError(f"the record of {name} holds {found}; it must hold {expected}")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.family import Family, Floats
-from hyperdp.learn.families.observations import Columns, as_numbers
+from hyperdp.learn.families.observations import Columns, as_numeric_table
 
 
 class Emissions(ABC):
@@ -39,7 +39,7 @@ class Emissions(ABC):
         """The `data` that the other methods take: by default X itself, as floats if it holds objects."""
         array = np.asarray(X)
         try:
-            return as_numbers(array).reshape(array.shape) if array.dtype == object else array
+            return as_numeric_table(array).reshape(array.shape) if array.dtype == object else array
         except InputError:
             return array
 

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.models.model import Floats as Floats
 from hyperdp.semirings.semiring import as_numbers
-
-Floats = NDArray[np.float64]
 
 # An expected count below this is rounding error, and its state is unvisited.
 UNVISITED = 1e-100
@@ -63,7 +62,7 @@ def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float
     return field(default=None, metadata={"domain": values, "axes": axes})
 
 
-def as_float64(name: str, value: Any) -> Floats:
+def float_copy(name: str, value: Any) -> Floats:
     try:
         return as_numbers(name, value).astype(np.float64)
     except OverflowError:
@@ -72,7 +71,7 @@ def as_float64(name: str, value: Any) -> Floats:
 
 def checked(name: str, value: Any, domain: Domain) -> Floats:
     """A read-only copy as floats."""
-    array = as_float64(name, value)
+    array = float_copy(name, value)
     rows = array if array.ndim else array[None]
     valid = np.isfinite(rows) & domain.holds(rows)
     if np.count_nonzero(valid) < valid.size:

@@ -125,10 +125,7 @@ class _Block:
         covariance = np.empty((states, features, features))
         if self._design is None:
             count, far = weights.sum(axis=0), np.arange(states)
-            origin, offset = (
-                np.zeros((states, features)),
-                ratio(by_state(self._values, weights), count[:, None]),
-            )
+            origin, offset = np.zeros((2, states, features))  # set below, since every state counts as far
         else:
             (i, j), sums = self._pairs, by_state(self._design, weights)
             count, (offset, products) = sums[:, 0], np.hsplit(ratio(sums[:, 1:], sums[:, :1]), [features])

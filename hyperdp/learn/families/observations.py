@@ -28,7 +28,7 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def as_numbers(X: Any) -> Floats:
+def as_numeric_table(X: Any) -> Floats:
     """X as a (T, F) table of floats."""
     table = as_table(X)
     if table.dtype == object:
@@ -47,7 +47,7 @@ class Columns:
     """Numeric observations. Whatever is derived from them is computed once, when first needed."""
 
     def __init__(self, X: Any) -> None:
-        self.values = as_numbers(X)
+        self.values = as_numeric_table(X)
         self.n_features: int = self.values.shape[1]
         self.observed = np.abs(self.values) < 1e150
         self.has_gaps = np.count_nonzero(self.observed) < self.observed.size

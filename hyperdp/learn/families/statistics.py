@@ -10,14 +10,14 @@ import numpy as np
 from hyperdp.learn.families.family import Floats, per_state, ratio
 
 
-def merged(first: Any, second: Any) -> Any:
+def added(first: Any, second: Any) -> Any:
     """The sum of two statistics. Tuples and dicts add entry by entry, and None adds nothing."""
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, dict):
-        return {key: merged(first.get(key), second.get(key)) for key in first | second}
+        return {key: added(first.get(key), second.get(key)) for key in first | second}
     if isinstance(first, tuple):
-        entries = (merged(*pair) for pair in zip(first, second, strict=True))
+        entries = (added(*pair) for pair in zip(first, second, strict=True))
         return getattr(first, "_make", tuple)(entries)
     return first + second
 
