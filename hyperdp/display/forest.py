@@ -17,9 +17,9 @@ from hyperdp.display.text import dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.distribution import picture
-from hyperdp.models.model import Floats
 from hyperdp.models.sparse_pcfg import SparsePCFG
 from hyperdp.models.trees import TreeModel, fold, read_spans
+from hyperdp.semirings.semiring import Floats
 
 Node = tuple[int, ...]
 """(first, last, label), or (position,) for a word."""

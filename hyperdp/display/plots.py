@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hyperdp.display.boundaries import assumed_durations, boundary_probabilities, expected_durations
 from hyperdp.display.options import named_paths, names_of, positions_in, states_of
-from hyperdp.display.posteriors import Floats
 from hyperdp.display.style import Scale, path_colour
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import Chain
 from hyperdp.models.results import StatePath
+from hyperdp.models.run_lengths import assumed_durations, boundary_probabilities, expected_durations
 from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.semirings.semiring import Floats
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Edge, EdgeTable, Hypergraph, Weights
@@ -17,8 +17,8 @@ from hyperdp.passes import inside, outside
 from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
+from hyperdp.semirings.semiring import Floats
 
-Floats = NDArray[np.float64]
 _IN_LOGS = {Real: Log, Log: Log, Viterbi: LogViterbi, LogViterbi: LogViterbi}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hyperdp.display.lattice import Cell, Lattice, Move, Span
 from hyperdp.display.options import MOST_CELLS, named_paths, names_of, positions_in, states_of, threshold_of
-from hyperdp.display.posteriors import Floats, Posteriors
+from hyperdp.display.posteriors import Posteriors
 from hyperdp.display.style import Scale
 from hyperdp.errors import InputError
 from hyperdp.graph import Grid
@@ -20,6 +20,7 @@ from hyperdp.models.chain import Chain
 from hyperdp.models.segmented import centred_weights
 from hyperdp.models.semi_markov import SemiMarkov
 from hyperdp.semirings import Log
+from hyperdp.semirings.semiring import Floats
 
 # A lattice up to the first size is drawn whole, and a larger one is cut to the second.
 _WHOLE_COLUMNS, _EXCERPT_COLUMNS = 25, 16

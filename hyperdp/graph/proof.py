@@ -43,6 +43,11 @@ def is_provably_valid(program: Program) -> bool:
     return bool(program.memo["proven"])
 
 
+def take_as_valid(program: Program) -> None:
+    """For a program that was derived from a checked one."""
+    program.memo["proven"] = True
+
+
 def _prove(program: Program) -> bool:
     rules = [(stage, rule) for stage in program.stages for rule in stage.rules]
     if len(rules) > _MOST_RULES or any(len(rule.axes) > _MOST_AXES for _, rule in rules):

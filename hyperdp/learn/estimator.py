@@ -26,8 +26,8 @@ from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
 from hyperdp.learn.progress import progress_bar
 from hyperdp.learn.queries import Queries
 from hyperdp.learn.starts import Starts
-from hyperdp.models.model import Floats
 from hyperdp.models.online import OnlineDecoder
+from hyperdp.semirings.semiring import Floats
 
 _SMOOTHING = 0.1
 """The default where there are labels: counts alone would forbid whatever they happen to lack."""

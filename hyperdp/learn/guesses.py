@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hyperdp.graph.rows import Ids
-from hyperdp.models.model import Floats
+from hyperdp.semirings.semiring import Floats
 
 _SAMPLE = 4096
 """Frames from which centres are found."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.learn.estimator import Estimator
 from hyperdp.learn.families import Emissions
-from hyperdp.models.model import Floats
+from hyperdp.semirings.semiring import Floats
 
 
 class HMM(Estimator):

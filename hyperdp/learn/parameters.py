@@ -17,10 +17,10 @@ from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.parts import Evidence, counting_from
 from hyperdp.models.chain import chain
-from hyperdp.models.model import Floats
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.models.sequence import SequenceModel
 from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.semiring import Floats
 
 TABLES, FAMILIES = ("initial", "transition", "stop"), ("emissions", "durations")
 _COUNTED = frozenset({"initial", "transition", "final", "duration", "tail"})

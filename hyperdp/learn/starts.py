@@ -15,7 +15,7 @@ from hyperdp.learn.families import Emissions
 from hyperdp.learn.guesses import agreeing, guesses, pair_counts
 from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.parts import Evidence, Part, Parts
-from hyperdp.models.model import Floats
+from hyperdp.semirings.semiring import Floats
 
 _EFFORT = 100_000
 """Frames × states × starts, up to which there are more than ten starts: short series have many maxima."""

@@ -15,12 +15,12 @@ from hyperdp.graph.shown import Shown
 from hyperdp.models import alignment_charts as charts
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.letters import Letters, by_equality, by_substitution, score_matrices
-from hyperdp.models.model import Floats, Gather, is_below_infinity
+from hyperdp.models.model import Gather, is_below_infinity
 from hyperdp.models.padded import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 Mode = Literal["global", "local", "dtw"]
 GAP = -1

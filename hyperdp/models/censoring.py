@@ -15,9 +15,8 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.graph import Size
 from hyperdp.models.frames import Frames
-from hyperdp.models.model import Floats
 from hyperdp.passes.statistics import unmasked
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, Floats
 
 SOURCES = ("duration", "tail")
 TABLES = ("survival", "excess", "rate", "beyond")

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space, read
-from hyperdp.models.model import Floats
 from hyperdp.models.moves import Moves
 from hyperdp.models.segmented import Halves, Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Terms
+from hyperdp.semirings.semiring import Floats
 
 
 @takes_tensors()

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size
-from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
+from hyperdp.models.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.trees import Tree, TreeModel, binary_children
 from hyperdp.models.uses import Forbidden, Terms, Uses
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 
 @takes_tensors()

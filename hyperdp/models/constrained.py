@@ -16,7 +16,7 @@ from hyperdp.limits import require_memory
 from hyperdp.models.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.chain import Chain
 from hyperdp.models.merging import merged
-from hyperdp.models.model import Floats, Gather
+from hyperdp.models.model import Gather
 from hyperdp.models.moves import Sparse
 from hyperdp.models.pairs import Pairs
 from hyperdp.models.results import StatePath
@@ -26,7 +26,7 @@ from hyperdp.models.tensors import Differentiable
 from hyperdp.models.uses import Terms
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, Floats
 
 _STATE_AXES = {"transition": (-1, -2), "duration": (-2,), "survival": (-2,), "excess": (-2,)}
 """Any other table has the states on its last axis."""

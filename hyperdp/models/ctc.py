@@ -17,14 +17,14 @@ from hyperdp.graph.shown import Shown
 from hyperdp.limits import require_memory
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
-from hyperdp.models.model import Floats, Gather, is_below_infinity
+from hyperdp.models.model import Gather, is_below_infinity
 from hyperdp.models.padded import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes import inside
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
-from hyperdp.semirings.semiring import Arrays, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 
 @takes_tensors()

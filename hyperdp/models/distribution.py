@@ -11,25 +11,15 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
-from hyperdp.models.model import (
-    MAX,
-    SUM,
-    Floats,
-    Gather,
-    Model,
-    OnEmpty,
-    Structure,
-    is_below_infinity,
-    log_sums,
-)
+from hyperdp.models.model import MAX, SUM, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
 from hyperdp.models.tensors import Differentiable, bridge_for
 from hyperdp.models.uses import Forbidden, Uses
-from hyperdp.passes import queries, statistics, walks
+from hyperdp.passes import queries, ranking, sampling, statistics
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
-from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
 
 
 class Distribution(Model[Structure]):
@@ -85,13 +75,13 @@ class Distribution(Model[Structure]):
 
     def kbest(self, k: int) -> list[Structure]:
         """The k best structures in order, or all if there are fewer. A batch pads short lists with -inf."""
-        totals, ranks = walks.ranked(self._problem(), LogViterbi, at_least(0, "k", k))
+        totals, ranks = ranking.ranked(self._problem(), LogViterbi, at_least(0, "k", k))
         best = self._scores(totals)
         return [self._decode(self._per_sequence(best - losses), found) for losses, found in ranks]
 
     def sample(self, n: int, seed: Any = None, *, on_empty: OnEmpty = "raise") -> Any:
         """`n` exact samples, laid out as `best()` is for a batch of n. A batch gives a list of n results."""
-        totals, (chances, found) = walks.samples(self._problem(), at_least(0, "n", n), seed)
+        totals, (chances, found) = sampling.samples(self._problem(), at_least(0, "n", n), seed)
         log_partition = self._scores(totals)
         self._feasible(log_partition, on_empty)
         scores = chances + log_partition
@@ -143,7 +133,7 @@ class Distribution(Model[Structure]):
         A list of results, as `kbest` gives or `sample` for a batch, has a first axis over the list.
         """
         problem = self._problem()
-        sums = log_sums(queries.totals(problem, Log))
+        sums = queries.whole_and_rest(queries.totals(problem, Log))
         tables = self._log_scores() if self.scores_given else problem.tables
         if not is_below_infinity(sums):
             raise InputError(OVERFLOWS)

@@ -15,14 +15,14 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.labelled import names_of, with_columns
-from hyperdp.models.model import Floats, Gather, is_below_infinity
+from hyperdp.models.model import Gather, is_below_infinity
 from hyperdp.models.padded import whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.trees import lengths_of, no_tree
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Batch
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
 
 
 @takes_tensors()

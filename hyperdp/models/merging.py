@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from hyperdp.graph.rows import Ids
-from hyperdp.models.model import Floats, Gather
+from hyperdp.models.model import Gather
+from hyperdp.semirings.semiring import Floats
 
 
 def merged(values: Floats, taken: Ids, count: int, axis: int, gather: Gather) -> Floats:

@@ -22,16 +22,14 @@ from hyperdp.models.results import Paths
 from hyperdp.models.uses import Forbidden, Terms, uses_of
 from hyperdp.passes import inside, queries
 from hyperdp.passes.batch import Mode
-from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
-from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
 
 Structure = TypeVar("Structure")
-Floats = NDArray[np.float64]
 OnEmpty = Literal["raise", "skip"]
 _CHECKED_AT_ONCE = 2**16
 
@@ -238,8 +236,7 @@ class Model(Shown, Generic[Structure]):
 
     def _scores(self, totals: Floats) -> Any:
         is_batched = self._batch.is_batched
-        shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
-        scores = (shift + whole) + rest
+        scores = queries.at_root(totals, is_batched)
         if not (is_below_infinity(scores) if is_batched else scores < math.inf):
             raise InputError(OVERFLOWS)
         return scores
@@ -252,11 +249,6 @@ class Model(Shown, Generic[Structure]):
             sequence = int(np.argmin(feasible))
             raise self[sequence]._no_path(sequence) if self.batched else self._no_path(None)
         return feasible
-
-
-def log_sums(totals: Floats) -> Floats:
-    """The log partitions of the centred tables, as two rows that add up: whole numbers, and the rest."""
-    return totals[:, Total.WHOLE :].T
 
 
 def row_tops(scores: Floats) -> Floats:

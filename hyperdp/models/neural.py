@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.models.model import Floats, row_tops
+from hyperdp.models.model import row_tops
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import Floats, as_numbers
 
 
 def viterbi_decode(model: Any, x: Any) -> list[int]:

@@ -14,12 +14,12 @@ from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.models.given import Space
 from hyperdp.models.labelled import aligned, names_of, with_columns
-from hyperdp.models.model import Floats, row_tops
+from hyperdp.models.model import row_tops
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.online_tables import as_logs, log_tables
 from hyperdp.passes.statistics import centre
 from hyperdp.semirings.builtin import OVERFLOWS
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import Floats, as_numbers
 
 _FILTERED_AT_ONCE = 2048
 """Frames between two renormalisations, at most. The logs of longer products would have fewer digits."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from hyperdp.graph.rows import Ids
 from hyperdp.models import censoring
-from hyperdp.models.model import Floats
 from hyperdp.models.online_charts import chain_chart, segment_chart
 from hyperdp.passes.sweep import Sweep
 from hyperdp.semirings import Log, LogViterbi
+from hyperdp.semirings.semiring import Floats
 
 _LARGEST_CARRIED = 2.0**24
 """Below this a best score is carried as it is, and rounds as it does offline. Above, it restarts from 0."""

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.models.chain import chain
 from hyperdp.models.given import Space
-from hyperdp.models.model import Floats
 from hyperdp.models.moves import is_sparse
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.models.sequence import PROBABILITIES
@@ -18,7 +17,7 @@ from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import logs_of
 from hyperdp.semirings import Log
 from hyperdp.semirings.builtin import FORBIDDEN
-from hyperdp.semirings.semiring import as_numbers, first_entry
+from hyperdp.semirings.semiring import Floats, as_numbers, first_entry
 
 
 def log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | None, dict[str, Floats]]:

@@ -14,14 +14,14 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, greatest, product
 from hyperdp.models.frames import Frames
 from hyperdp.models.grammar import Grammar
-from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
+from hyperdp.models.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.sparse_pcfg import SparsePCFG
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.trees import Tree, TreeModel, binary_children, by_ends
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_floats, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
 
 _RANKS = {"rule": 3, "root": 1}
 

@@ -11,12 +11,12 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Weights, transform
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.model import Floats, log_sums, row_tops
+from hyperdp.models.model import row_tops
 from hyperdp.models.sequence import SequenceModel
 from hyperdp.passes import queries
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
 _LARGEST_SUM = 2.0**33
 """A log score of this size rounds by a millionth."""
@@ -98,7 +98,7 @@ class Segmented(SequenceModel):
         tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
         totals, *sides = queries.halves(problem._replace(tables=tables), names)
         before, after = ({name: frames.flat(x) for name, x in side.items()} for side in sides)
-        total = log_sums(totals).sum(axis=0)
+        total = queries.whole_and_rest(totals).sum(axis=0)
         least = np.where(is_asked, total - _NEGLIGIBLE, np.inf)[frames.sequence, None]
         for name in names:
             size = np.max(abs(before[name]), where=before[name] + after[name] >= least, initial=0)

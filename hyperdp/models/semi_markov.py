@@ -29,14 +29,14 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models import censoring
 from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space, read
-from hyperdp.models.model import SUM, Floats, Gather
+from hyperdp.models.model import SUM, Gather
 from hyperdp.models.moves import Moves
 from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.statistics import unmasked
-from hyperdp.semirings.semiring import Arrays, as_float64
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 Censor = Literal["left", "right", "both"]
 _STEP = 1e-5

@@ -17,7 +17,7 @@ from hyperdp.models.distribution import Distribution, features_like
 from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space
 from hyperdp.models.labelled import aligned, is_reordered
-from hyperdp.models.model import Floats, OnEmpty, is_below_infinity
+from hyperdp.models.model import OnEmpty, is_below_infinity
 from hyperdp.models.moves import Sparse
 from hyperdp.models.results import StatePath
 from hyperdp.models.uses import Forbidden, Terms, Uses
@@ -25,7 +25,7 @@ from hyperdp.passes.queries import Problem, check_tables
 from hyperdp.passes.statistics import unmasked
 from hyperdp.passes.weighing import logs_of
 from hyperdp.semirings import Domain, Semiring, Viterbi
-from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
 PROBABILITIES = Semiring(
     "Probabilities",

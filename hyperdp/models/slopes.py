@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.models.model import SUM, Floats
+from hyperdp.models.model import SUM
 from hyperdp.passes import derivatives
 from hyperdp.passes.statistics import cleaned
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, Floats
 
 Tables = dict[str, Floats]
 TOO_HIGH = (

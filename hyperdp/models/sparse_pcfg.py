@@ -14,13 +14,13 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Index, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
 from hyperdp.models.grammar import FREE, Binarized, Grammar, Production, Word
-from hyperdp.models.model import Floats, Gather, OnEmpty, is_below_infinity
+from hyperdp.models.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.trees import Tree, TreeModel, by_ends, fold, no_tree
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import with_gains
 from hyperdp.semirings import Log
-from hyperdp.semirings.semiring import Arrays, as_float64
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 _CHARTS: weakref.WeakKeyDictionary[Binarized, dict[bool, Hypergraph]] = weakref.WeakKeyDictionary()
 

@@ -14,12 +14,12 @@ from hyperdp.graph import Hypergraph
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.distribution import Distribution
-from hyperdp.models.model import Floats, OnEmpty
+from hyperdp.models.model import OnEmpty
 from hyperdp.passes.batch import Batch
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import unmasked
-from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
 Value = TypeVar("Value")
 Names = Sequence[Any]

@@ -12,10 +12,9 @@ from hyperdp.graph import Path
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import Wiring
-from hyperdp.passes.queries import Floats
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
-from hyperdp.semirings.semiring import as_float64
+from hyperdp.semirings.semiring import Floats, as_float64
 
 
 class Uses(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from hyperdp.passes import queries
 from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.queries import Floats, Problem
+from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import apart, cleaned
 from hyperdp.semirings.dual import Dual
-from hyperdp.semirings.semiring import Arrays
+from hyperdp.semirings.semiring import Arrays, Floats
 
 
 def gradient(problem: Problem, names: tuple[str, ...], weights: Floats) -> dict[str, Floats]:

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.hypergraph import require_graph
-from hyperdp.passes import queries, statistics, walks
+from hyperdp.passes import queries, sampling, statistics
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.paths import Solved
-from hyperdp.passes.queries import Floats, Problem, Recorded
+from hyperdp.passes.queries import Problem, Recorded
 from hyperdp.passes.weighing import checked_logs, weighed
 from hyperdp.semirings import Boolean, Log, LogViterbi, Real, Semiring
-from hyperdp.semirings.semiring import as_float64
+from hyperdp.semirings.semiring import Floats, as_float64
 
 
 def sample(
@@ -27,7 +27,7 @@ def sample(
 ) -> list[Path]:
     """`n` independent paths, each drawn in proportion to its weight, which is its `score`."""
     solved, ring = _as_logs(graph, weights, weight_type)
-    totals, (chances, recorded) = walks.samples(solved.problem, at_least(0, "n", n), seed)
+    totals, (chances, recorded) = sampling.samples(solved.problem, at_least(0, "n", n), seed)
     scores = chances[:, 0] + _feasible(solved, totals)
     assert isinstance(recorded, Recorded)
     with np.errstate(over="ignore"):
@@ -122,7 +122,7 @@ def _pair(
 def _feasible(solved: Solved, totals: Floats) -> float:
     if not totals[0, Total.EXISTS]:
         raise solved.no_path()
-    return float(solved.plain(totals[0, Total.WHOLE] + totals[0, Total.ROOT]))
+    return float(solved.plain(queries.at_root(totals)))
 
 
 def _value(solved: Solved, totals: Floats, values: Floats) -> float:

@@ -17,7 +17,7 @@ from hyperdp.passes.charts import run_chart
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.queries import Problem, Recorded, best_paths
-from hyperdp.passes.walks import ranked
+from hyperdp.passes.ranking import ranked
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
 from hyperdp.semirings.arrays import accumulate

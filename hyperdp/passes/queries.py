@@ -29,9 +29,8 @@ from hyperdp.passes.plan import Plan, shortcuts
 from hyperdp.passes.routine import Routine
 from hyperdp.passes.schedule import Query, routine_for
 from hyperdp.semirings import Log, LogViterbi, Semiring
-from hyperdp.semirings.semiring import Arrays, as_floats
+from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
-Floats = NDArray[np.float64]
 _ROOT = int(Total.ROOT)
 
 
@@ -51,6 +50,17 @@ class Problem(NamedTuple):
 def totals(problem: Problem, ring: Semiring) -> Floats:
     """One row for each sequence, with the columns of `Total`. The other queries return these first."""
     return _run(problem, ring, "total", (), [])[0]
+
+
+def at_root(totals: Floats, is_batched: bool = True) -> Any:
+    """The weight of each sequence, in a semiring of one float; a plain number for one that is alone."""
+    shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
+    return (shift + whole) + rest
+
+
+def whole_and_rest(totals: Floats) -> Floats:
+    """Two rows that add up to each log partition of the centred tables, with more digits than one has."""
+    return totals[:, Total.WHOLE :].T
 
 
 def best_picks(problem: Problem, ring: Semiring) -> tuple[Floats, dict[str, Ids]]:

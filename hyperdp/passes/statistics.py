@@ -14,10 +14,10 @@ from hyperdp.passes import queries
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.plan import without_shortcuts
-from hyperdp.passes.queries import Floats, Problem
+from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
 from hyperdp.semirings.builtin import FORBIDDEN, LARGE, OVERFLOWS
-from hyperdp.semirings.semiring import Arrays, as_float64
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 from hyperdp.semirings.surprise import Surprise
 
 _LARGE_FEATURE = 1e4
@@ -75,7 +75,7 @@ def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
 
 def _surprise(problem: Problem, other: Problem, totals: Floats, expected: Floats, size: Floats) -> Floats:
     """The log partition of `other`, from its `totals`, less its expected score, whose terms have `size`."""
-    log_partition = totals[:, Total.SHIFT] + totals[:, Total.WHOLE] + totals[:, Total.ROOT]
+    log_partition = queries.at_root(totals)
     if not (log_partition < np.inf).all():
         raise InputError(OVERFLOWS)
     result = log_partition - expected
@@ -102,7 +102,7 @@ def count(problem: Problem, ring: Semiring = Log) -> NDArray[Any]:
 
     def compute(ring: Semiring, tables: Arrays) -> NDArray[Any]:
         totals = queries.totals(Problem(batch, tables), ring)
-        return np.where(is_empty, ring.one, totals[:, Total.WHOLE] + totals[:, Total.ROOT])
+        return np.where(is_empty, ring.one, queries.at_root(totals))
 
     return Counting.evaluate(
         compute, {name: ring.is_nonzero(x).astype(float) for name, x in problem.tables.items()}

@@ -15,9 +15,10 @@ from hyperdp.passes.batch import Mode
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.matching import batch_of
 from hyperdp.passes.plan import Plan, plan_for, shortcuts
-from hyperdp.passes.queries import Floats, Problem, raise_for
+from hyperdp.passes.queries import Problem, raise_for
 from hyperdp.passes.routine import Phases, Routine
 from hyperdp.semirings import Semiring
+from hyperdp.semirings.semiring import Floats
 
 
 class Sweep:

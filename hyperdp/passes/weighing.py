@@ -14,6 +14,7 @@ from hyperdp.graph.affine import affine
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.program import Program
+from hyperdp.graph.proof import take_as_valid
 from hyperdp.graph.rows import LEAF, NARROW, Ids, Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
 from hyperdp.graph.weights import per_edge, required
@@ -97,5 +98,5 @@ def subgraph(graph: Hypergraph, nodes: Ids, pieces: list[Edges]) -> Hypergraph:
         stages.append(stage_of(Rows(np.arange(start, stop), counts[start:stop], columns, [edges], [])))
     root = Operand("node", (affine(int(np.searchsorted(nodes, graph.root.id))),))
     program = Program(Items(node=len(nodes)), Labels(**{PER_EDGE: len(heads)}), tuple(stages), root)
-    program.memo["proven"] = True
+    take_as_valid(program)
     return Hypergraph(program)

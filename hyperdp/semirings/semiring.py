@@ -20,6 +20,7 @@ from hyperdp.limits import require_memory
 Weight: TypeAlias = tuple[jit.Value, ...]
 """A semiring's value inside a kernel: one float for each plane of storage."""
 
+Floats: TypeAlias = NDArray[np.float64]
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Computation: TypeAlias = Callable[["Semiring", Arrays], NDArray[Any]]
 

@@ -13,8 +13,9 @@ jax = pytest.importorskip("jax")
 
 @pytest.fixture(autouse=True)
 def float64():
-    with jax.enable_x64():
-        yield
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import AdditiveEmissions
-from hyperdp.learn.families.family import Family, Floats, draw_columns, logarithm, parameter, proportions
+from hyperdp.learn.families.family import Family, draw_columns, logarithm, parameter, proportions
 from hyperdp.learn.families.observations import Columns, as_table, is_missing
+from hyperdp.semirings.semiring import Floats
 
 Codes = NDArray[np.intp]
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.family import Family, Floats, draw_columns
+from hyperdp.learn.families.family import Family, draw_columns
+from hyperdp.semirings.semiring import Floats
 
 Tables = tuple[Floats, Floats | None]
 

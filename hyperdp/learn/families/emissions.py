@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.family import Family, Floats
+from hyperdp.learn.families.family import Family
 from hyperdp.learn.families.observations import Columns, as_numeric_table
+from hyperdp.semirings.semiring import Floats
 
 
 class Emissions(ABC):

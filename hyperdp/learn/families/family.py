@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.models.model import Floats as Floats
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import Floats, as_numbers
 
 # An expected count below this is rounding error, and its state is unvisited.
 UNVISITED = 1e-100

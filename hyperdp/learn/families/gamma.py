@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import UNVISITED, Floats, may_overflow, parameter, ratio
+from hyperdp.learn.families.family import UNVISITED, may_overflow, parameter, ratio
 from hyperdp.learn.families.observations import Columns, Design
+from hyperdp.semirings.semiring import Floats
 
 # The counterpart of a variance floor: no standard deviation is learned below 0.1% of its mean.
 GREATEST_SHAPE = 1e6

@@ -9,18 +9,11 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import (
-    DOMAINS,
-    UNVISITED,
-    Floats,
-    checked,
-    may_overflow,
-    parameter,
-    per_state,
-)
+from hyperdp.learn.families.family import DOMAINS, UNVISITED, checked, may_overflow, parameter, per_state
 from hyperdp.learn.families.normal import Correlated, Independent
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.families.statistics import Least, Moments, outer
+from hyperdp.semirings.semiring import Floats
 
 Covariance = Literal["diag", "full"]
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats, parameter
+from hyperdp.learn.families.family import parameter
 from hyperdp.learn.families.parametric import ParametricDurations
+from hyperdp.semirings.semiring import Floats
 
 
 class _Shifted(ParametricDurations):

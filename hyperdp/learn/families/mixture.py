@@ -12,7 +12,6 @@ from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import AdditiveEmissions
 from hyperdp.learn.families.family import (
     Family,
-    Floats,
     draw_columns,
     logarithm,
     may_overflow,
@@ -22,6 +21,7 @@ from hyperdp.learn.families.family import (
 )
 from hyperdp.learn.families.gaussian import Covariance, Gaussian
 from hyperdp.learn.families.observations import Columns
+from hyperdp.semirings.semiring import Floats
 
 
 class GaussianMixture(Family, AdditiveEmissions):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats
+from hyperdp.semirings.semiring import Floats
 
 SPACING = 1e-3
 LONGEST_STEP = 2.0

@@ -8,8 +8,9 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.durations import Limited
-from hyperdp.learn.families.family import Floats, logarithm, parameter, proportions, ratio
+from hyperdp.learn.families.family import logarithm, parameter, proportions, ratio
 from hyperdp.learn.families.lengths import Geometric
+from hyperdp.semirings.semiring import Floats
 
 # A length that was possible stays at least this probable, though the data never show it.
 FLOOR = 1e-10

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats, ratio, states_with
+from hyperdp.learn.families.family import ratio, states_with
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.learn.families.products import by_frame, by_state
 from hyperdp.learn.families.statistics import Moments
+from hyperdp.semirings.semiring import Floats
 
 LOG_2PI = np.log(2 * np.pi)
 # Up to this many variances from the centre, eleven digits survive.

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.family import Floats, ratio
+from hyperdp.learn.families.family import ratio
 from hyperdp.learn.families.products import by_frame, by_state
+from hyperdp.semirings.semiring import Floats
 
 
 def as_table(X: Any) -> NDArray[Any]:

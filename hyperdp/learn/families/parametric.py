@@ -13,8 +13,9 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.durations import Limited
-from hyperdp.learn.families.family import Floats, ratio
+from hyperdp.learn.families.family import ratio
 from hyperdp.learn.families.newton import maximise
+from hyperdp.semirings.semiring import Floats
 
 # Sums from the cap on are taken over cells that widen by a tenth, each stood for by its middle length.
 WIDTHS = 2 * np.floor(1.1 ** np.arange(128) / 4) + 1

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import UNVISITED, Floats, may_overflow, parameter, ratio, states_with
+from hyperdp.learn.families.family import UNVISITED, may_overflow, parameter, ratio, states_with
 from hyperdp.learn.families.observations import Columns, Design
+from hyperdp.semirings.semiring import Floats
 
 # A state that has seen only zeros keeps every count possible.
 LEAST_RATE = 1e-10

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats
+from hyperdp.semirings.semiring import Floats
 
 _ON_ONE_THREAD = 2**18
 """Multiply-adds, in OpenBLAS."""

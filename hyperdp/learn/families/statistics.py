@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.learn.families.family import Floats, per_state, ratio
+from hyperdp.learn.families.family import per_state, ratio
+from hyperdp.semirings.semiring import Floats
 
 
 def added(first: Any, second: Any) -> Any:

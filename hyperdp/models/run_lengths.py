@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from hyperdp.display.posteriors import Floats
 from hyperdp.errors import InputError
 from hyperdp.models.chain import Chain
 from hyperdp.models.distribution import Distribution
@@ -13,6 +12,7 @@ from hyperdp.models.segmented import centred_weights
 from hyperdp.models.semi_markov import SemiMarkov, semi_markov
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
+from hyperdp.semirings.semiring import Floats
 
 
 def boundary_probabilities(model: Chain | SemiMarkov) -> Floats:
