@@ -162,13 +162,15 @@ def estimators(scale: float) -> Calls:
     counts = rng.poisson(1 + 3 * truth)
     data = {"gaussian": real, "gaussian-full": real, "mixture": real, "gamma": np.exp(real / 4)}
     for family, X in (data | {"poisson": counts, "categorical": counts.astype(str)}).items():
-        calls[f"HMM, {family}, 5 updates"] = partial(hd.HMM(5, family, n_init=1, n_iter=5, tol=0).fit, X)
+        calls[f"HMM, {family}, 5 updates"] = partial(
+            hd.HMM(5, family, n_init=1, n_iter=5, tol=0, progress=False).fit, X
+        )
     for family in "negative-binomial", "poisson", "geometric", "lognormal", "nonparametric":
-        model = hd.HSMM(5, durations=family, n_init=1, n_iter=5, tol=0, random_state=0)
+        model = hd.HSMM(5, durations=family, n_init=1, n_iter=5, tol=0, progress=False, random_state=0)
         calls[f"HSMM, {family}, 5 updates"] = partial(model.fit, real)
     pieces, holed = np.split(real, len(real) // 11), np.where(rng.random(real.shape) < 0.1, np.nan, real)
     for kind in hd.HMM, hd.HSMM:
-        model, name = kind(random_state=0).fit(real, truth), kind.__name__
+        model, name = kind(random_state=0, progress=False).fit(real, truth), kind.__name__
         calls[f"{name}, labelled"] = partial(kind().fit, real, truth)
         calls[f"{name}.sample"] = partial(model.sample, len(real))
         for query in "predict", "predict_proba", "score":

@@ -1,9 +1,11 @@
 """Every public call, on a tiny input and on two that differ tenfold in the work that the manual states.
 
-Times are processor milliseconds on one thread. A call that grows over 15 times is marked.
+Times are processor milliseconds on one thread. A call that grows over 15 times may just have left a cache,
+so it is timed on a further tenfold.
 """
 
 import argparse
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -25,12 +27,15 @@ def milliseconds(call: Call) -> float:
 
 
 def rows(subject: Callable[[float], dict[str, Call]], wanted: str) -> Iterator[str]:
-    sizes = [subject(scale) for scale in (TINY, 1, 10)]
-    for name in sizes[0]:
+    calls = functools.cache(subject)
+    for name in calls(TINY):
         if re.search(wanted, title := f"{subject.__name__}: {name}"):
-            tiny, once, tenfold = (milliseconds(calls[name]) for calls in sizes)
-            mark = " **missed**" * (tenfold > MOST_GROWTH * once)
-            yield f"| {title} | {tiny:.3g} | {once:.3g} | {tenfold:.4g} | {tenfold / once:.1f}{mark} |"
+            tiny, once, tenfold = (milliseconds(calls(scale)[name]) for scale in (TINY, 1, 10))
+            further = ""
+            if tenfold > MOST_GROWTH * once:
+                growth = milliseconds(calls(100)[name]) / tenfold
+                further = f"{growth:.1f}" + " **missed**" * (growth > MOST_GROWTH)
+            yield f"| {title} | {tiny:.3g} | {once:.3g} | {tenfold:.4g} | {tenfold / once:.1f} | {further} |"
 
 
 if __name__ == "__main__":
@@ -39,7 +44,7 @@ if __name__ == "__main__":
     parser.add_argument("calls", nargs="?", default="", help="a pattern, such as sample")
     args = parser.parse_args()
     hd.set_num_threads(1)
-    print("| Call | Tiny | Once | Ten times | Growth |\n|---|--:|--:|--:|--:|")
+    print("| Call | Tiny | Once | Ten times | Growth | Further |\n|---|--:|--:|--:|--:|--:|")
     for subject in SUBJECTS:
         for row in rows(subject, args.calls) if re.search(args.subjects, subject.__name__) else ():
             print(row, flush=True)

@@ -79,7 +79,9 @@ def _uninterrupted() -> Iterator[None]:
 def _compile(emit: Callable[..., None], shape: tuple[object, ...]) -> Kernel:
     from hyperdp.jit import bridge
 
-    cache = emit.__module__.startswith("hyperdp.") and all(getattr(part, "cacheable", True) for part in shape)
+    cache = str(emit.__module__).startswith("hyperdp.") and all(
+        getattr(part, "cacheable", True) for part in shape
+    )
     # With the target in the name, unlike machines that share a folder never write the same file.
     identity = repr((bridge.toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
     name = f"{emit.__name__}_{SOURCES}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.learn.families.statistics import added
-from hyperdp.learn.labels import read_label_sequences
+from hyperdp.learn.labels import check_same_order, read_label_sequences
 from hyperdp.learn.observations import columns_of, read_sequences
 from hyperdp.learn.parts import Part
 from hyperdp.learn.placement import evened
@@ -157,6 +157,7 @@ def _read(place: _Place, sequences: list[Any], labels: list[Any] | None = None) 
             f"the partition that starts at sequence {place.first} has {len(sequences)} sequences in X "
             f"and {len(labels)} in y; {_ALIKE}"
         )
+    check_same_order(sequences, labels)
     return Part(observations, *read_label_sequences(labels, observations))
 
 

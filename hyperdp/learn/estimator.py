@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, at_least
+from hyperdp.errors import InputError, TooLargeError, at_least
 from hyperdp.learn import corpus, files
 from hyperdp.learn.checkpoints import Checkpoint
 from hyperdp.learn.conventions import Conventions, NotFittedError, generator, seed_of
@@ -26,6 +26,7 @@ from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
 from hyperdp.learn.progress import progress_bar
 from hyperdp.learn.queries import Queries
 from hyperdp.learn.starts import Starts
+from hyperdp.limits import require_memory
 from hyperdp.models.online import OnlineDecoder
 from hyperdp.semirings.semiring import Floats
 
@@ -144,6 +145,7 @@ class Estimator(Conventions):
         at_least(1, "n_samples", n_samples)
         parameters = self._complete()
         rng = generator(self.random_state if random_state is None else random_state)
+        require_memory(n_samples, 8 * (parameters.sizes["initial"] + 3), "a sample of {} frames")
         prior = parameters.distribution(np.zeros((n_samples, parameters.sizes["initial"])), None)
         states = prior.sample(1, seed=rng).states[0]
         return parameters.emissions.sample(states, rng), self._queries().named(states)
@@ -198,7 +200,9 @@ class Estimator(Conventions):
             raise InputError(f"y needs {labelled} states, but the model has {n}")
         if n > _MOST_STATES:
             source = "y's largest label asks for" if n == labelled else "the model has"
-            raise InputError(f"{source} {n:,} states, whose transition would need {8 * int(n) ** 2:,} bytes")
+            raise TooLargeError(
+                f"{source} {n:,} states, whose transition would need {8 * int(n) ** 2:,} bytes"
+            )
         return int(n)
 
     def _check_settings(self) -> None:

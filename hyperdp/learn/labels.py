@@ -34,6 +34,19 @@ def read_label_sequences(y: Sequence[Any], observations: Observations) -> tuple[
         raise
 
 
+def check_same_order(X: Any, y: Any) -> None:
+    """Labels are read by position, which is not what a series means that lists X's rows in another order."""
+    if isinstance(X, list | tuple) and is_nested(y):
+        for sequence, labels in zip(X, y, strict=False):
+            check_same_order(sequence, labels)
+    elif (
+        hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index) and {*X.index} == {*y.index}
+    ):
+        raise InputError(
+            "y has the index of X in another order: pass y.loc[X.index], or y.to_numpy() for positions"
+        )
+
+
 def _label_array(labels: Any, name: str, size: int) -> NDArray[Any]:
     array = as_array(labels, name)
     if array.shape != (size,):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -156,6 +156,8 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """Each way to mark a missing value becomes NaN or None. A string is a sequence of characters."""
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(_with_nan(values.dtype)))
+    if isinstance(values, Iterator) or hasattr(values, "ngroups"):
+        raise InputError(f"{name} is a {type(values).__name__}; pass a list of its sequences or frames")
     try:
         array = np.asarray(list(values) if isinstance(values, str) else values)
     except ValueError as error:

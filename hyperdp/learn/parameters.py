@@ -189,8 +189,6 @@ def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
 
 
 def _probabilities(name: str, table: ArrayLike) -> Floats:
-    if hasattr(table, "iloc"):
-        raise InputError(f"{name} has labels, which are not read: pass an array in the order of the states")
     array = float_copy(name, table)
     rank, wanted = (2, "(states, states)") if name == "transition" else (1, "(states,)")
     if array.ndim != rank or len(set(array.shape)) != 1:

@@ -15,7 +15,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Emissions
 from hyperdp.learn.families.emissions import is_additive
-from hyperdp.learn.labels import read_labels
+from hyperdp.learn.labels import check_same_order, read_labels
 from hyperdp.learn.observations import Observations, check_unambiguous, read_observations
 
 
@@ -138,4 +138,5 @@ def opened(
         observations = read_observations(X, lengths, columns)
         if to_fit:
             check_unambiguous(X, observations)
+            check_same_order(X, y)
         yield Whole(Part(observations) if y is None else Part(observations, *read_labels(y, observations)))

@@ -66,6 +66,13 @@ def alignment(
     if len(rows.lengths) != len(columns.lengths):
         raise InputError(f"x holds {len(rows.lengths)} sequences, but y holds {len(columns.lengths)}")
     if substitution is None:
+        if mode == "dtw" and any(
+            isinstance(a, float) and not a.is_integer() for a in rows.alphabet + columns.alphabet
+        ):
+            raise InputError(
+                "x and y are signals, whose values would only be compared for equality; "
+                "pass a matrix of scores as x alone, such as -abs(x[:, None] - y)"
+            )
         match = float(mode == "local") if match is None else match
         table = by_equality(rows, columns, match, -1.0 if mismatch is None else mismatch)
     else:
@@ -103,6 +110,9 @@ class Alignment(Shown):
         """The letters of each sequence, column by column: strings for strings, and otherwise lists."""
         if self.columns.ndim > 2:
             raise InputError("this is a batch of alignments; choose one, as in best[0].spell(x, y)")
+
+        if (self.columns >= [len(x), len(y)]).any():
+            raise InputError(f"x and y have {len(x)} and {len(y)} letters, too few for this alignment")
 
         def row(letters: Sequence[Any], positions: Ids) -> Any:
             spelled = [gap if k == GAP else letters[k] for k in positions.tolist()]

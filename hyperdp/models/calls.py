@@ -55,6 +55,11 @@ class Call:
             return None
         return [len(self.keys)] if self.step == "slopes" else list(self.tables)
 
+    @property
+    def direction(self) -> int | None:
+        """Where the direction starts among the arrays of a second derivative."""
+        return len(self.keys) + 1 if self.step in ("curvature", "slopes") else None
+
     def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         query, rest = self._query(arrays), arrays[len(self.keys) :]
         model, names = query.model, tuple(self.tables.values())
@@ -117,6 +122,12 @@ class Call:
             "marginals": "of marginals",
             "gradient": "curvature",
         }
+        if (first := self.direction) is not None and not any(wanted[:first]):
+            # Both are linear in the direction. The Hessian is symmetric, and slopes transpose to a gradient.
+            if self.step == "curvature":
+                return [None] * first + list(apply(self, [*tensors[:first], *grads]))
+            gradient = dataclasses.replace(self, step="gradient")
+            return [None] * first + list(apply(gradient, [*tensors[: first - 1], *grads]))
         if self.step not in following:
             raise InputError(TOO_HIGH)
         call, found = dataclasses.replace(self, step=following[self.step]), {}

@@ -47,16 +47,30 @@ def _number_characters(text: str) -> tuple[list[Hashable], Ids]:
 
 
 def _number_values(name: str, sequences: Any) -> tuple[Sequence[Sized], list[Hashable], Ids]:
+    if isinstance(sequences, str):
+        raise InputError(f"{name} is one string; with batch=True it must be a list of sequences")
     if has_masked(sequences, 2):
         raise InputError(f"{name} has masked letters; fill them or leave them out")
     try:
-        rows = [row.tolist() if hasattr(row, "tolist") else list(row) for row in sequences]
+        rows = [_as_list(name, row) for row in sequences]
         numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
     except TypeError as error:
         raise InputError(
             f"{name} must be a sequence of hashable letters, or with batch=True a list of them: {error}"
         ) from None
     return rows, list(numbers), np.fromiter(map(numbers.__getitem__, itertools.chain(*rows)), np.int64)
+
+
+def _as_list(name: str, row: Any) -> list[Any]:
+    """Of plain values, since two tensors are never the same key."""
+    if hasattr(row, "columns"):
+        raise InputError(
+            f"{name} is a data frame; pass one column of letters, or a matrix of scores as x alone"
+        )
+    values = row.tolist() if hasattr(row, "tolist") else list(row)
+    if any(hasattr(kind, "tolist") for kind in {*map(type, values)}):
+        return [x.tolist() if hasattr(x, "tolist") else x for x in values]
+    return values
 
 
 def by_equality(x: Letters, y: Letters, match: Any, mismatch: Any) -> NDArray[Any]:

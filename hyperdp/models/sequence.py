@@ -13,6 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import describe
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 from hyperdp.models.distribution import Distribution, features_like
 from hyperdp.models.frames import Frames
 from hyperdp.models.given import Given, Space
@@ -95,6 +96,8 @@ class SequenceModel(Distribution[StatePath]):
 
     def _looks_like_probabilities(self) -> bool:
         table = self._given["transition"]
+        if not table.flags.c_contiguous:
+            require_memory(table.size, table.itemsize, "a contiguous copy of {} transitions")
         if table.ndim > 2:
             frames = self._frames
             later = np.flatnonzero(frames.position > 0)

@@ -7,7 +7,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -159,6 +159,9 @@ class Differentiable:
             )
         found = getattr(self.numpy(), name)
         return functools.partial(self._bridge.eagerly, found) if inspect.ismethod(found) else found
+
+    def __getitem__(self, sequence: int) -> NoReturn:
+        raise InputError("a distribution over tensors cannot be indexed: index its tables, or its .numpy()")
 
     def __repr__(self) -> str:
         shapes = (f"{k}: {tuple(x.shape)}" for k, x in self._arguments.items() if self._bridge.holds(x))

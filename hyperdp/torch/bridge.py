@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.models.calls import Call, check_range
+from hyperdp.models.slopes import TOO_HIGH
 
 
 def holds(value: Any) -> bool:
@@ -39,7 +40,13 @@ def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
     """autograd refuses a backward pass if a saved tensor has changed, so the forward's model can serve it."""
     call = call if call.kept else dataclasses.replace(call, kept=[])
-    return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
+    if (first := call.direction) is None or not torch.is_grad_enabled():
+        return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
+    # `hvp` differentiates a second derivative by its direction, which is no third derivative.
+    fixed, direction = tensors[:first], tensors[first:]
+    zero = _TooHigh.apply(*fixed)  # type: ignore[no-untyped-call]
+    found = _Function.apply(call, *(x.detach() for x in fixed), *direction)  # type: ignore[no-untyped-call]
+    return tuple(x + zero.to(x) for x in found)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -54,10 +61,33 @@ def _array(tensor: torch.Tensor) -> NDArray[Any]:
     return (tensor.float() if is_narrow else tensor).numpy(force=True)
 
 
+class _TooHigh(torch.autograd.Function):
+    """A zero that refuses to be differentiated. autograd visits it only if it leads to what is asked for."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*tensors: torch.Tensor) -> torch.Tensor:
+        return tensors[-1].new_zeros(())
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None: ...
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> None:
+        raise InputError(TOO_HIGH)
+
+
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        arrays = call.run([*map(_array, tensors)])
+        given: list[Any] = [*map(concrete, tensors)]
+        if any(array is None for array in given):
+            raise InputError(
+                "a tensor has no values to read, as on the meta device or with vectorize=True or "
+                "is_grads_batched=True; torch.func.jacrev and torch.vmap work"
+            )
+        arrays = call.run(given)
         results = [torch.from_numpy(np.asarray(x, order="C")) for x in arrays]
         if call.likes is not None:
             return tuple(x.to(tensors[k]) for x, k in zip(results, call.likes, strict=True))

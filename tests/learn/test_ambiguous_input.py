@@ -31,3 +31,18 @@ def test_reads_of_dna_are_not_taken_for_symbols():
     assert len(model.fit([list(x) for x in reads]).emissions_.symbols) == 4
     assert len(model.fit(np.array(reads)).emissions_.symbols) == 3
     assert len(model.fit(["the", "dog", "barks"]).emissions_.symbols) == 3
+
+
+def test_labels_of_pandas_are_never_dropped_where_they_matter():
+    pd = pytest.importorskip("pandas")
+    X, y = pd.DataFrame({"a": [4.0, 0.0, 4.5, 0.5]}), pd.Series([1, 0, 1, 0])
+    ordered = X.sort_values("a")
+    for given in (ordered, y), ([ordered], [y]):
+        with pytest.raises(hd.InputError, match="another order"):
+            hd.HMM().fit(*given)
+    assert hd.HMM().fit(ordered, y.loc[ordered.index]).emissions_.mean.ravel().tolist() == [0.25, 4.25]
+    with pytest.raises(hd.InputError, match="mean has labels"):
+        hd.families.Gaussian(mean=X.groupby(y).mean())
+    for lazy in X.groupby(y), iter([X]):
+        with pytest.raises(hd.InputError, match="pass a list"):
+            hd.HMM(2).fit(lazy)

@@ -227,3 +227,15 @@ def test_bad_arguments_are_refused_by_name(arguments, options, message):
 def test_log_prob_refuses_columns_that_are_no_alignment(mode, columns):
     with pytest.raises(hd.InputError, match="columns"):
         hd.alignment(np.zeros((3, 4)), mode=mode).log_prob(columns)
+
+
+def test_what_is_no_sequence_of_letters_is_refused():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [0.5, 1.5], "b": [1.0, 2.0]})
+    for cause, call in {
+        "data frame": lambda: hd.alignment(frame, frame + 5),
+        "signals": lambda: hd.alignment(frame.a, frame.a + 1e-9, mode="dtw"),
+        "one string": lambda: hd.alignment("flaw", "lawn", batch=True),
+        "too few": lambda: hd.alignment("kitten", "sitting").best().spell("sitting", "kitten"),
+    }.items():
+        with pytest.raises(hd.InputError, match=cause):
+            call()

@@ -144,3 +144,33 @@ def test_the_gaussian_layer_gives_each_recording_its_gradient_under_vmap():
     layer, x = HSMM(3, 2, n_features=2), torch.randn(2, 4, 2, generator=torch.Generator().manual_seed(0))
     gradient = torch.func.grad(lambda x: layer(x).sum())
     close(torch.vmap(gradient)(x), torch.stack([*map(gradient, x)]))
+
+
+@pytest.mark.parametrize("outer", [torch.sum, lambda x: x.sin().sum()], ids=["sum", "nonlinear"])
+@pytest.mark.parametrize("name", ["batch", "censored", "probabilities"])
+def test_a_hessian_times_a_vector_is_the_same_from_either_side(name, outer):
+    tables = tuple(tensors_of(name))
+    direction = tuple(map(torch.randn_like, tables))
+
+    def loss(*given):
+        return outer(MODELS[name][0](*given).log_partition())
+
+    products = (
+        f(loss, tables, direction)[1] for f in (torch.autograd.functional.hvp, torch.autograd.functional.vhp)
+    )
+    torch.testing.assert_close(*products, rtol=1e-6, atol=1e-6)
+
+
+def test_what_cannot_be_done_on_tensors_is_named():
+    emission, transition = torch.zeros(2, 3, 2), torch.zeros(2, 2)
+    with pytest.raises(hd.InputError, match="jacrev"):
+        torch.autograd.functional.jacobian(
+            lambda x: hd.chain(x, transition).log_partition(), emission, vectorize=True
+        )
+    with pytest.raises(hd.InputError, match="numpy"):
+        hd.chain(emission, transition)[0]
+
+
+def test_tokens_that_are_tensors_match_by_value():
+    tokens = torch.tensor([1, 2, 3])
+    assert hd.alignment(list(tokens), list(tokens.clone())).best().score == 0

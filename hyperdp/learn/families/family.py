@@ -62,6 +62,8 @@ def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float
 
 
 def float_copy(name: str, value: Any) -> Floats:
+    if hasattr(value, "iloc"):
+        raise InputError(f"{name} has labels, which are not read: pass an array, in the model's order")
     try:
         return as_numbers(name, value).astype(np.float64)
     except OverflowError:

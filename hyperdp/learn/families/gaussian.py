@@ -13,6 +13,7 @@ from hyperdp.learn.families.family import DOMAINS, UNVISITED, checked, may_overf
 from hyperdp.learn.families.normal import Correlated, Independent
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.families.statistics import Least, Moments, outer
+from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Floats
 
 Covariance = Literal["diag", "full"]
@@ -110,6 +111,10 @@ class Gaussian(Numeric):
         return Correlated(X) if self._full else Independent(X)
 
     def _pooled(self, data: Columns) -> dict[str, Floats]:
+        advice = "X is read as (frames, features)"
+        require_memory(
+            data.n_features * self._full, 64 * data.n_features, "covariances of {} features", advice
+        )
         variance = np.maximum(data.variance, self._floor(data))
         return {"mean": data.centre, "variance": np.diag(variance) if self._full else variance}
 

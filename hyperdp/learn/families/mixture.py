@@ -21,6 +21,7 @@ from hyperdp.learn.families.family import (
 )
 from hyperdp.learn.families.gaussian import Covariance, Gaussian
 from hyperdp.learn.families.observations import Columns
+from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Floats
 
 
@@ -69,6 +70,7 @@ class GaussianMixture(Family, AdditiveEmissions):
         self._require_states(weights.shape[1])
         if self.is_complete:
             return self
+        require_memory(self.n_components, 8 * weights.size, "{} components a state")
         slices = np.hstack([_sliced(data.standardised, each, self.n_components) for each in weights.T])
         even = np.full((weights.shape[1], self.n_components), 1 / self.n_components)
         return self._filled(weights=even, **self._grouped(self._components.started(data, slices)))
