@@ -80,6 +80,7 @@ class SemiCRF(nn.Module):
             refuse_blank_steps(emissions, mask, self.batch_first)
         return reduced(each, real.sum(), reduction)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     @torch.no_grad()
     def decode(
         self, emissions: Tensor, mask: Tensor | None = None, *, spans: Tensor | None = None
@@ -89,6 +90,7 @@ class SemiCRF(nn.Module):
         with naming_blank_steps(emissions, mask, self.batch_first):
             return _by_sequence(model.best().segments, len(real))
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     @torch.no_grad()
     def kbest(
         self, emissions: Tensor, k: int, mask: Tensor | None = None, *, spans: Tensor | None = None

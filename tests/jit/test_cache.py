@@ -122,6 +122,7 @@ def test_numpy_keeps_an_arrays_data_and_strides_where_kernels_read_them():
     assert tuple((ctypes.c_int64 * 2).from_address(words[STRIDES])) == array.strides
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_waits_for_the_compiler_and_is_then_raised():
     def double(first, second):
         signal.raise_signal(signal.SIGINT)
