@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import LARGEST, Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.passes.kernels.shapes import (
@@ -181,8 +181,8 @@ class Lowering(Numbers):
 
     def nanoseconds(self) -> float:
         """Roughly what an inside pass takes at the most."""
-        steps = self.sizes.most(self.stage.step)
-        return 10 * len(self.stage.rules) * steps + min(self.sizes.most_edges(self.stage), LARGEST) / 16
+        edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
+        return 10 * len(self.stage.rules) * self.sizes.most(self.stage.step) + edges / 16
 
     def reserve(self, count: int, is_own: bool = False) -> Slot:
         """Scratch that a team shares, or that each of its threads has for itself."""

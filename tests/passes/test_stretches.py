@@ -84,3 +84,10 @@ def test_the_total_of_a_long_sequence_needs_storage_for_one_stretch():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**6
+
+
+def test_a_frame_is_estimated_alike_in_one_piece_and_by_stretches():
+    model = hd.chain(np.zeros((1024, 300)), np.zeros((300, 300)))
+    whole = schedule.plan_for(model._batch.graph, model._batch.sizes)
+    stretched = schedule.by_stretches(model._batch.graph, whole)
+    assert stretched.nanoseconds_a_frame == pytest.approx(whole.nanoseconds_a_frame, rel=0.01)
