@@ -31,7 +31,7 @@ from hyperdp.passes.schedule import Query, routine_for
 from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
-_ROOT = int(Total.ROOT)
+_ROOT, _RESULT = int(Total.ROOT), "a result of {} entries"
 
 
 class Problem(NamedTuple):
@@ -121,11 +121,9 @@ def posteriors(
     out = out or {}
     for table in () if is_filled else out.values():
         table.fill(0.0)
-    counts = {
-        name: out[name] if name in out else _blank(blank, table.shape)
-        for name, table in problem.tables.items()
-        if name in names
-    }
+    wanted = {name: table for name, table in problem.tables.items() if name in names}
+    require_memory(sum([x.size for name, x in wanted.items() if name not in out]), 8, _RESULT)
+    counts = {name: out[name] if name in out else blank(table.shape) for name, table in wanted.items()}
     return _run(problem, Log, "posteriors", tuple(counts), [*counts.values()])[0], counts
 
 
@@ -167,7 +165,7 @@ def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
 
 
 def _blank(make: Callable[..., NDArray[Any]], shape: tuple[int, ...], *rest: Any) -> NDArray[Any]:
-    require_memory(math.prod(shape), 8, "a result of {} entries")
+    require_memory(math.prod(shape), 8, _RESULT)
     return make(shape, *rest)
 
 

@@ -92,12 +92,16 @@ def outlast(running: Sequence[Future[None]]) -> None:
 
 
 def together(count: int, work: Callable[[int], None], release: Callable[[], object]) -> None:
-    """Runs `work(0)` here and the other ranks in the pool. If it fails, `release` must let them end."""
+    """Runs `work(0)` here and the other ranks in the pool. If it fails, `release` must let them end.
+
+    A rank that has not begun by then is dropped, so `work(0)` must do its share or wait for it.
+    """
     others = []
     try:
         for rank in range(1, count):
             others.append(_state.pool.submit(work, rank))
         work(0)
+        others = [other for other in others if not other.cancel()]  # on a busy core, it may not have begun
         wait(others)
     except BaseException:
         release()

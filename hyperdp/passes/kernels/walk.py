@@ -91,7 +91,6 @@ def walk(
                     cell = head.number(item.at)
                     walker.pick(item, head)
                     with jit.loop(0, jit.minimum(_plane(machine, Plane.USES)[cell], MOST_USES - use.value)):
-                        machine.team.heed_halt()
                         is_forced = isinstance(walker.method, MovingWindow)
                         ordinal = (
                             jit.constant(0) if is_forced else chooser.choose(walker.method, head, use.value)
