@@ -81,12 +81,17 @@ class Machine:
     def flag(self, status: int) -> None:
         self.frame[Field.STATUS] = self.frame[Field.STATUS] | status
 
-    def steps(self, shape: StageShape, backward: bool = False) -> Iterator[Cursor]:
-        start = Cursor(self)
-        with (jit.countdown if backward else jit.loop)(*start.span(shape.step)) as step:
-            self.team.heed_halt()
-            self.frame[Field.STEPS] += 1
-            yield start.at(STEP, step)
+    def steps(self, shape: StageShape, backward: bool = False, is_quick: bool = False) -> Iterator[Cursor]:
+        """Each looks for a halt and counts as progress. Quick ones, along one path, count all at once."""
+        at = Cursor(self)
+        start, stop = at.span(shape.step)
+        with (jit.countdown if backward else jit.loop)(start, stop) as step:
+            if not is_quick:
+                self.team.heed_halt()
+                self.frame[Field.STEPS] += 1
+            yield at.at(STEP, step)
+        if is_quick:
+            self.frame[Field.STEPS] += jit.maximum(stop - start, 0)
 
 
 @dataclass(frozen=True, eq=False)

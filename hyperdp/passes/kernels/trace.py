@@ -29,7 +29,7 @@ def trace(
         record and machine.port(record, "i64")[0],
     )
     with unless_no_steps(machine, shape):
-        for step in machine.steps(shape, backward=True):
+        for step in machine.steps(shape, backward=True, is_quick=True):
             for tracer in tracers:
                 for head in tracer.marked_heads(step):
                     ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head

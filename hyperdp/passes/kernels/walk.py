@@ -84,7 +84,7 @@ def walk(
     walkers = [_Walker(method_for(machine, shape.step, x), picks=not choices) for x in reversed(shape.blocks)]
     use = jit.Variable([state[State.USE].to_int()])
     with unless_no_steps(machine, shape):
-        for step in machine.steps(shape, backward=True):
+        for step in machine.steps(shape, backward=True, is_quick=True):
             for walker in walkers:
                 for head in walker.marked_heads(step):
                     item = walker.method.block.head
