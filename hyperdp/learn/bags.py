@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import dask
@@ -123,8 +123,10 @@ def _placed(X: Any, y: Any, lengths: ArrayLike | None, columns: Sequence[Any] | 
         raise InputError("X is a bag of sequences, which have their own lengths: leave lengths out")
     if y is not None and y.npartitions != X.npartitions:
         raise InputError(f"y has {y.npartitions} partitions and X has {X.npartitions}; {_ALIKE}")
-    # Optimised together, so that what X and y share is computed once.
-    both = dask.bag.concat([bag.map_partitions(list) for bag in (X, y) if bag is not None]).to_delayed()
+    # Optimised together, so that what X and y share is computed once. The salt gives each call its own keys,
+    # or the scheduler would meet one key that two graphs have fused differently.
+    salt = uuid.uuid4().hex
+    both = dask.bag.concat([x.map_partitions(_listed, salt) for x in (X, y) if x is not None]).to_delayed()
     place = _task("place", functools.partial(_Place, 0, columns))
     for k in range(X.npartitions):
         sequences, *labels = both[k :: X.npartitions]
@@ -142,6 +144,10 @@ def _scheduler() -> str | None:
 
 
 # What runs on the workers.
+
+
+def _listed(partition: Iterable[Any], salt: str) -> list[Any]:
+    return list(partition)
 
 
 def _after(place: _Place, sequences: list[Any]) -> _Place:

@@ -137,3 +137,9 @@ def test_a_task_takes_one_thread_where_no_nanny_limits_it(scheduler):
         assert (SEEN, threads_in_use()) == ({(1, 1)}, before)
     finally:
         hd.set_num_threads(None)
+
+
+def test_two_queries_share_no_task_but_those_of_the_bag():
+    """Dask fuses each graph in its own way, and two meanings of one key can leave tasks on the scheduler."""
+    bag, model = bag_of(X), hd.HMM(2, n_init=1, random_state=0).fit(X)
+    assert set(model.predict(bag).dask) & set(model.predict_proba(bag).dask) <= set(bag.dask)
