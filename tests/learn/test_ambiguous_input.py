@@ -40,7 +40,8 @@ def test_labels_of_pandas_are_never_dropped_where_they_matter():
     for given in (ordered, y), ([ordered], [y]):
         with pytest.raises(hd.InputError, match="another order"):
             hd.HMM().fit(*given)
-    assert hd.HMM().fit(ordered, y.loc[ordered.index]).emissions_.mean.ravel().tolist() == [0.25, 4.25]
+    means = hd.HMM().fit(ordered, y.loc[ordered.index]).emissions_.mean
+    assert means.ravel() == pytest.approx([0.25, 4.25], rel=1e-12)
     with pytest.raises(hd.InputError, match="mean has labels"):
         hd.families.Gaussian(mean=X.groupby(y).mean())
     for lazy in X.groupby(y), iter([X]):
