@@ -86,6 +86,7 @@ class Chain(Segmented):
         halves, origin = self._halves(("state",), sequence), self._frames.origins[sequence]
         before, after, goes_on = halves.before["state"], halves.after["state"], self._goes_on(halves)
         start, stop = origin + start, origin + stop
+        # A neighbour beyond a sequence's end meets the -inf that `goes_on` has at each first frame.
         following = stop % max(len(before), 1)
         entered = _less(before[start, state], before[start - 1, state] + goes_on[start, state])
         left = _less(after[stop - 1, state], goes_on[following, state] + after[following, state])

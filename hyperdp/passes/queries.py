@@ -129,15 +129,13 @@ def posteriors(
 
 def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """The expected use of each item of these grids."""
-    counts = {name: _blank(np.zeros, problem.batch.shape_of_item(name)) for name in names}
+    counts = _zeros_by_item(problem.batch, names)
     return _run(problem, Log, "items", tuple(counts), [*counts.values()])[0], counts
 
 
 def halves(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Arrays, Arrays]:
     """The inside and the outside log weight of each item of these grids, all of which the chart must set."""
-    inside, outside = (
-        {name: _blank(np.zeros, problem.batch.shape_of_item(name)) for name in names} for _ in range(2)
-    )
+    inside, outside = _zeros_by_item(problem.batch, names), _zeros_by_item(problem.batch, names)
     results = [*inside.values(), *outside.values()]
     return _run(problem._replace(centred=()), Log, "halves", names, results)[0], inside, outside
 
@@ -167,6 +165,10 @@ def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
 def _blank(make: Callable[..., NDArray[Any]], shape: tuple[int, ...], *rest: Any) -> NDArray[Any]:
     require_memory(math.prod(shape), 8, _RESULT)
     return make(shape, *rest)
+
+
+def _zeros_by_item(batch: Batch, names: tuple[str, ...]) -> dict[str, Floats]:
+    return {name: _blank(np.zeros, batch.shape_of_item(name)) for name in names}
 
 
 def _run(
