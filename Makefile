@@ -1,14 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CHECKED ?= tests/graph tests/passes $(foreach model,alignment chain ctc eisner pcfg,tests/models/test_$(model).py)
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+
+# Installs the Debian packages that the Python code $(2) prints when $(1) runs it, if there are any.
+# Where apt cannot, the step that needs them fails and says what to install.
+define apt_install
+	-@if command -v apt-get >/dev/null && packages=$$($(1) -c '$(2)') && [ -n "$$packages" ]; then \
+		set -x; $(AS_ROOT) apt-get update -qq; \
+		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$packages >/dev/null; \
+	fi
+endef
+FOR_VENV := import importlib.util, sys; importlib.util.find_spec("ensurepip") or print("python%d.%d-venv" % sys.version_info[:2])
+FOR_PICTURES := from hyperdp.display import renderer; print(renderer.packages_to_install())
 
 .PHONY: demo test checked lint manual bench
 
 demo: .venv/installed-examples
+	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n 2
+	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
+	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 checked: .venv/installed-test
 	HYPERDP_CHECKED=1 $(BIN)/python -m pytest -n 2 $(CHECKED)
@@ -25,10 +39,12 @@ manual: .venv/installed-manual
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
+# A failed `venv` leaves python behind, so pip is the sign that it worked.
+$(BIN)/pip:
+	$(call apt_install,$(PYTHON),$(FOR_VENV))
 	$(PYTHON) -m venv .venv
 
 # One stamp for each extra of pyproject.toml.
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import graphviz
 
+from hyperdp.display import renderer
 from hyperdp.display.hover import hover_html
 from hyperdp.errors import InputError
 
 _SOURCE_SUFFIXES = (".dot", ".gv")
 _PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
-_PNG_DPI = "192"
 # A notebook stores its PNG, so that one is coarser, and at most 1,728 pixels a side.
 _NOTEBOOK_DPI, _NOTEBOOK_INCHES = 144, 12
 _SCREEN_DPI = 96
@@ -98,7 +95,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         flags = (
             [f"-l{stagger}"] * (stagger is not None) + ["-f"] * fanout + [f"-c{chain}"] * (chain is not None)
         )
-        source = _parse(self.source).unflatten(" ".join(flags)).string()
+        source = renderer.parse(self.source).unflatten(" ".join(flags)).string()
         body = source[source.index("{") + 1 : source.rindex("}")]
         return Drawing(self.name, format=self.format, engine=self.engine, body=[body])
 
@@ -122,59 +119,11 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
 
     @property
     def _pipe_lines(self) -> Callable[..., bytes]:
-        return _render
+        return renderer.render
 
     @property
     def _pipe_lines_string(self) -> Callable[..., str]:
-        return lambda *args, encoding, **options: _render(*args, **options).decode(encoding)
-
-
-def _render(
-    engine: str,
-    format: str,
-    lines: Iterable[str],
-    *,
-    renderer: str | None = None,
-    formatter: str | None = None,
-    neato_no_op: int | None = None,
-    **_: object,
-) -> bytes:
-    _load_fonts()
-    graph = _parse("".join(lines))
-    if format == "png" and not graph.graph_attr.get("dpi"):
-        graph.graph_attr["dpi"] = _PNG_DPI
-    if neato_no_op:
-        engine = f"nop{int(neato_no_op)}"
-    # Told that all is placed, pygraphviz does not warn that a large layout will be slow.
-    graph.has_layout = graph.graph_attr.get("layout") == "nop2"
-    plugin = ":".join(part for part in (format, renderer, formatter) if part)
-    return bytes(graph.draw(format=plugin, prog=None if graph.has_layout else engine))
-
-
-@functools.cache
-def _load_fonts() -> None:
-    """Draw one word, dropping Fontconfig's warnings and passing on whatever else reaches standard error.
-
-    The Fontconfig in pygraphviz's wheel is older than the system's files, and warns of what it does not know.
-    """
-    if sys.platform != "linux" or sys.__stderr__ is None:
-        return
-    word = _parse("digraph { word }")
-    with tempfile.TemporaryFile() as log, os.fdopen(os.dup(2), "wb") as stderr:
-        os.dup2(log.fileno(), 2)
-        try:
-            word.draw(format="svg", prog="dot")
-        finally:
-            os.dup2(stderr.fileno(), 2)
-            log.seek(0)
-            stderr.writelines(line for line in log if not line.startswith(b"Fontconfig warning"))
-
-
-def _parse(source: str) -> Any:
-    import pygraphviz
-
-    # AGraph(string=...) would take a label that holds "charset=" for the encoding of the file.
-    return pygraphviz.AGraph().from_string(source)
+        return lambda *args, encoding, **options: renderer.render(*args, **options).decode(encoding)
 
 
 def _write(path: Path, content: bytes) -> None:

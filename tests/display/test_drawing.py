@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -57,16 +56,6 @@ def test_a_notebook_stores_a_small_png_of_a_wide_picture(drawing):
     data, metadata = drawing._repr_mimebundle_()
     stored, saved = (int.from_bytes(png[16:20], "big") for png in (data["image/png"], drawing.pipe("png")))
     assert metadata["image/png"]["width"] < stored < 1800 < saved
-
-
-def test_the_first_picture_prints_no_font_warning(tmp_path):
-    fonts = tmp_path / "fonts.conf"
-    fonts.write_text(
-        f"<fontconfig><dir>/usr/share/fonts</dir><cachedir>{tmp_path}</cachedir><new/></fontconfig>"
-    )
-    code = "import sys, hyperdp; d = hyperdp.display.Drawing(); d.node('a'); d.svg(); sys.stderr.write('ok')"
-    environment = os.environ | {"FONTCONFIG_FILE": str(fonts)}
-    assert subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stderr == b"ok"
 
 
 def test_pipe_needs_no_dot_program(drawing):
