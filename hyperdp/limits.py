@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
-import mmap
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +14,6 @@ from hyperdp.errors import TooLargeError
 _ALWAYS_FITS = 2**24
 """Bytes. Up to this, asking the system would cost more than the request."""
 
-_ADDRESSES = min(sys.maxsize, 2**47)
 _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
@@ -32,11 +30,10 @@ def require_memory(count: float, bytes_each: float, what: str, advice: str = "")
 def room() -> int:
     """The bytes that this process may still take. What other processes hold now is not counted."""
     mapped, resident, data = _in_use()
-    left = [_ADDRESSES, *(limit - resident for limit in _cgroup_limits())]
+    left = [limit - resident for limit in (_physical_memory(), *_cgroup_limits())]
     if sys.platform != "win32":
         import resource
 
-        left.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE - resident)
         for kind, used in (resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data):
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 left.append(limit - used)
@@ -44,12 +41,23 @@ def room() -> int:
 
 
 def _in_use() -> tuple[int, int, int]:
-    """Address space, resident pages that no file backs, and data; zeros where the system does not say."""
-    with contextlib.suppress(OSError, ValueError):
-        pages = (_PROCESS / "statm").read_text().split()
-        mapped, resident, of_files, _, _, data = (int(x) * mmap.PAGESIZE for x in pages[:6])
-        return mapped, resident - of_files, data
-    return 0, 0, 0
+    """Bytes of address space, of resident memory, and of data.
+
+    The pages of mapped files can be dropped at any time, so they should not count as resident. Linux reports
+    them as `shared`, and Windows leaves them out of `vms`. macOS does not tell them apart.
+    """
+    import psutil
+
+    memory = psutil.Process().memory_info()
+    resident = min(memory.rss - getattr(memory, "shared", 0), memory.vms)
+    return memory.vms, resident, getattr(memory, "data", 0)
+
+
+@functools.cache
+def _physical_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
 
 
 def _cgroup_limits() -> Iterator[int]:

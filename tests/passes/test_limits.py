@@ -5,7 +5,10 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
+import psutil
 import pytest
 
 import hyperdp as hd
@@ -54,6 +57,7 @@ def test_the_room_follows_the_tightest_cgroup(monkeypatch, tmp_path, line, files
     for name, text in (files | {"cgroup": f"1:cpu:/\n{line}"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(limits, "_in_use", lambda: (0, 0, 0))
     monkeypatch.setattr(limits, "_PROCESS", tmp_path)
     monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
     limits.require_memory(10**8, 5, "{} things")
@@ -61,6 +65,31 @@ def test_the_room_follows_the_tightest_cgroup(monkeypatch, tmp_path, line, files
         hd.InputError, match=r"100,000,000 things would take about 600 MB, .* room for 500 MB"
     ):
         limits.require_memory(10**8, 6, "{} things")
+
+
+def test_the_room_shrinks_by_what_the_process_holds():
+    before = limits.room()
+    held = np.ones(2**25)
+    assert before - limits.room() == pytest.approx(held.nbytes, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        pytest.param({"rss": 700, "vms": 5000, "shared": 400, "data": 350}, id="Linux"),
+        pytest.param({"rss": 300, "vms": 400_000}, id="macOS"),
+        pytest.param({"rss": 700, "vms": 300}, id="Windows"),
+    ],
+)
+def test_the_room_is_physical_memory_less_what_each_system_reports(monkeypatch, memory):
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(**memory))
+    monkeypatch.setattr(limits, "_physical_memory", lambda: 1000)
+    assert limits.room() == 700
+
+
+def test_more_than_physical_memory_is_refused():
+    with pytest.raises(hd.TooLargeError):
+        limits.require_memory(psutil.virtual_memory().total, 1, "{} bytes")
 
 
 def test_a_small_request_does_not_ask_the_system(monkeypatch):
