@@ -5,10 +5,13 @@ from __future__ import annotations
 import json
 import os
 import secrets
+import sys
+import time
 import tokenize
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +25,11 @@ DAMAGE = (
 )
 """What zipfile raises on bytes that it did not write, and what the parsers of NumPy and JSON do."""
 
+_PATIENCE = 10.0 if sys.platform == "win32" else 0.0
+"""Seconds to wait. Windows will not replace a file that is open, nor open one that is being replaced."""
+
+_Result = TypeVar("_Result")
+
 
 def write(path: str | os.PathLike[str], fields: dict[str, Any], vectors: list[NDArray[Any]]) -> None:
     """Until the file is complete, `path` stays as it was."""
@@ -34,12 +42,33 @@ def write(path: str | os.PathLike[str], fields: dict[str, Any], vectors: list[ND
             np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _when_free(target, lambda: draft.replace(target))
     except OSError as error:
         error.filename = str(path)
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def open_to_read(path: str | os.PathLike[str]) -> BinaryIO:
+    """The file as it was before a `write` that is under way, or as it is after it."""
+    source = checked_path(path)
+    return _when_free(source, lambda: source.open("rb"))
+
+
+def _when_free(path: Path, action: Callable[[], _Result]) -> _Result:
+    """Repeats `action` while another program may have `path` open."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return action()
+        except PermissionError as error:
+            if not _PATIENCE or path.is_dir():
+                raise
+            if time.monotonic() >= deadline:
+                error.strerror = f"{error.strerror} (the file is protected, or another program keeps it open)"
+                raise
+        time.sleep(0.005)
 
 
 def checked_path(path: Any) -> Path:

@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str], *, limit: int = 2**25) -> Hypergraph:
     A graph that cannot be proved valid is checked edge by edge. It is refused if its items and edges
     outnumber the bytes of the file by more than `limit`.
     """
-    with archives.checked_path(path).open("rb") as file:
+    with archives.open_to_read(path) as file:
         size = os.fstat(file.fileno()).st_size
         try:
             header, vectors = archives.contents(file, size)
