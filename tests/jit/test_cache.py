@@ -95,6 +95,7 @@ def test_the_cache_of_an_older_version_is_removed_unread(install):
     assert not set(older) & set(cached(install))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_threads_and_forks_share_a_compiler_that_is_at_work(install):
     program = """
 import os, signal, threading, warnings, numpy as np, hyperdp as hd

@@ -61,6 +61,7 @@ def steps_taken(frames):
     return sum(frame[Field.STEPS] for frame in frames)
 
 
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("name", CALLS)
 def test_ctrl_c_stops_a_pass_part_way(name, watched):
