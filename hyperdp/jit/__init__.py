@@ -6,6 +6,7 @@ while it is compiled and shapes the code; `loop`, `when` and `Variable` run insi
 
 from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel, lock
 from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, loop, otherwise, when
+from hyperdp.jit.exceptions import raise_alarm_at, reraise
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
     any_lane,
@@ -25,7 +26,7 @@ from hyperdp.jit.functions import (
     split,
 )
 from hyperdp.jit.memory import Pointer
-from hyperdp.jit.processor import atomic_add, atomic_read, denormals_as_zero, vector_registers
+from hyperdp.jit.processor import atomic_add, atomic_read, denormals_as_zero, ticks, vector_registers
 from hyperdp.jit.values import Operand, Value, constant
 
 LANES = 8
@@ -68,9 +69,12 @@ __all__ = [
     "multiply_add",
     "nearest",
     "otherwise",
+    "raise_alarm_at",
+    "reraise",
     "scale",
     "select",
     "split",
+    "ticks",
     "vector_registers",
     "when",
 ]

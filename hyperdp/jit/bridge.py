@@ -21,6 +21,7 @@ from numba.extending import intrinsic
 from hyperdp.errors import InputError
 from hyperdp.jit.cache import KernelCache
 from hyperdp.jit.control import body
+from hyperdp.jit.exceptions import catch
 from hyperdp.jit.memory import Pointer
 from hyperdp.jit.values import Target, Value, target
 
@@ -78,7 +79,7 @@ def _emit(_: Any, name: Any, first: Any, second: Any) -> Any:
 def call(
     what: str, function: Callable[..., Any], x: tuple[Value, ...], y: tuple[Value, ...], packed: bool
 ) -> tuple[Value, ...]:
-    context, code = target.get()
+    context, code, _ = target.get()
     kind = types.UniTuple(types.float64, len(x)) if packed else types.float64
     signature = kind(kind, kind)
     values = [context.make_tuple(code, kind, [v.code for v in a]) if packed else a[0].code for a in (x, y)]
@@ -90,7 +91,8 @@ def call(
             f"numba cannot compile {what} as a function of two {wanted} to a third:\n{error}"
         ) from None
     context.add_linking_libs([result.library])
-    _, value = context.call_internal_no_propagate(code, result.fndesc, signature, values)
+    status, value = context.call_internal_no_propagate(code, result.fndesc, signature, values)
+    catch(status)
     return tuple(Value(code.extract_value(value, k)) for k in range(len(x))) if packed else (Value(value),)
 
 
@@ -107,4 +109,4 @@ def _with_helpers(function: Callable[..., Any]) -> Any:
     names = function.__globals__ | {name: jitted(found) for name, found in used.globals.items()}
     cells = tuple(CellType(jitted(used.nonlocals[name])) for name in function.__code__.co_freevars)
     copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
-    return numba.njit(copy, error_model="numpy")
+    return numba.njit(copy, error_model="numpy", boundscheck=True)

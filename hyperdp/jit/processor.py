@@ -57,3 +57,8 @@ def atomic_read(address: Value, ordered: bool = True) -> Value:
     """If `ordered`, it also sees what was published with the value."""
     cell = builder().inttoptr(address.code, INT.as_pointer())
     return Value(builder().load_atomic(cell, "acquire" if ordered else "monotonic", 8))
+
+
+def ticks() -> Value:
+    """A clock that takes a few nanoseconds to read. Its unit depends on the processor."""
+    return Value(call_llvm("llvm.readcyclecounter", INT))

@@ -12,10 +12,11 @@ FLOAT, INT, INT32, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.Int
 
 
 class Target(NamedTuple):
-    """Where code is being emitted: numba's context and LLVM's builder."""
+    """Where code is being emitted: numba's context and LLVM's builder. See `exceptions.py` for `alarm`."""
 
     context: Any
     builder: Any
+    alarm: Value | None = None
 
 
 target: ContextVar[Target] = ContextVar("target")

@@ -41,6 +41,7 @@ def run_batch(
         return _in_parts(routine, frame, batch, count, arrays, first_choices, job)
     if not routine.is_shared or job.nanoseconds < 16 * _NANOSECONDS_A_PART:
         return routine.run(frame, 1, batch.lengths, job)
+    frame[Field.ALL_STEPS] = job.steps()
     with threads.reserved(_LARGEST_TEAM) as team:
         return routine.run(frame, team, batch.lengths, job)
 

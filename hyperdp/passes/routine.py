@@ -19,7 +19,8 @@ from hyperdp.passes import threads
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.jobs import Halted, Job, halt
 from hyperdp.passes.kernels.driver import Backward, drive
-from hyperdp.passes.kernels.frame import Field, Port
+from hyperdp.passes.kernels.frame import DISMISSED, Field, Port
+from hyperdp.passes.kernels.team import Barrier
 from hyperdp.passes.plan import Call, Plan
 from hyperdp.semirings import Semiring
 
@@ -160,33 +161,38 @@ class Routine:
         self.launch(self._code, frame, team)
 
     def launch(self, code: array.array[int], frame: array.array[int], team: int) -> None:
-        if team == 1 or not any(code[6::3]):
+        if team == 1 or not any(code[6::3]) or threads.cores_are_busy():
             self._drive(code.buffer_info()[0], frame.buffer_info()[0])
         else:
             self._launch_team(code, frame, team)
         if frame[_HALT]:
+            jit.reraise()
             assert not frame[_HALT] & jit.STRAYED, "a kernel was about to use an address that is not its own"
             raise Halted
 
     def _launch_team(self, code: array.array[int], frame: array.array[int], team: int) -> None:
-        counter = np.zeros(32, np.int64)  # the middle entry has a line of cache to itself
-        frame[Field.TEAM], frame[Field.COUNTER], frame[Field.ARRIVALS] = team, counter[16:].ctypes.data, 0
+        barrier = np.zeros(32, np.int64)[16:]  # its start has a line of cache to itself
+        frame[Field.TEAM], frame[Field.BARRIER], frame[Field.ARRIVALS] = team, barrier.ctypes.data, 0
         frame[Field.YIELD] = threads.yield_address()
         frames = [frame, *(frame[:] for _ in range(1, team))]
 
         def release() -> None:
-            frame[_HALT] = max(member[_HALT] for member in frames)
+            frame[_HALT] = max(member[_HALT] & ~DISMISSED for member in frames)
             halt(frames)
-            counter.fill(2**62)
+            barrier[Barrier.ARRIVALS] = 2**62
 
         def work(rank: int) -> None:
             frames[rank][Field.RANK] = rank
             frames[rank][Field.OWN] += rank * self._own_size
             self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
-            if frames[rank][_HALT]:
+            if frames[rank][_HALT] & ~DISMISSED:
                 release()
 
         threads.together(team, work, release)
+        frame[Field.TEAM] = 1
+        if barrier[Barrier.LAST]:
+            frame[Field.WORKED] = frame[Field.WAITED] = 0
+            threads.note_busy_cores()
 
 
 def planes_for(ring: Semiring, backward: Backward | None) -> int:

@@ -13,6 +13,7 @@ import operator
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -20,10 +21,13 @@ from pathlib import Path
 from hyperdp.errors import InputError
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_SECONDS_BUSY = 0.5
+"""Finding the cores busy costs a few of the scheduler's time slices, so it is not tried again at once."""
 
 
 class _State:
     chosen: int | None = None
+    busy_until = 0.0
 
     def __init__(self) -> None:
         self.in_use = threading.Lock()
@@ -78,6 +82,15 @@ def reserved(wanted: int) -> Iterator[int]:
         yield count
     finally:
         lock.release()
+
+
+def note_busy_cores() -> None:
+    """A team has broken up, because its members spent too long waiting for each other."""
+    _state.busy_until = time.monotonic() + _SECONDS_BUSY
+
+
+def cores_are_busy() -> bool:
+    return time.monotonic() < _state.busy_until
 
 
 def aside(work: Callable[[], None]) -> Future[None]:

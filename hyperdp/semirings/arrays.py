@@ -25,6 +25,7 @@ def accumulate(
     sizes = np.array([len(result), len(pairs), ring.parameter], np.int64)
     addresses = np.array([array.ctypes.data for array in (result, lifted, pairs)], np.int64)
     jit.compile_kernel(_accumulate, ring.family, operation).run(sizes.ctypes.data, addresses.ctypes.data)
+    jit.reraise()
     return result
 
 

@@ -1,3 +1,4 @@
+import ctypes
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,9 @@ import pytest
 
 import hyperdp as hd
 from hyperdp.passes import threads
+from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.team import Barrier
+from hyperdp.passes.routine import Routine
 
 rng = np.random.default_rng(0)
 LENGTHS = rng.integers(0, 200, 300)
@@ -25,7 +29,10 @@ MODELS = {
 
 
 @pytest.fixture(autouse=True)
-def _default_threads():
+def _default_threads(monkeypatch):
+    """Each call tries a team, however busy the machine is."""
+    monkeypatch.setattr(threads, "_SECONDS_BUSY", 0)
+    monkeypatch.setattr(threads._state, "busy_until", 0)
     yield
     hd.set_num_threads(None)
 
@@ -111,3 +118,45 @@ def test_the_usual_limits_bound_the_default(monkeypatch):
 def test_a_bad_number_of_threads_is_refused(count):
     with pytest.raises(hd.InputError, match="at least 1"):
         hd.set_num_threads(count)
+
+
+@pytest.mark.parametrize("after", [0, 2, 3, 101, 102, 1500, 1501, 1502])
+def test_a_team_may_break_up_at_any_barrier(after, monkeypatch):
+    model, together, teams = MODELS["many states"](), threads.together, []
+    hd.set_num_threads(1)
+    alone = model.marginals()
+    launch_team = Routine._launch_team
+
+    def launch(self, code, frame, team):
+        def break_up(count, work, release):
+            barrier = ctypes.cast(frame[Field.BARRIER], ctypes.POINTER(ctypes.c_int64))
+            barrier[Barrier.LAST] = (after + 1) * count
+            together(count, work, release)
+            teams.append((count, frame[Field.TEAM], frame[Field.ARRIVALS]))
+
+        frame[Field.WAITED] = -(2**60)  # so that the leader does not break it up sooner
+        monkeypatch.setattr(threads, "together", break_up)
+        launch_team(self, code, frame, team)
+
+    monkeypatch.setattr(Routine, "_launch_team", launch)
+    hd.set_num_threads(3)
+    found = model.marginals()
+    assert teams == [(3, 1, 3 * (after + 1))]
+    assert_identical([found.emission, found.transition], [alone.emission, alone.transition])
+
+
+def test_a_leader_that_has_waited_too_long_goes_on_alone_and_forms_no_team_for_a_while(monkeypatch):
+    model, launch_team, teams = MODELS["many states"](), Routine._launch_team, []
+    hd.set_num_threads(1)
+    alone = answers(model)
+
+    def launch(self, code, frame, team):
+        frame[Field.WAITED] = 2**60
+        launch_team(self, code, frame, team)
+        teams.append(frame[Field.ARRIVALS])
+
+    monkeypatch.setattr(Routine, "_launch_team", launch)
+    monkeypatch.setattr(threads, "_SECONDS_BUSY", 3600)
+    hd.set_num_threads(2)
+    assert_identical(answers(model), alone)
+    assert teams == [2]

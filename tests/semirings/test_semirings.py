@@ -68,3 +68,48 @@ def test_values_survive_storage_as_pairs(ring, values):
     np.testing.assert_allclose(
         accumulate(ring, "plus", values, [], []), values, rtol=4e-16, atol=0 if ring is hd.Real else 2e-16
     )
+
+
+def _fussy_plus(x, y):
+    if x == y == 3:
+        raise OverflowError("too many paths")
+    return x + y
+
+
+def _fussy_times(x, y):
+    if x == 7 or y == 7:
+        raise ValueError(f"unlucky: {int(max(x, y))}")
+    return x * y
+
+
+_FACTORS = np.ones(3)
+Fussy = hd.Semiring("Fussy", zero=0.0, one=1.0, plus=_fussy_plus, times=_fussy_times)
+Stray = hd.Semiring("Stray", zero=0.0, one=1.0, plus=max, times=lambda x, y: _FACTORS[int(x * y)])
+
+
+def _fork():
+    c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    c.init(0)
+    c.set_t(1, [0, 0], labels=[0, 1])
+    c.set_t(2, 1, labels=2)
+    return c.finish()
+
+
+@pytest.mark.parametrize("run", [hd.inside, hd.outside, hd.edge_marginals])
+def test_an_exception_in_a_semiring_reaches_the_caller(run):
+    graph = _fork()
+    with pytest.raises(OverflowError, match="too many paths"):
+        run(graph, [3, 3, 1], weight_type=Fussy)
+    with pytest.raises(ValueError, match="unlucky: 7"):
+        run(graph, [1, 1, 7], weight_type=Fussy)
+    assert hd.inside(graph, [1, 1, 1], Fussy).tolist() == [1, 2, 2]
+
+
+def test_an_exception_in_a_semiring_is_not_lost_in_weighing_edges():
+    with pytest.raises(ValueError, match="unlucky: 7"):
+        np.asarray(hd.transform(_fork(), [1, 1, 7], Fussy))
+
+
+def test_a_semiring_cannot_read_beyond_its_own_arrays():
+    with pytest.raises(IndexError):
+        hd.inside(_fork(), [1, 1, 50], Stray)

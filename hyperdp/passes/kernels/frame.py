@@ -7,6 +7,9 @@ import enum
 ONE, ZERO = 0, 1
 """Cells of storage that hold the semiring's one and zero, for padded and dropped operands."""
 
+DISMISSED = 8
+"""As a frame's `HALT`: the leader of its team goes on alone."""
+
 
 class Field(enum.IntEnum):
     MEMORY = 0  # address of the storage
@@ -16,8 +19,11 @@ class Field(enum.IntEnum):
     KEEP = enum.auto()  # all bits set if a posterior pass follows, and otherwise 0
     RANK = enum.auto()  # this thread's place in its team
     TEAM = enum.auto()  # the number of threads in the team
-    COUNTER = enum.auto()  # address of the team's count of arrivals
-    ARRIVALS = enum.auto()  # what that count is once all have come as far as this thread
+    BARRIER = enum.auto()  # address of the record that the team shares
+    ARRIVALS = enum.auto()  # what its count of arrivals is once all have come as far as this thread
+    LEFT = enum.auto()  # when this thread last left the barrier, in the processor's ticks
+    WORKED = enum.auto()  # the ticks that it has spent between barriers
+    WAITED = enum.auto()  # and at them
     YIELD = enum.auto()  # address of the system call that gives up the core
     PARAMETER = enum.auto()  # the semiring's
     FIRST = enum.auto()  # the sequences to run
@@ -34,6 +40,7 @@ class Field(enum.IntEnum):
     RECORDED = enum.auto()  # where the next choice goes
     STATUS = enum.auto()
     STEPS = enum.auto()  # how many have been run, for the progress bar
+    ALL_STEPS = enum.auto()  # and how many there will be, if a team runs them
     HALT = enum.auto()  # once it is set, every kernel gives up and storage holds rubbish
     LENGTHS = enum.auto()  # this sequence's lengths follow, then the bounds of a stretch, then the ports
 

@@ -35,6 +35,7 @@ class Machine:
         self.ring = family.within_kernel(frame[Field.PARAMETER])
         self.backward = self.ring.planes
         self.alarm = (frame + Field.HALT).address
+        jit.raise_alarm_at(self.alarm)
         memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
         self.planes = [
             (memory + size * k).fenced(0, jit.minimum(size, frame[Field.SCRATCH] - size * k), self.alarm)

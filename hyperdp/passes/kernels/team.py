@@ -1,15 +1,30 @@
-"""Threads that run one kernel together, each on its share of a step. Shares never change a result."""
+"""Threads that run one kernel together, each on its share of a step. Shares never change a result.
+
+The members wait for each other at every step, so one that is off its core, or on a slow one, holds up all.
+The leader therefore times its waits, and goes on alone once they cost more than the team gains.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import enum
 from typing import Any
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.frame import DISMISSED, Field
 
 _SPINS = 20_000
 """A few microseconds. After that a member is probably off its core, and waiting must not keep it off."""
+
+_PATIENCE = 1 / 64
+"""The share of a whole pass that may be lost in waiting, so that one hiccup does not end a team."""
+
+
+class Barrier(enum.IntEnum):
+    """The record that the members of a team share."""
+
+    ARRIVALS = 0
+    LAST = enum.auto()  # the count of arrivals at which the leader goes on alone; 0 until it decides to
 
 
 class Team:
@@ -26,7 +41,7 @@ class Team:
     def share(self, count: jit.Operand) -> tuple[jit.Operand, jit.Operand]:
         if not self.is_shared:
             return 0, count
-        rank, size = self._frame.fixed(Field.RANK), self._frame.fixed(Field.TEAM)
+        rank, size = self._frame.fixed(Field.RANK), self._frame[Field.TEAM]
         return rank * count // size, (rank + 1) * count // size
 
     def heed_halt(self) -> None:
@@ -37,13 +52,39 @@ class Team:
         if not self.is_shared:
             return
         frame = self._frame
-        with jit.when(frame.fixed(Field.TEAM) > 1):
-            frame[Field.ARRIVALS] += frame.fixed(Field.TEAM)
-            jit.atomic_add(frame.fixed(Field.COUNTER), 1)
-            spins = jit.Variable([0])
-            with jit.forever() as leave:
-                leave(jit.atomic_read(frame.fixed(Field.COUNTER)) >= frame[Field.ARRIVALS])
-                spins.value += 1
-                with jit.when(spins.value > _SPINS):
-                    jit.call_kernel(frame.fixed(Field.YIELD), spins.value, spins.value)
+        with jit.when(frame[Field.TEAM] > 1):
+            barrier = jit.Pointer(frame.fixed(Field.BARRIER), "i64")
+            is_first = frame[Field.ARRIVALS].equals(0)
+            frame[Field.ARRIVALS] += frame[Field.TEAM]
+            arrived = jit.ticks()
+            with self.leader(), jit.when(self._is_wasteful(), likely=False):
+                jit.atomic_add((barrier + Barrier.LAST).address, frame[Field.ARRIVALS])
+            self._wait(barrier)
+            left = jit.ticks()
+            with jit.when(~is_first):  # the first wait is for the members to wake up
+                frame[Field.WORKED] += arrived - frame[Field.LEFT]
+                frame[Field.WAITED] += left - arrived
+            frame[Field.LEFT] = left
+            with jit.when(jit.atomic_read((barrier + Barrier.LAST).address).equals(frame[Field.ARRIVALS])):
+                frame[Field.TEAM] = 1
+                with jit.when(frame.fixed(Field.RANK) > 0):
+                    frame[Field.HALT] |= DISMISSED
             self.heed_halt()
+
+    def _wait(self, barrier: jit.Pointer) -> None:
+        arrivals, spins = (barrier + Barrier.ARRIVALS).address, jit.Variable([0])
+        jit.atomic_add(arrivals, 1)
+        with jit.forever() as leave:
+            leave(jit.atomic_read(arrivals) >= self._frame[Field.ARRIVALS])
+            spins.value += 1
+            with jit.when(spins.value > _SPINS):
+                jit.call_kernel(self._frame.fixed(Field.YIELD), spins.value, spins.value)
+
+    def _is_wasteful(self) -> jit.Value:
+        """Whether waiting has cost over half of what the other members have saved, beyond the patience."""
+        worked, waited, size, steps, all_steps = (
+            self._frame[field].to_float()
+            for field in (Field.WORKED, Field.WAITED, Field.TEAM, Field.STEPS, Field.ALL_STEPS)
+        )
+        whole_pass = worked * all_steps / (steps + 1.0)
+        return waited > worked * (size - 1.0) * 0.5 + whole_pass * _PATIENCE
