@@ -13,7 +13,7 @@ from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.model import MAX, SUM, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
-from hyperdp.models.tensors import Differentiable, bridge_for
+from hyperdp.models.tensors import Differentiable, bridge_for, with_lengths_apart
 from hyperdp.models.uses import Forbidden, Uses
 from hyperdp.passes import queries, ranking, sampling, statistics
 from hyperdp.passes.queries import Problem
@@ -32,7 +32,7 @@ class Distribution(Model[Structure]):
 
     def __new__(cls, /, *args: Any, **tables: Any) -> Any:
         if cls is Distribution and (bridge := bridge_for(*tables.values())):
-            return Differentiable(bridge, functools.partial(cls, *args), tables, {})
+            return Differentiable(bridge, *with_lengths_apart(functools.partial(cls, *args), tables), {})
         return super().__new__(cls)
 
     def best(self, *, on_empty: OnEmpty = "raise") -> Structure:

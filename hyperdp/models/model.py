@@ -22,7 +22,7 @@ from hyperdp.models.results import Paths
 from hyperdp.models.uses import Forbidden, Terms, uses_of
 from hyperdp.passes import inside, queries
 from hyperdp.passes.batch import Mode
-from hyperdp.passes.matching import batch_of, tables_along
+from hyperdp.passes.matching import Lengths, batch_of, rows_of_lengths, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
@@ -60,16 +60,15 @@ class Model(Shown, Generic[Structure]):
     _space: Space | None = "log"
     """Whether the user's tables hold probabilities, of which `_log_scores` must then take the logs."""
 
-    def __init__(
-        self, graph: Hypergraph, /, *, lengths: ArrayLike | None = None, **tables: ArrayLike
-    ) -> None:
+    def __init__(self, graph: Hypergraph, /, *, lengths: Lengths | None = None, **tables: ArrayLike) -> None:
         require_graph(graph)
         names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
         if reserved := {"lengths", "feasible", "log_partition", "on_empty"}.intersection(names):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
             raise InputError(f"got the tables {sorted(tables)}, but the chart's labels are {sorted(names)}")
-        self._hold(graph, {name: as_numbers(name, tables[name]) for name in names}, lengths)
+        arrays = {name: as_numbers(name, tables[name]) for name in names}
+        self._hold(graph, arrays, rows_of_lengths(graph, lengths))
 
     def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
         self._given = tables

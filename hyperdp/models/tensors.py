@@ -53,6 +53,22 @@ def bridge_for(*values: Any) -> Any:
     return None
 
 
+def with_lengths_apart(
+    build: Callable[..., Any], arguments: Mapping[str, Any]
+) -> tuple[Callable[..., Any], Mapping[str, Any]]:
+    """The same call with one argument for each entry of a dict of `lengths`, since each may be a tensor."""
+    if not isinstance(lengths := arguments.get("lengths"), Mapping):
+        return build, arguments
+    keys = {name: f"lengths[{name!r}]" for name in lengths}
+
+    def rebuild(**given: Any) -> Any:
+        named = {name: given.pop(key) for name, key in keys.items()}
+        return build(**given, lengths=named)
+
+    others = {key: value for key, value in arguments.items() if key != "lengths"}
+    return rebuild, others | {key: lengths[name] for name, key in keys.items()}
+
+
 class Decoded:
     """A best structure whose `score` is a tensor. Under `jit` or `vmap` it has nothing else."""
 

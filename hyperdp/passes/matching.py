@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole, first_entry
 
+Lengths = ArrayLike | Mapping[str, ArrayLike]
 Shapes = dict[str, tuple[int, ...]]
 _MOST_REMEMBERED = 4096
 
@@ -24,7 +26,7 @@ def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Ba
 
     Those for the last grids may be left out: they are shared, and a model derives them from the others.
     """
-    each = None if lengths is None else _checked_lengths(graph, lengths)
+    each = None if lengths is None else _whole_rows("lengths", lengths, len(_names_of_lengths(graph)))
     key = (None if each is None else len(each), *[table.shape for table in tables.values()])
     batch: Batch | None = graph.batches.get(key)
     if batch is None:
@@ -34,19 +36,48 @@ def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Ba
     return batch if each is None else _with_lengths(batch, each)
 
 
-def _checked_lengths(graph: Hypergraph, lengths: ArrayLike) -> Ids:
-    wanted = 0 if graph.is_bound else len(graph.program.lengths)
-    if not wanted:
+def rows_of_lengths(graph: Hypergraph, lengths: Lengths | None) -> ArrayLike | None:
+    """A user's `lengths` as `batch_of` takes them, with a row for each sequence."""
+    if lengths is None:
+        return None
+    names = _names_of_lengths(graph)
+    if isinstance(lengths, Mapping):
+        if sorted(lengths, key=str) != sorted(names):
+            raise InputError(f"lengths has the keys {list(lengths)}, but the chart's lengths are {names}")
+        columns = [_whole_rows(f"lengths[{name!r}]", lengths[name], 1) for name in names]
+        if len({len(column) for column in columns}) > 1:
+            counts = ", ".join(f"{len(x)} for {name}" for name, x in zip(names, columns, strict=True))
+            raise InputError(f"lengths has {counts}; each needs one entry for each sequence")
+        return np.hstack(columns)
+    if len(names) == 1:
+        return lengths
+    rows = _whole_rows("lengths", lengths, len(names))
+    if len(rows) == len(names) and (rows != rows.T).any():
+        by_name = ", ".join(f"{name!r}: ..." for name in names)
+        raise InputError(
+            f"lengths could hold a row for each sequence, or one for each of {' and '.join(names)}: "
+            f"name them, as in lengths={{{by_name}}}"
+        )
+    return rows
+
+
+def _names_of_lengths(graph: Hypergraph) -> list[str]:
+    if graph.is_bound or not graph.program.lengths:
         raise InputError("lengths needs a chart with an hd.Length; this one has a fixed size")
-    array = as_numbers("lengths", lengths)
+    return [length.name for length in graph.program.lengths]
+
+
+def _whole_rows(name: str, lengths: ArrayLike, wanted: int) -> Ids:
+    array = as_numbers(name, lengths)
     if array.shape[1:] != (wanted,) and not (array.ndim == wanted == 1):
         each = "one integer" if wanted == 1 else f"a row of {wanted} integers"
-        raise InputError(f"lengths has shape {array.shape}; it must hold {each} for each sequence")
+        by_name = "" if wanted == 1 else ", or be a dict by the names of the chart's lengths"
+        raise InputError(f"{name} has shape {array.shape}; it must hold {each} for each sequence{by_name}")
     if array.dtype.kind == "b":
-        raise InputError("lengths holds truth values; it must hold the number of frames in each sequence")
+        raise InputError(f"{name} holds truth values; it must hold the number of frames in each sequence")
     is_suspect = array.dtype.kind != "i" or (array.size and array.item(array.argmin()) < 0)
     if is_suspect and (wrong := as_whole(array) < 0).any():
-        raise InputError(f"{first_entry('lengths', array, wrong)}; it must be a whole number, 0 or more")
+        raise InputError(f"{first_entry(name, array, wrong)}; it must be a whole number, 0 or more")
     return np.array(array, np.int64, order="C").reshape(-1, wanted)
 
 
