@@ -1,7 +1,9 @@
-"""scikit-learn's protocol for settings, without importing it."""
+"""scikit-learn's protocol for settings and metadata. Only what scikit-learn itself asks for imports it."""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import inspect
 import numbers
 from typing import Any, Self
@@ -9,10 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from hyperdp.errors import InputError
+from hyperdp.learn.families import durations_named, emissions_named
 
 _HMMLEARN = {"startprob_": "initial_", "transmat_": "transition_"} | dict.fromkeys(
     ("means_", "covars_", "emissionprob_", "lambdas_", "weights_"), "emissions_"
 )
+_FAMILIES = {"emissions": emissions_named, "durations": durations_named}
+_TAKE_LENGTHS = ("fit", "score", "predict", "predict_proba")
 
 
 class NotFittedError(InputError, AttributeError):
@@ -23,16 +28,55 @@ class Conventions:
     """A constructor stores its arguments untouched, under their own names; `fit` checks them."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        """The constructor's arguments and, with `deep`, those of each family that is given as an object."""
+        params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        for name in _FAMILIES if deep else ():
+            params |= {f"{name}__{key}": x for key, x in _arguments(params.get(name)).items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
-        known = self.get_params()
-        if unknown := sorted(params.keys() - known.keys()):
-            raise InputError(
-                f"{type(self).__name__} has no setting {unknown[0]!r}; it has {', '.join(known)}"
-            )
-        vars(self).update(params)
+        """Changes arguments. One such as `emissions__covariance` replaces the family with a changed copy."""
+        known = self.get_params(deep=False)
+        new = {name: value for name, value in params.items() if name in known}
+        nested: dict[str, dict[str, Any]] = {}
+        for name in sorted(params.keys() - known.keys()):
+            family, _, key = name.partition("__")
+            if family not in known or family not in _FAMILIES:
+                raise InputError(f"{type(self).__name__} has no setting {name!r}; it has {', '.join(known)}")
+            nested.setdefault(family, {})[key] = params[name]
+        for name, changes in nested.items():
+            new[name] = _changed(name, _FAMILIES[name]((known | new)[name]), changes)
+        vars(self).update(new)
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn is to route here: by default `lengths`, to each method that takes it."""
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if "_metadata_request" in vars(self):  # the name under which `clone` copies it
+            return get_routing_for_object(vars(self)["_metadata_request"])
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in _TAKE_LENGTHS:
+            getattr(request, method).add_request(param="lengths", alias=True)
+        request.fit.add_request(param="checkpoint", alias=None)
+        # A pipeline always routes sample_weight. Declared so, None passes and weights are refused.
+        request.score.add_request(param="sample_weight", alias=None)
+        return request
+
+    def _set_request(self, method: str, **aliases: bool | str | None) -> Self:
+        """As in scikit-learn: True, False, None, or the name under which the metadata is passed."""
+        request = self.get_metadata_routing()
+        for name, alias in aliases.items():
+            if name in ("X", "y") or name not in inspect.signature(getattr(self, method)).parameters:
+                raise InputError(f"{type(self).__name__}.{method} takes no metadata named {name!r}")
+            getattr(request, method).add_request(param=name, alias=alias)
+        vars(self)["_metadata_request"] = request
+        return self
+
+    set_fit_request = functools.partialmethod(_set_request, "fit")
+    set_score_request = functools.partialmethod(_set_request, "score")
+    set_predict_request = functools.partialmethod(_set_request, "predict")
+    set_predict_proba_request = functools.partialmethod(_set_request, "predict_proba")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _HMMLEARN:
@@ -41,7 +85,8 @@ class Conventions:
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
-        shown = (f"{k}={x!r}" for k, x in self.get_params().items() if repr(x) != repr(defaults[k].default))
+        params = self.get_params(deep=False)
+        shown = (f"{k}={x!r}" for k, x in params.items() if repr(x) != repr(defaults[k].default))
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __sklearn_tags__(self) -> Any:
@@ -49,6 +94,40 @@ class Conventions:
 
         inputs = InputTags(one_d_array=True, allow_nan=True)
         return Tags("density_estimator", TargetTags(required=False), input_tags=inputs)
+
+
+def refuse_dropped_lengths() -> None:
+    """For a `score` that got no lengths: refuses if a pipeline that called it did get them.
+
+    With metadata routing off, `Pipeline.score` accepts any keyword and passes none on. Its own frame on the
+    stack is the only place where they can be seen.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_qualname == "Pipeline.score" and frame.f_globals["__name__"] == "sklearn.pipeline":
+            from sklearn import get_config
+
+            params = frame.f_locals.get("params", {})
+            is_given = any(name.endswith("lengths") and x is not None for name, x in params.items())
+            if is_given and not get_config()["enable_metadata_routing"]:
+                raise InputError(
+                    "Pipeline.score drops lengths unless metadata routing is on: "
+                    "call sklearn.set_config(enable_metadata_routing=True)"
+                )
+        frame = frame.f_back
+
+
+def _arguments(family: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(family) if dataclasses.is_dataclass(family) else ()
+    return {field.name: getattr(family, field.name) for field in fields if field.init}
+
+
+def _changed(name: str, family: Any, changes: dict[str, Any]) -> Any:
+    known = _arguments(family)
+    if unknown := sorted(changes.keys() - known.keys()):
+        has = f"has {', '.join(known)}" if known else "is not a dataclass, so replace it whole"
+        raise InputError(f"there is no setting '{name}__{unknown[0]}'; {type(family).__name__} {has}")
+    return dataclasses.replace(family, **changes)
 
 
 def generator(random_state: Any) -> np.random.Generator:

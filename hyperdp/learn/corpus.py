@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.errors import InputError
+from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.families import Emissions
-from hyperdp.learn.labels import MIXED_LABELS
+from hyperdp.learn.labels import MIXED_LABELS, refuse_forbidden_move, state_order
 from hyperdp.learn.observations import check_shapes, joined, read_sequences
+from hyperdp.learn.parameters import TABLES, Parameters
 from hyperdp.learn.parts import Evidence, Part, Parts
 
 _BLOCK = 512
@@ -35,6 +36,7 @@ class _Summary(NamedTuple):
     labelled: int
     states: int
     names: list[str] | None
+    orders: frozenset[tuple[str, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,18 +50,21 @@ class Census:
     states: int | None
     """How many the labels need."""
     names: list[str] | None
+    """Of the states, in order."""
     offsets: dict[int, int]
     """The frames before each part, by the index of its first sequence."""
 
 
-def census_of(parts: Parts) -> Census:
+def census_of(parts: Parts, names: list[str] | None = None) -> Census:
+    """`names` are those that labelled tables give the states."""
     each: list[_Summary] = parts.total(_summarise)
     check_shapes([(x.first_filled, x.shape) for x in each])
     if not any(x.observed for x in each):
         raise InputError("every frame of X is missing")
-    names = sorted({name for x in each for name in x.names or ()})
-    if names and any(x.labelled and not x.names for x in each):
+    seen = {name for x in each for name in x.names or ()}
+    if seen and any(x.labelled and not x.names for x in each):
         raise InputError(MIXED_LABELS)
+    names = state_order(seen, {order for x in each for order in x.orders}, names)
     *offsets, frames = itertools.accumulate((x.frames for x in each), initial=0)
     return Census(
         frames=frames,
@@ -67,7 +72,7 @@ def census_of(parts: Parts) -> Census:
         features=max(each[0].shape, default=1),
         columns=next((x.columns for x in each if x.columns is not None), None),
         labelled=sum(x.labelled for x in each),
-        states=len(names) or max(x.states for x in each) or None,
+        states=max(len(names), *(x.states for x in each)) or None,
         names=names or None,
         offsets={x.first: offset for x, offset in zip(each, offsets, strict=True)},
     )
@@ -81,6 +86,25 @@ def prepared(emissions: Emissions, parts: Parts, census: Census) -> tuple[Emissi
     if sample is not parts:
         parts.release()
     return emissions, evidence, sample
+
+
+def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, census: Census) -> None:
+    """Called once a fit has found no path. If the labels need a forbidden move, the error names it."""
+    if not census.labelled or failure.position is None:
+        return
+    n = max(census.states or 0, *given.sizes.values(), 0)
+    tables = {"initial": np.ones(n), "transition": np.ones((n, n))}
+    by_frame = given if given.durations is None else given.without_durations()
+    tables |= {name: x for name in TABLES if isinstance(x := getattr(by_frame, name), np.ndarray)}
+    evidence.total(_blame_labels, failure, tables, census.names)
+
+
+def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list[str] | None) -> int:
+    assert part.labels is not None
+    sequences = [part.labels] if part.lengths is None else np.split(part.labels, part.lengths.cumsum()[:-1])
+    if 0 <= (own := (failure.sequence or 0) - part.first) < len(sequences):
+        refuse_forbidden_move(sequences[own], failure, tables, names)
+    return 0
 
 
 def _sample(parts: Parts, census: Census) -> Parts:
@@ -117,7 +141,7 @@ def encode(part: Part, emissions: Emissions, census: Census) -> Evidence:
 def _summarise(part: Part) -> list[_Summary]:
     x, labels = part.observations, np.array([-1]) if part.labels is None else part.labels
     frames = len(x.values), x.count_observed(), int(x.sizes.max()), x.values.shape[1:], x.columns
-    known = int(np.count_nonzero(labels >= 0)), int(labels.max()) + 1, part.names
+    known = int(np.count_nonzero(labels >= 0)), int(labels.max()) + 1, part.names, part.orders
     return [_Summary(x.first, x.first + int(np.argmax(x.sizes > 0)), *frames, *known)]
 
 

@@ -13,13 +13,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, TooLargeError, at_least
+from hyperdp.errors import InputError, NoPathError, TooLargeError, at_least
 from hyperdp.learn import corpus, files
 from hyperdp.learn.checkpoints import Checkpoint
-from hyperdp.learn.conventions import Conventions, NotFittedError, generator, seed_of
+from hyperdp.learn.conventions import Conventions, NotFittedError, generator, refuse_dropped_lengths, seed_of
 from hyperdp.learn.em import ConvergenceWarning, Journal, Report, Search, Start, winner
-from hyperdp.learn.families import Emissions, durations_named, emissions_named
+from hyperdp.learn.families import Categorical, Emissions, durations_named, emissions_named
+from hyperdp.learn.families.emissions import Numeric
 from hyperdp.learn.families.family import frozen_names
+from hyperdp.learn.named_states import as_dicts, unlabelled
 from hyperdp.learn.observations import read_observations
 from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters, free_entries
 from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
@@ -95,6 +97,18 @@ class Estimator(Conventions):
     def n_iter_(self) -> int:
         return self.report_.n_iter
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of `X`: in the fit, or else as the emissions have them."""
+        emissions = self._complete().emissions
+        known = 1 if isinstance(emissions, Categorical) else getattr(emissions, "n_features", None)
+        if (count := known or vars(self).get("n_features_in_")) is None:
+            raise NotFittedError(f"{type(emissions).__name__} has no n_features, so only fit can count them")
+        return int(count)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return not self._parameters().unset
+
     def posterior(self, X: Any, lengths: ArrayLike | None = None) -> Any:
         """The distribution of the states given the observations: a batch, if there are several sequences.
 
@@ -113,6 +127,8 @@ class Estimator(Conventions):
 
     def score(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
         """The total log-likelihood of the observations. `y` is there for scikit-learn, and is not used."""
+        if lengths is None:
+            refuse_dropped_lengths()
         with opened(X, y, lengths, self._columns) as parts:  # refuses lengths in the place of y
             return float(parts.total(self._queries().score))
 
@@ -168,11 +184,12 @@ class Estimator(Conventions):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the settings and the fit to one .npz file. Until it is whole, `path` stays as it was."""
-        settings = self.get_params()
+        settings = as_dicts(self.get_params(deep=False))
         if not isinstance(self.random_state, numbers.Integral):
             settings["random_state"] = None
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        files.write(path, type(self).__name__, settings, fitted)
+        learned = {f"{name}_": x for name, x in self._named_values()[1].items() if f"{name}_" in fitted}
+        files.write(path, type(self).__name__, settings, fitted | learned)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -217,7 +234,7 @@ class Estimator(Conventions):
     # Shared steps.
 
     def _fit(self, given: Parameters, frozen: set[str], parts: Parts, checkpoint: Any) -> None:
-        census = corpus.census_of(parts)
+        census = corpus.census_of(parts, self._named_values(suffix="")[0])
         n = self._count_states(given, census.states)
         smoothing = (_SMOOTHING if census.labelled else 0.0) if self.smoothing is None else self.smoothing
         seed, is_fixed = seed_of(self.random_state)
@@ -226,6 +243,8 @@ class Estimator(Conventions):
             settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": float(smoothing)}
             settings |= {"n_init": self.n_init, "n_iter": self.n_iter, "tol": float(self.tol)}
             settings |= {"random_state": seed if is_fixed else None, "columns": str(census.columns)}
+            if census.names and census.names != sorted(census.names):
+                settings["n_states"] = [n, *census.names]  # the data's hash does not see their order
             journal = Checkpoint.open(checkpoint, seed, settings, parts)
         emissions, evidence, sample = corpus.prepared(given.emissions, parts, census)
         given = dataclasses.replace(given, emissions=emissions)
@@ -239,11 +258,20 @@ class Estimator(Conventions):
                 if search.runs:
                     self._keep(search, n, census)
                 raise
+            except NoPathError as failure:
+                corpus.blame_labels(evidence, failure, given, census)
+                raise
         self._keep(search, n, census)
+
+    def _named_values(self, suffix: str = "_") -> tuple[list[str] | None, dict[str, Any]]:
+        """The names of the states, if they have any, and what `_parameters` is made of, in their order."""
+        values = {name: getattr(self, name + suffix, getattr(self, name)) for name in self._learned}
+        classes = np.asarray(getattr(self, "classes_", ()) if suffix else ())
+        return unlabelled(values, classes.tolist() if classes.dtype.kind in "UO" else None)
 
     def _parameters(self, suffix: str = "_") -> Parameters:
         """The fitted attributes as they are now, and the constructor's arguments where there are none."""
-        values = {name: getattr(self, name + suffix, getattr(self, name)) for name in self._learned}
+        values = self._named_values(suffix)[1]
         for name, named in zip(FAMILIES, (emissions_named, durations_named), strict=True):
             if name in values:
                 values[name] = named(values[name])
@@ -271,6 +299,8 @@ class Estimator(Conventions):
         classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
         fitted = {f"{name}_": getattr(search.best.parameters, name) for name in self._learned}
         fitted |= {"classes_": classes, "reports_": [run.report for run in search.runs.values()]}
+        if not isinstance(fitted["emissions_"], Categorical | Numeric):  # which know it themselves
+            fitted["n_features_in_"] = census.features
         if census.columns is not None:
             fitted["feature_names_in_"] = np.fromiter(census.columns, object)
         settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
@@ -281,7 +311,10 @@ class Estimator(Conventions):
         return getattr(self, "feature_names_in_", None)
 
     def _queries(self) -> Queries:
-        return Queries(self._complete(), getattr(self, "classes_", None))
+        classes = getattr(self, "classes_", None)
+        if classes is None and (names := self._named_values()[0]):
+            classes = np.array(names)
+        return Queries(self._complete(), classes)
 
     def _answer(self, query: Callable[[Part], Any], X: Any, lengths: ArrayLike | None) -> Any:
         if not is_bag(X):

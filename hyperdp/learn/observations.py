@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.inputs import as_array, column_names, is_tabular
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +61,8 @@ def read_observations(
         found = Observations(values, _lengths(lengths, len(values)), columns, is_split=False)
     elif lengths is None:
         found = read_sequences(list(X), columns)
+    elif isinstance(X, np.ndarray):
+        found = read_sequences(_unpadded(X, lengths), columns)
     else:
         raise InputError("X is a list of sequences, which have their own lengths: leave lengths out")
     if not len(found.values):
@@ -81,7 +84,7 @@ def read_sequences(
 def columns_of(sequences: Sequence[Any], known: Sequence[Any] | None) -> list[Any] | None:
     if known is not None:
         return list(known)
-    return next((list(sequence.columns) for sequence in sequences if hasattr(sequence, "columns")), None)
+    return next((names for names in map(column_names, sequences) if names is not None), None)
 
 
 def check_shapes(shapes: Sequence[tuple[int, tuple[int, ...]]]) -> None:
@@ -129,7 +132,9 @@ def blame(function: Callable[[NDArray[Any]], Any], sequences: list[NDArray[Any]]
 
 
 def is_nested(X: Any) -> bool:
-    return isinstance(X, list | tuple) and any(isinstance(x, list | tuple) or np.ndim(x) for x in X[:64])
+    if not isinstance(X, list | tuple):
+        return False
+    return any(isinstance(x, list | tuple) or is_tabular(x) or np.ndim(x) for x in X[:64])
 
 
 def _holds_sequences(X: Any) -> bool:
@@ -142,45 +147,36 @@ def _holds_sequences(X: Any) -> bool:
 
 
 def _frames(sequence: Any, columns: Sequence[Any] | None, name: str) -> NDArray[Any]:
-    if columns is not None and hasattr(sequence, "columns") and list(sequence.columns) != list(columns):
-        if missing := [column for column in columns if column not in sequence.columns]:
-            raise InputError(f"{name} lacks the columns {missing}; it has {list(sequence.columns)}")
-        sequence = sequence[list(columns)]
-    array = as_array(sequence, name)
+    array = as_array(sequence, name, columns)
     if array.ndim not in (1, 2):
         raise InputError(f"{name} has shape {array.shape}; it must be (frames,) or (frames, features)")
     return array
 
 
-def as_array(values: Any, name: str) -> NDArray[Any]:
-    """Each way to mark a missing value becomes NaN or None. A string is a sequence of characters."""
-    if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(_with_nan(values.dtype)))
-    if isinstance(values, Iterator) or hasattr(values, "ngroups"):
-        raise InputError(f"{name} is a {type(values).__name__}; pass a list of its sequences or frames")
-    try:
-        array = np.asarray(list(values) if isinstance(values, str) else values)
-    except ValueError as error:
-        raise InputError(f"{name} is not an array: its rows differ in size") from error
-    except (TypeError, RuntimeError) as error:
-        raise InputError(f"{name} cannot be read as a NumPy array: {error}") from error
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
-        return np.asarray(values, object)  # or NaN would become the string "nan"
-    if array.dtype == object and hasattr(values, "isna"):
-        return np.where(np.asarray(values.isna()), np.nan, array)
-    return array
-
-
-def _with_nan(dtype: np.dtype[Any]) -> type:
-    return float if dtype.kind in "biuf" else object
+def _unpadded(X: NDArray[Any], lengths: ArrayLike) -> list[NDArray[Any]]:
+    sizes = _whole_lengths(lengths)
+    if len(sizes) != len(X) or sizes.max(initial=0) > X.shape[1]:
+        raise InputError(
+            f"lengths is {lengths!r}; X is {len(X)} sequences padded to {X.shape[1]} frames, "
+            "so it must have a length for each, and none longer than that"
+        )
+    return [sequence[:size] for sequence, size in zip(X, sizes.tolist(), strict=True)]
 
 
 def _lengths(lengths: ArrayLike | None, frames: int) -> Ids | None:
     if lengths is None:
         return None
-    sizes = np.asarray(lengths)
+    sizes = _whole_lengths(lengths)
+    if sizes.sum() != frames:
+        message = f"lengths sum to {sizes.sum()}, but X has {frames} frames"
+        if sizes.sum() > frames:
+            message += "; if cross-validation has split X, give it a list of sequences and no lengths"
+        raise InputError(message)
+    return sizes
+
+
+def _whole_lengths(lengths: ArrayLike) -> Ids:
+    sizes = as_array(lengths, "lengths")
     if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or (sizes < 0).any():
         raise InputError(f"lengths is {lengths!r}; it must list whole numbers that are not negative")
-    if sizes.sum() != frames:
-        raise InputError(f"lengths sum to {sizes.sum()}, but X has {frames} frames")
     return sizes.astype(np.int64)

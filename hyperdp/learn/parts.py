@@ -60,6 +60,8 @@ class Part:
     observations: Observations
     labels: Ids | None = None
     names: list[str] | None = None
+    orders: frozenset[tuple[str, ...]] = frozenset()
+    """The categories of each ordered categorical among the labels."""
 
     def encoded(self, emissions: Emissions) -> Evidence:
         observations = self.observations

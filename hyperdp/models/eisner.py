@@ -13,8 +13,9 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
+from hyperdp.inputs import is_tabular
 from hyperdp.models.distribution import Distribution
-from hyperdp.models.labelled import names_of, with_columns
+from hyperdp.models.labelled import read_labelled, with_columns
 from hyperdp.models.model import Gather, is_below_infinity
 from hyperdp.models.padded import whole_numbers
 from hyperdp.models.tensors import takes_tensors
@@ -35,7 +36,10 @@ def eisner(arc: ArrayLike, *, single_root: bool = True, lengths: ArrayLike | Non
     >>> eisner([[0, 0, 2], [0, 0, 1], [0, 1, 0]]).best().heads
     array([2, 0])
     """
-    table = as_numbers("arc", arc if type(arc) is np.ndarray else with_columns(arc, names_of(arc, 0)))
+    if is_tabular(arc):
+        labelled = read_labelled("arc", arc, has_named_rows=True)
+        arc = with_columns(labelled, labelled.axes[0])
+    table = as_numbers("arc", arc)
     if table.ndim not in ((2, 3) if lengths is None else (3,)) or not 0 < table.shape[-1] == table.shape[-2]:
         raise InputError(
             f"arc has shape {table.shape}; with the root, it must be (words + 1, words + 1), "

@@ -2,14 +2,48 @@
 
 from __future__ import annotations
 
-import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.inputs import as_array, column_names, index_of, is_tabular, text_columns
 
 _PLAIN = {np.ndarray, list, type(None)}
+_STATE_AXES = {"emission": [1], "transition": [0, 1], "duration": [0]}
+"""In other tables, the states lie along the last axis."""
+
+
+class Labelled(NamedTuple):
+    """A table, with the labels along each axis, or None for an axis that has none."""
+
+    values: NDArray[Any]
+    axes: list[list[Any] | None]
+
+
+def read_labelled(
+    name: str, table: Any, *, has_named_rows: bool = False, is_square: bool = False
+) -> Labelled:
+    """A data frame or a series as numbers and labels.
+
+    With `has_named_rows`, one column of strings may name the rows, since only pandas has an index.
+    With `is_square`, rows that have no names are those of the columns, in the same order.
+    """
+    index, columns = index_of(table), column_names(table)
+    if columns is None:
+        return Labelled(as_array(table, name), [None if index is None else list(index)])
+    rows = list(index) if has_named_rows and index is not None else None
+    if has_named_rows and len(texts := text_columns(table, name)) == 1:
+        rows = as_array(table, name, texts)[:, 0].tolist()
+        columns.remove(texts[0])
+    values = as_array(table, name, columns)
+    if columns == [f"column_{k}" for k in range(len(columns))]:  # polars' default, where pandas counts
+        columns = list(range(len(columns)))
+    if is_square and len(values) == len(columns):
+        is_default = rows == list(range(len(values))) and set(rows).isdisjoint(columns)
+        rows = columns if rows is None or is_default else rows
+    return Labelled(values, [rows, columns])
 
 
 def aligned(
@@ -19,25 +53,27 @@ def aligned(
 
     The order is `known`, or that of the first table with names, so plain arrays must follow it.
     """
-    pandas = sys.modules.get("pandas")
-    if pandas is None or {*map(type, tables.values())} <= _PLAIN:
+    if {*map(type, tables.values())} <= _PLAIN:
         return known, tables
     states, source, ordered = known, "the model", dict(tables)
     for name, table in tables.items():
-        if not isinstance(table, pandas.DataFrame | pandas.Series):
+        if is_tabular(table):
+            has_named_rows = 0 in _STATE_AXES.get(name, ())
+            table = read_labelled(name, table, has_named_rows=has_named_rows, is_square=name == "transition")
+        if not isinstance(table, Labelled):
             continue
-        axes = {"emission": [1], "transition": [0, 1], "duration": [0]}.get(name, [table.ndim - 1])
-        for axis in (axis for axis in axes if axis < table.ndim):
-            names = ordered[name].axes[axis]
+        values, axes = table
+        for axis, names in enumerate(axes):
+            if names is None or axis not in _STATE_AXES.get(name, [len(axes) - 1]):
+                continue
             if states is None:
                 states, source = names, name
-            if not names.is_unique or set(names) != set(states):
+            if len(set(names)) < len(names) or set(names) != set(states):
                 where = f"{name}.{'columns' if axis else 'index'}"
-                raise InputError(
-                    f"{where} is {list(names)}; it must name each state of {source} once: {list(states)}"
-                )
-            ordered[name] = ordered[name].reindex(states, axis=axis)
-    return None if states is None else list(states), ordered
+                raise InputError(f"{where} is {names}; it must name each state of {source} once: {states}")
+            values = _in_order(values, axis, names, states)
+        ordered[name] = values
+    return states, ordered
 
 
 def is_reordered(names: Any, others: Any) -> bool:
@@ -47,12 +83,14 @@ def is_reordered(names: Any, others: Any) -> bool:
     return set(names) == set(others) and len(names) == len(others) == len(set(names))
 
 
-def names_of(table: Any, axis: int) -> list[Any] | None:
-    """The labels along one axis, if the table is a data frame."""
-    pandas = sys.modules.get("pandas")
-    return list(table.axes[axis]) if pandas and isinstance(table, pandas.DataFrame) else None
+def with_columns(table: Labelled, names: list[Any] | None) -> NDArray[Any]:
+    """The values, with the columns in the order of `names` if those are their labels."""
+    columns = table.axes[-1]
+    if table.values.ndim != 2 or columns is None or names is None or not is_reordered(columns, names):
+        return table.values
+    return _in_order(table.values, 1, columns, names)
 
 
-def with_columns(table: Any, names: list[Any] | None) -> Any:
-    """A data frame whose columns are these names, in this order. Any other table stays as it is."""
-    return table.reindex(names, axis=1) if is_reordered(names_of(table, 1), names) else table
+def _in_order(values: NDArray[Any], axis: int, names: list[Any], order: list[Any]) -> NDArray[Any]:
+    places = {name: place for place, name in enumerate(names)}
+    return values if names == order else values.take([places[name] for name in order], axis)

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
+from hyperdp.inputs import is_tabular
 from hyperdp.models.given import Space
-from hyperdp.models.labelled import aligned, names_of, with_columns
+from hyperdp.models.labelled import aligned, read_labelled, with_columns
 from hyperdp.models.model import row_tops
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.online_tables import as_logs, log_tables
@@ -236,9 +237,12 @@ class OnlineDecoder:
     def _aligned(self, name: str, table: Any) -> Any:
         if self.state_names is not None:
             return aligned({name: table}, self.state_names)[1][name]
+        if not is_tabular(table):
+            return table
+        labelled = read_labelled(name, table)
         if not self.frames:  # the first chunk sets the order of the columns
-            self._columns = names_of(table, 1)
-        return with_columns(table, self._columns)
+            self._columns = labelled.axes[-1]
+        return with_columns(labelled, self._columns)
 
 
 def _exact_sum(terms: list[float]) -> tuple[float, float]:

@@ -127,7 +127,7 @@ def test_a_fitted_attribute_can_be_set_by_hand():
         (hd.HMM(transition=STICKY.T), (X,), "row 0 of transition sums to 1.05"),
         (hd.HMM(initial=[[1, 0]]), (X,), r"initial has shape \(1, 2\)"),
         (hd.HMM(stop=[0.5, 2]), (X,), r"stop\[1\] is 2"),
-        (hd.HMM(transition=pd.DataFrame(STICKY)), (X,), "transition has labels"),
+        (hd.HMM(transition=pd.DataFrame(STICKY, ["a", "b"])), (X,), "must name each state"),
         (hd.HMM(2), ([],), "no frames"),
         (hd.HMM(2), ([np.nan, None],), "every frame of X is missing"),
         (hd.HMM(2), (X, None, [100, 100]), "lengths sum to 200"),
