@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 import numbers
+import time
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -18,22 +20,33 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import EdgeTable, Hypergraph, Path, transform
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
+from hyperdp.operations.inequalities import Inequality
 from hyperdp.operations.scores import log_scores, with_tails
 from hyperdp.passes import best_path, inside
 from hyperdp.semirings import LogViterbi, Real, Semiring, Tropical, Viterbi
-from hyperdp.semirings.semiring import as_numbers
+from hyperdp.semirings.semiring import as_float64, as_numbers, first_entry
 
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
 
 _BYTES_AN_EDGE, _BYTES_A_COEFFICIENT = 1000, 40
 """The least that the solver takes; its search may take more."""
 
+_LARGEST = 1e15
+"""Below this, float64 holds every whole number and no coefficient is taken to forbid an edge."""
+
+_ROUNDING = 2.0**-46
+"""The share by which a number that is not whole may be off, so that three times 0.1 is exactly 0.3."""
+
+_DEAREST = 1e6
+"""What the largest cost is scaled to, since the solver's tolerances are absolute."""
+
 
 class Count:
     """Bounds the sum of `coefficients` over the labels of a path, each as often as it is used.
 
     `coefficients` is an array by label id, or a dict of tables by name. In a dict, a table that is left out
-    counts 0, and the others broadcast to their grids.
+    counts 0, and the others broadcast to their grids. Whole numbers are compared exactly, and others up to
+    rounding: to 14 digits.
     """
 
     def __init__(
@@ -52,19 +65,49 @@ class Count:
         low, high = (at_least, at_most) if exactly is None else (exactly, exactly)
         self.coefficients = coefficients
         self.low, self.high = -math.inf if low is None else low, math.inf if high is None else high
+        if self.low == math.inf or self.high == -math.inf:
+            raise InputError("the bound of a Count is infinite, so that no sum can meet it")
         if self.low > self.high:
             raise InputError(f"at_least is {at_least}, which is more than at_most, {at_most}")
 
-    def by_edge(self, graph: Hypergraph) -> NDArray[np.float64]:
-        """What one use of each edge adds to the sum."""
+    def inequalities(self, graph: Hypergraph, edges: Ids) -> list[Inequality]:
+        """One for each finite bound, over the uses of these edges."""
+        tables = self._tables(graph)
+        row, sizes = (
+            np.asarray(transform(graph, own, Tropical), np.float64)[edges]
+            for own in (tables, {name: np.abs(table) for name, table in tables.items()})
+        )
+        if (sizes >= _LARGEST).any():
+            raise InputError(
+                f"a Count's coefficients on one edge add up to {_LARGEST:g} or more; use a larger unit"
+            )
+        slack = _ROUNDING * sizes * any((table % 1).any() for table in tables.values())
+        return [
+            Inequality(sign * row - slack, _widened(sign, bound))
+            for sign, bound in ((1, self.high), (-1, self.low))
+            if -math.inf < bound < math.inf
+        ]
+
+    def _tables(self, graph: Hypergraph) -> dict[str, NDArray[np.float64]]:
         given: Any = self.coefficients
         if isinstance(given, Mapping):
             grids = tables_of(graph.labels)
             for name in given.keys() - grids.keys():
                 raise InputError(f"a Count has the table {name!r}, but the chart has {sorted(grids)}")
             given = {name: _spread(name, given.get(name, 0.0), grid.shape) for name, grid in grids.items()}
-        tables = transform(graph, given, Real).tables(Real)
-        return np.asarray(transform(graph, tables, Tropical), np.float64)
+        tables = {name: as_float64(x) for name, x in transform(graph, given, Real).tables(Real).items()}
+        for name, table in tables.items():
+            if (wrong := np.abs(table) >= _LARGEST).any():
+                raise InputError(
+                    f"a Count's {first_entry(name, table, wrong)}; it must be below {_LARGEST:g} in size, "
+                    "so use a larger unit"
+                )
+        return tables
+
+
+def _widened(sign: int, bound: float) -> Fraction:
+    exact = sign * Fraction(int(bound) if isinstance(bound, numbers.Integral) else float(bound))
+    return exact if exact.denominator == 1 else exact + abs(exact) * Fraction(_ROUNDING)
 
 
 def _spread(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -103,8 +146,8 @@ def constrained_path(
     table = EdgeTable(*(column[usable] for column in table))
     # What an edge loses against its head's best differs from its score by a sum that every path shares.
     regrets = chart[table.heads] - reach[usable]
-    rows = [count.by_edge(graph)[usable] for count in counts]
-    uses = _solve(graph, table, regrets, rows, counts, time_limit)
+    limits = [limit for count in counts for limit in count.inequalities(graph, usable)]
+    uses = _cheapest(_flow(graph, table), np.maximum(regrets, 0.0), limits, time_limit)
 
     total = float(uses @ own[usable])
     score = float(np.exp(total)) if ring is Viterbi else -total if ring is Tropical else total
@@ -114,53 +157,76 @@ def constrained_path(
     return Path(graph, score, lambda: _choices(graph, table, ordinals[usable], uses))
 
 
-def _solve(
-    graph: Hypergraph,
-    table: EdgeTable,
-    costs: NDArray[Any],
-    rows: list[NDArray[Any]],
-    counts: list[Count],
-    time_limit: float | None,
-) -> Ids:
-    """How often the cheapest derivation that meets the constraints uses each edge."""
-    from scipy import optimize, sparse
+def _flow(graph: Hypergraph, table: EdgeTable) -> tuple[Any, NDArray[Any]]:
+    """The equations that the uses of a derivation meet: a sparse matrix, and its right-hand side."""
+    from scipy import sparse
 
-    # One more variable, fixed at 1, is the use of the root.
     edges, _ = np.nonzero(table.tails >= 0)
-    size = len(costs) + 1
-    nodes = np.concatenate([table.heads, [graph.root.id], table.tails[table.tails >= 0]])
-    signs = np.where(np.arange(len(nodes)) < len(costs), 1, -1)
-    flow = sparse.csr_array(
+    size = len(table.heads)
+    nodes = np.concatenate([table.heads, table.tails[table.tails >= 0]])
+    signs = np.where(np.arange(len(nodes)) < size, 1, -1)
+    matrix = sparse.csr_array(
         (signs, (nodes, np.concatenate([np.arange(size), edges]))), (len(graph.nodes), size)
     )
-    flow = flow[np.flatnonzero(~graph.listing.is_leaf)]
-    limits = [optimize.LinearConstraint(flow, 0, 0)]
-    for row, count in zip(rows, counts, strict=True):
-        scale = _magnifier(row, 1.0)
-        limits.append(
-            optimize.LinearConstraint(np.append(row, 0) * scale, count.low * scale, count.high * scale)
-        )
-    is_root = np.arange(size) == len(costs)
+    derived = np.flatnonzero(~graph.listing.is_leaf)
+    return matrix[derived], (derived == graph.root.id).astype(np.int64)
+
+
+def _cheapest(
+    flow: tuple[Any, NDArray[Any]], costs: NDArray[Any], limits: list[Inequality], time_limit: float | None
+) -> Ids:
+    """How often the cheapest derivation within the limits uses each edge. No cost is negative."""
+    started, is_open = time.monotonic(), np.ones(len(costs), bool)
+    while True:
+        left = None if time_limit is None else max(time_limit - (time.monotonic() - started), 0.0)
+        uses = _solve(flow, costs * is_open, is_open, limits, left)
+        if uses is None:
+            raise TimeoutError(
+                f"no path was proved the best in {time_limit} s; prune the graph, or allow longer"
+            )
+        if not all(limit.holds(uses) for limit in limits):
+            limits = [limit if limit.holds(uses) else limit.refined() for limit in limits]
+        elif 0 < (total := uses @ costs) < costs[is_open].max(initial=0) / 1e3:
+            # An edge that costs more than this whole path is of no use, and has drowned the small costs.
+            is_open = costs <= total
+        else:
+            return uses
+
+
+def _solve(
+    flow: tuple[Any, NDArray[Any]],
+    costs: NDArray[Any],
+    is_open: NDArray[np.bool_],
+    limits: list[Inequality],
+    time_limit: float | None,
+) -> Ids | None:
+    """The cheapest uses of the open edges under the limits' relaxations, or None if the time runs out."""
+    from scipy import optimize, sparse
+
+    # The variables are the uses, the carries, and one at 0, since the solver needs at least one.
+    equations, demand = flow
+    relaxed = [limit.relaxation() for limit in limits]
+    rows = sparse.vstack([equations, *(sparse.csr_array(x) for x, _, _ in relaxed)])
+    carries = sparse.block_diag([sparse.csr_array((len(demand), 1)), *(x for _, x, _ in relaxed)])
+    bounds = np.concatenate([demand, *(x for _, _, x in relaxed)])
+    lowest = np.append(demand, np.full(len(bounds) - len(demand), -math.inf))
+    most = np.concatenate([np.where(is_open, math.inf, 0), [0], np.full(carries.shape[1] - 1, math.inf)])
     result = optimize.milp(
-        np.append(costs, 0) * _magnifier(costs, 1e3),
-        integrality=np.ones(size),
-        bounds=optimize.Bounds(is_root * 1.0, np.where(is_root, 1, math.inf)),
-        constraints=limits,
+        np.pad(costs / (costs.max(initial=0) or 1.0) * _DEAREST, (0, carries.shape[1])),
+        integrality=np.ones(len(most)),
+        bounds=optimize.Bounds(0, most),
+        constraints=optimize.LinearConstraint(sparse.hstack([rows, carries]), lowest, bounds),
         options={"mip_rel_gap": 0.0, "time_limit": time_limit},
     )
     if result.status == _INFEASIBLE:
         raise NoPathError("the graph has paths, but none meets the constraints")
     if result.status == _OUT_OF_TIME:
-        raise TimeoutError(f"no path was proved the best in {time_limit} s; prune the graph, or allow longer")
-    if result.status != _OPTIMAL or (flow @ (uses := np.rint(result.x).astype(np.int64))).any():
-        raise RuntimeError(f"the integer program could not be solved accurately: {result.message}")
-    return np.asarray(uses[:-1])
-
-
-def _magnifier(values: NDArray[Any], size: float) -> float:
-    """The solver's tolerances are absolute, so numbers that are all below `size` are scaled up to it."""
-    largest = float(np.abs(values).max(initial=0))
-    return size / largest if 0 < largest < size else 1.0
+        return None
+    if result.status == _OPTIMAL:
+        uses: Ids = np.rint(result.x[: len(costs)]).astype(np.int64)
+        if np.array_equal(equations @ uses, demand):
+            return uses
+    raise RuntimeError(f"the integer program could not be solved accurately: {result.message}")
 
 
 def _choices(graph: Hypergraph, table: EdgeTable, ordinals: Ids, uses: Ids) -> tuple[Ids, Ids]:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -81,6 +83,8 @@ def test_a_dict_of_coefficients_broadcasts_and_may_leave_tables_out():
         (lambda: hd.Count([1, 1], at_least=2, at_most=1), "more than at_most"),
         (lambda: hd.Count([1, 1], exactly=np.nan), "must be a number"),
         (lambda: hd.Count([1, np.inf], exactly=1), r"\[1\] is inf"),
+        (lambda: hd.Count([1, 2**60 + 1], exactly=1), r"\[1\] is 1.15.*use a larger unit"),
+        (lambda: hd.Count([1, 1], at_least=np.inf), "is infinite"),
         (lambda: hd.Count([1, 1, 1], exactly=1), "has shape"),
         (lambda: hd.Count({"score": 1}, exactly=1), "has the table 'score'"),
         (lambda: hd.Count({"scores": [1, 1, 1]}, exactly=1), "must broadcast"),
@@ -94,12 +98,7 @@ def test_bad_constraints_are_named(make, message):
 
 def test_a_search_that_outlasts_its_time_limit_raises_timeout_error():
     """A subset sum, which presolve cannot settle, and a limit that has passed before the search starts."""
-    ids, at = hd.Labels(take=(40, 2)), hd.Items(before=41)
-    c = hd.ChartBuilder(at, ids)
-    c.init(at.before[0])
-    with c.repeat(40) as t:
-        c.set_t(at.before[t + 1], at.before[t], labels=ids.take[t])
-    graph, rng = c.finish(), np.random.default_rng(0)
+    graph, rng = choices(40), np.random.default_rng(0)
     weights, sizes = hd.transform(graph, rng.normal(size=80), hd.LogViterbi), rng.integers(100, size=(40, 2))
     count = hd.Count(sizes, exactly=sizes[:, 0].sum())
     with pytest.raises(TimeoutError, match="no path was proved the best in 1e-12 s"):
@@ -112,3 +111,78 @@ def test_a_search_that_outlasts_its_time_limit_raises_timeout_error():
 def test_a_bad_time_limit_is_named(seconds):
     with pytest.raises(hd.InputError, match="positive number of seconds"):
         hd.constrained_path(twice(), np.zeros(3), [], hd.LogViterbi, time_limit=seconds)
+
+
+CHOICES = np.array(list(itertools.product([0, 1], repeat=8)))
+
+
+def choices(steps=8):
+    ids, at = hd.Labels(take=(steps, 2)), hd.Items(before=steps + 1)
+    c = hd.ChartBuilder(at, ids)
+    c.init(at.before[0])
+    with c.repeat(steps) as t:
+        c.set_t(at.before[t + 1], at.before[t], labels=ids.take[t])
+    return c.finish()
+
+
+def sums(table):
+    """For each way to make the eight choices. Integers add up exactly."""
+    return table[np.arange(8), CHOICES].sum(axis=1)
+
+
+def best_score(scores, counts):
+    graph = choices(len(scores))
+    return hd.constrained_path(graph, hd.transform(graph, {"take": scores}, hd.LogViterbi), counts).score
+
+
+@pytest.mark.parametrize("largest", [10**8, 10**9, 10**14])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_bound_that_large_coefficients_miss_by_one_is_kept(largest, sign):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        scores, sizes = rng.normal(size=(8, 2)), rng.integers(largest, size=(8, 2))
+        bound = sums(sizes)[sums(scores).argmax()] - 1
+        count = hd.Count(sizes, at_most=bound) if sign > 0 else hd.Count(-sizes, at_least=-bound)
+        assert best_score(scores, count) == pytest.approx(sums(scores)[sums(sizes) <= bound].max())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_large_coefficients_that_differ_in_their_last_digit_are_told_apart(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(size=(8, 2))
+    sizes = 10**12 * rng.integers(-1, 2, (8, 2)) + 2 * rng.integers(3, size=(8, 2))
+    total = rng.choice(sums(sizes))
+    expected = sums(scores)[sums(sizes) == total].max()
+    assert best_score(scores, hd.Count(sizes, exactly=total)) == pytest.approx(expected)
+    with pytest.raises(hd.NoPathError):
+        best_score(scores, hd.Count(sizes, exactly=total + 1))
+
+
+def test_fractions_meet_a_bound_up_to_rounding_and_no_further():
+    scores, tenths = np.array([[0, 1]] * 8), {"take": [0, 0.1]}
+    assert best_score(scores, hd.Count(tenths, exactly=0.3)) == 3
+    assert best_score(scores, hd.Count(tenths, at_most=0.3 - 1e-9)) == 2
+    assert best_score(scores, hd.Count({"take": [0, 1]}, at_most=0.3 / 0.1)) == 3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_large_penalty_does_not_drown_small_scores(seed):
+    rng = np.random.default_rng(seed)
+    scores = 1e-8 * rng.normal(size=(8, 2))
+    scores[0, 0] = -1e12
+    expected = sums(scores)[CHOICES.sum(axis=1) == 3].max()
+    found = best_score(scores, hd.Count({"take": [0, 1]}, exactly=3))
+    assert found == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+def test_unsigned_bounds_do_not_wrap():
+    assert best_score(np.array([[1, 0]] * 8), hd.Count({"take": [0, 1]}, at_least=np.uint8(3))) == 5
+
+
+def test_a_graph_that_is_one_leaf_has_a_count_of_zero():
+    c = hd.ChartBuilder(np.arange(1), np.arange(1))
+    c.init(0)
+    graph = c.finish()
+    assert hd.constrained_path(graph, [], hd.Count([1], exactly=0), hd.LogViterbi).score == 0
+    with pytest.raises(hd.NoPathError):
+        hd.constrained_path(graph, [], hd.Count([1], exactly=1), hd.LogViterbi)

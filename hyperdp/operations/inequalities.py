@@ -1,0 +1,65 @@
+"""Linear inequalities over whole numbers, in a form that a floating-point solver cannot get wrong.
+
+A solver takes 0.9999999 for a whole number, so a coefficient of 1e8 lets it miss a bound by 10. Here a row is
+written in digits, with a whole carry from each to the next, so that every coefficient is small. The leading
+digits alone are a relaxation: what is best under them is best outright, if it meets the row itself.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.graph.rows import Ids
+
+_BITS = 12
+_BASE = 2**_BITS
+_FAR = 2**50
+"""A bound that no sum of digits reaches, and that the solver does not yet take for infinite."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Inequality:
+    """`row @ uses <= bound`, for uses that are whole and not negative. The solver sees `digits` digits."""
+
+    row: NDArray[np.float64]
+    bound: Fraction
+    digits: int = 1
+
+    def holds(self, uses: Ids) -> bool:
+        """In exact arithmetic."""
+        used = np.flatnonzero(uses)
+        terms = zip(self.row[used].tolist(), uses[used].tolist(), strict=True)
+        return sum(Fraction(coefficient) * times for coefficient, times in terms) <= self.bound
+
+    def refined(self) -> Inequality:
+        """The same, with twice the digits."""
+        if _is_whole(np.ldexp(self.row, -self._places()[-1])):
+            raise RuntimeError(
+                "the integer program could not be solved accurately: its answer breaks a bound"
+            )
+        return dataclasses.replace(self, digits=2 * self.digits)
+
+    def relaxation(self) -> tuple[NDArray[Any], NDArray[Any], list[int]]:
+        """For each digit, highest first: the coefficients of the uses and of the carries, and the bound."""
+        places = self._places()
+        rows = np.floor([np.ldexp(self.row, -place) for place in places])
+        top, *lower = (math.floor(self.bound / Fraction(2) ** place) for place in places)
+        rows[1:] -= _BASE * rows[:-1]
+        carries = np.eye(self.digits, self.digits - 1) - _BASE * np.eye(self.digits, self.digits - 1, -1)
+        return rows, carries, [min(max(top, -_FAR), _FAR), *(bound % _BASE for bound in lower)]
+
+    def _places(self) -> list[int]:
+        """The power of two that each digit counts. Small whole numbers are their own first digit."""
+        top = math.frexp(np.abs(self.row).max(initial=0))[1] - _BITS
+        top = max(top, 0) if _is_whole(self.row) else top
+        return [top - _BITS * k for k in range(self.digits)]
+
+
+def _is_whole(values: NDArray[np.float64]) -> bool:
+    return bool((np.floor(values) == values).all())
