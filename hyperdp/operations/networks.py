@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,11 @@ from hyperdp.semirings.semiring import as_numbers
 
 _BYTES_A_PART = 1000
 """A node or an edge, as networkx's dicts and our own objects."""
+
+_MARKS = {"label", "name", "leaf"}
+"""The attributes by which a node that `to_networkx` wrote is known."""
+
+Weight = str | Callable[[Any, Hashable, dict[str, Any]], float | None] | None
 
 
 class Imported(NamedTuple):
@@ -85,16 +90,32 @@ def _by_edge(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> N
 
 def from_networkx(
     network: Any,
-    weight: str = "weight",
-    default: float = 1.0,
+    weight: Weight = "weight",
+    default: float | None = None,
     *,
     sources: Iterable[Hashable] | None = None,
     targets: Iterable[Hashable] | None = None,
 ) -> Imported:
     """The graph of the paths from any of `sources` to any of `targets` in a directed acyclic network.
 
-    By default those are the nodes with no arc in and with no arc out, or the leaves and the root that
-    `to_networkx` marked. A node with `hyperedge=True` is one edge, from its predecessors to its successor.
+    Parameters
+    ----------
+    network : networkx.DiGraph or networkx.MultiDiGraph
+        A node with `hyperedge=True` is one edge, from its predecessors to its successor.
+    weight : str, callable or None
+        The attribute that holds an arc's weight, or a function of its tail, its head and its own attributes,
+        which returns None to hide the arc. With None, every arc weighs `default`, or else 1.
+    default : float, optional
+        The weight of an arc that lacks the attribute. Without it such an arc is refused, unless the network
+        is unweighted: no arc has the attribute "weight", and each weighs 1.
+    sources, targets : collection of nodes, optional
+        By default the nodes with no arc in and with no arc out, or the leaves and the root that
+        `to_networkx` marked.
+
+    Returns
+    -------
+    Imported
+        The graph, the scores by label, and the network's keys for the nodes and the labels.
     """
     import networkx as nx
 
@@ -104,32 +125,62 @@ def from_networkx(
     nodes = [key for key in _in_order(network, marked) if key not in marked]
     arcs_into = dict(network.reverse(copy=False).adjacency())
     ids = {key: number for number, key in enumerate(nodes)}
+    # In other networks "root" and "leaf" mean other things, in a tree the very opposite.
+    is_exported = "root" in network.graph and any(network.nodes[key].keys() >= _MARKS for key in nodes)
     if sources is None:
-        sources = [key for key in nodes if network.nodes[key].get("leaf", not arcs_into[key])]
+        leaves = nx.get_node_attributes(network, "leaf") if is_exported else {}
+        sources = [key for key in nodes if leaves.get(key, not arcs_into[key])]
     if targets is None:
         sinks = [key for key in nodes if not network.out_degree(key)]
-        targets = [network.graph["root"]] if "root" in network.graph else sinks
+        targets = [network.graph["root"]] if is_exported else sinks
     starts, ends = _chosen("sources", sources, ids), _chosen("targets", targets, ids)
     if not ends:
         raise InputError("the network has no target: a path needs a node to end at")
     c = ChartBuilder(np.arange(len(nodes) + (len(ends) > 1)))
-    edges, scores = list[Hashable](), list[Any]()
+    edges, scores, weigh = list[Hashable](), list[Any](), _weigher(network, marked, weight, default)
     for number, key in enumerate(nodes):
-        incoming = _incoming(network, key, arcs_into[key], marked)
-        tails = [[*map(ids.__getitem__, own)] for _, own, _ in incoming]
-        labels = list(range(len(edges), len(edges) + len(incoming)))
-        edges += [edge for edge, _, _ in incoming]
-        scores += [attributes.get(weight, default) for _, _, attributes in incoming]
+        first, tails = len(edges), list[list[int]]()
+        for edge, own, attributes in _incoming(network, key, arcs_into[key], marked):
+            score = weigh(tuple(own) if edge in marked else own[0], key, attributes)
+            if score is not None:
+                edges.append(edge)
+                scores.append(score)
+                tails.append([ids[tail] for tail in own])
+        labels = list(range(first, len(edges)))
         if number not in starts:
             c.set(number, tails, labels)
-        elif incoming:
+        elif tails:
             c.set(number, [[], *tails], [-1, *labels])
         else:
             c.init(number)
     if len(ends) > 1:
         c.set(len(nodes), [[end] for end in sorted(ends)])
     graph = c.finish(root=min(ends) if len(ends) == 1 else None)
-    return Imported(graph, as_numbers(f"the attribute {weight!r}", scores), nodes, edges)
+    name = "the result of weight" if callable(weight) else f"the attribute {weight!r}"
+    if (table := as_numbers(name, scores)).ndim != 1:
+        raise InputError(f"{name} has shape {table.shape[1:]}; it must be one number for each arc")
+    return Imported(graph, table, nodes, edges)
+
+
+def _weigher(
+    network: Any, marked: set[Hashable], weight: Weight, default: float | None
+) -> Callable[..., Any]:
+    """`weight` as a function of an edge's tail, head and attributes."""
+    if callable(weight):
+        return weight
+    attributes = [*(own for _, _, own in network.edges(data=True)), *(network.nodes[key] for key in marked)]
+    if weight is None or (weight == "weight" and not any(weight in own for own in attributes)):
+        return lambda *_: 1.0 if default is None else default
+
+    def weigh(tail: Any, head: Hashable, own: dict[str, Any]) -> Any:
+        if (score := own.get(weight, default)) is None:
+            raise InputError(
+                f"the arc {tail!r} -> {head!r} has no {weight!r} among its attributes {own}; "
+                "name another as weight=, or pass default= for the arcs that lack it"
+            )
+        return score
+
+    return weigh
 
 
 def _in_order(network: Any, marked: set[Hashable]) -> list[Hashable]:
@@ -149,7 +200,7 @@ def _in_order(network: Any, marked: set[Hashable]) -> list[Hashable]:
 
 
 def _chosen(name: str, keys: Iterable[Hashable], ids: dict[Hashable, int]) -> set[int]:
-    if isinstance(keys, str) or not isinstance(keys, Iterable):
+    if isinstance(keys, str) or not isinstance(keys, Iterable) or (type(keys) is tuple and keys in ids):
         raise InputError(f"{name} must be a collection of nodes, such as [{keys!r}]")
     try:
         return {ids[key] for key in keys}

@@ -34,7 +34,7 @@ def test_the_best_path_is_the_longest_path_of_networkx(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_paths_run_from_any_source_to_any_sink_by_default(seed):
     network = random_dag(seed)
-    graph, scores, _, _ = hd.from_networkx(network, "absent")
+    graph, scores, _, _ = hd.from_networkx(network, "absent", 1.0)
     sinks = [x for x in network if not network.out_degree(x)]
     paths = [p for x in network if not network.in_degree(x) for p in nx.all_simple_paths(network, x, sinks)]
     assert hd.inside(graph, hd.transform(graph, scores), hd.Real)[graph.root.id] == len(paths)
@@ -104,3 +104,69 @@ def test_a_path_among_several_targets_reads_as_the_networks_own(anywhere):
     path = hd.best_path(dag.graph, hd.transform(dag.graph, dag.scores), hd.LogViterbi)
     assert dag.nodes_on(path) == ["z", "a", "b"][anywhere:]
     assert dag.edges_on(path) == [("z", "a"), ("a", "b")][anywhere:]
+
+
+def roads(kind=nx.DiGraph):
+    return kind([(a, b, {"km": km}) for a, b, km in [("a", "b", 2), ("b", "d", 3), ("a", "d", 7)]])
+
+
+def shortest(dag):
+    path = hd.best_path(dag.graph, hd.transform(dag.graph, dag.scores), hd.Tropical)
+    return path.score, dag.edges_on(path)
+
+
+@pytest.mark.parametrize(
+    ("weight", "length"),
+    [
+        ("km", 5),
+        (None, 1),
+        (lambda u, v, data: data["km"], 5),
+        (lambda u, v, data: data["km"] + (u == "b" and v == "d"), 6),
+        (lambda u, v, data: None if v == "b" else data["km"], 7),
+    ],
+)
+def test_a_weight_is_read_as_networkx_reads_it(weight, length):
+    assert nx.shortest_path_length(roads(), "a", "d", weight) == length
+    assert shortest(hd.from_networkx(roads(), weight))[0] == length
+
+
+@pytest.mark.parametrize("weight", ["km", lambda u, v, data: data["km"]])
+def test_each_parallel_arc_has_its_own_weight(weight):
+    network = roads(nx.MultiDiGraph)
+    network.add_edge("a", "d", "tunnel", km=4)
+    assert shortest(hd.from_networkx(network, weight)) == (4, [("a", "d", "tunnel")])
+
+
+def test_a_function_weighs_a_hyperedge_by_its_tails_in_order():
+    network = nx.DiGraph([("a", "e", {"position": 1}), ("b", "e", {"position": 0}), ("e", "c")])
+    network.add_node("e", hyperedge=True, km=3)
+    dag = hd.from_networkx(network, lambda *edge: {(("b", "a"), "c"): edge[2]["km"]}[edge[:2]])
+    assert dag.scores.tolist() == [3]
+
+
+def test_a_missing_weight_needs_a_default_unless_the_network_is_unweighted():
+    network = roads()
+    assert shortest(hd.from_networkx(network))[0] == 1
+    with pytest.raises(hd.InputError, match=r"'a' -> 'b' has no 'kms' among its attributes \{'km': 2\}"):
+        hd.from_networkx(network, "kms")
+    network.edges["a", "d"]["weight"] = 0.5
+    with pytest.raises(hd.InputError, match="'a' -> 'b' has no 'weight'"):
+        hd.from_networkx(network)
+    assert shortest(hd.from_networkx(network, default=0.125))[0] == 0.25
+
+
+def test_the_root_and_leaves_of_a_tree_are_not_taken_for_marks():
+    tree = nx.DiGraph([("top", "left", {"weight": 3}), ("top", "right", {"weight": 2})], root="top")
+    nx.set_node_attributes(tree, {"top": False, "left": True, "right": True}, "leaf")
+    assert shortest(hd.from_networkx(tree)) == (2, [("top", "right")])
+
+
+def test_a_node_that_is_a_tuple_is_not_taken_for_several():
+    network = nx.DiGraph([(0, (0, 1)), (1, (0, 1))])
+    with pytest.raises(hd.InputError, match=r"such as \[\(0, 1\)\]"):
+        hd.from_networkx(network, targets=(0, 1))
+
+
+def test_a_weight_of_several_numbers_is_refused():
+    with pytest.raises(hd.InputError, match="one number for each arc"):
+        hd.from_networkx(roads(), lambda u, v, data: [1, 2])
