@@ -49,10 +49,11 @@ class Sparse:
     def read(cls, matrix: Any, is_log: bool) -> tuple[Sparse, NDArray[Any]]:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"transition has shape {matrix.shape}; a sparse one must be (states, states)")
-        columns, count = matrix.tocsc(copy=True), matrix.shape[0]
-        columns.sum_duplicates()
+        columns, count = _by_columns(matrix), matrix.shape[0]
+        if is_log:
+            _refuse_padding(matrix)
         targets = np.repeat(np.arange(count, dtype=np.int64), np.diff(columns.indptr))
-        entries = as_numbers("transition", columns.data)
+        entries = columns.data
         for k in np.flatnonzero(~((entries < np.inf) & (is_log | (entries >= 0)))):
             wanted = "finite or -inf" if is_log else "finite and not negative, since space is 'probability'"
             raise InputError(
@@ -104,9 +105,13 @@ class Sparse:
     def entries(self, values: Any) -> NDArray[Any]:
         """The entries of a matrix, sparse or not, that belong to the stored moves."""
         shape = (self.count, self.count)
-        matrix = values.tocsr() if is_sparse(values) else as_numbers("transition", values)
+        if is_sparse(values):
+            if values.shape != shape:
+                raise InputError(f"the features of transition have shape {values.shape}; it must be {shape}")
+            return np.ravel(_by_columns(values)[self._places])
+        matrix = as_numbers("transition", values)
         try:
-            matrix = matrix if matrix.shape == shape else np.broadcast_to(matrix, shape)
+            matrix = np.broadcast_to(matrix, shape)
         except ValueError:
             raise InputError(
                 f"the features of transition have shape {matrix.shape}; they must broadcast to {shape}"
@@ -121,3 +126,24 @@ FIXED, PER_FRAME = Dense(per_frame=False), Dense(per_frame=True)
 def is_sparse(table: Any) -> bool:
     scipy_sparse = sys.modules.get("scipy.sparse")
     return type(table) is not np.ndarray and scipy_sparse is not None and scipy_sparse.issparse(table)
+
+
+def _by_columns(matrix: Any) -> Any:
+    """A copy in CSC with sorted rows. Duplicates add up, as in SciPy, but in floats, which do not wrap."""
+    from scipy.sparse import csc_array
+
+    stored = matrix.tocoo()
+    entries = as_numbers("transition", stored.data)
+    entries = entries.astype(np.float64) if entries.dtype.kind in "iu" else entries
+    return csc_array((entries, (stored.row, stored.col)), matrix.shape)
+
+
+def _refuse_padding(matrix: Any) -> None:
+    """DIA fills its diagonals with zeros and BSR its blocks, and nothing tells those from scores of 0."""
+    is_padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
+    if is_padded and matrix.nnz > np.count_nonzero(matrix.tocoo().data):
+        raise InputError(
+            f"transition stores zeros in {matrix.format.upper()} format, where a 0 may be a log score or "
+            "padding. List the allowed moves, as in coo_array((scores, (sources, targets))), or pass "
+            "probabilities with space='probability'"
+        )
