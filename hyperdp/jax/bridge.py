@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from numpy.typing import NDArray
 
 from hyperdp.models.calls import Call, check_range
@@ -59,8 +60,32 @@ def _run(call: Call, arrays: Sequence[Any]) -> list[Any]:
         return [np.asarray(x, kind.dtype) for x, kind in zip(results, kinds, strict=True)]
 
     if any(isinstance(x, jax.core.Tracer) for x in arrays):
-        return list(jax.pure_callback(callback, kinds, *arrays, vmap_method="sequential"))
+        return _staged(callback, kinds, arrays)
     return [*map(jnp.asarray, callback(*arrays))]  # so that an error keeps its type
+
+
+def _staged(
+    callback: Callable[..., list[NDArray[Any]]], kinds: list[Any], arrays: Sequence[Any]
+) -> list[Any]:
+    """Has the compiled program call `callback`, whose results have the shapes and dtypes of `kinds`.
+
+    On the CPU the callback occupies a thread of XLA's pool. `pure_callback` would hand it JAX arrays that
+    the same pool has yet to fill, which deadlocks once no thread is free, so it takes raw buffers there.
+    An accelerator's buffers cannot be read from the host, and its callbacks run outside that pool.
+    """
+
+    def fill(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
+        results = callback(*(np.asarray(x).copy() for x in buffers))  # XLA reuses its buffers
+        for output, result in zip(outputs, results, strict=True):
+            np.asarray(output)[...] = result
+
+    return list(
+        jax.lax.platform_dependent(
+            *arrays,
+            cpu=buffer_callback(fill, kinds, vmap_method="sequential"),
+            default=lambda *values: jax.pure_callback(callback, kinds, *values, vmap_method="sequential"),
+        )
+    )
 
 
 def _backward(call: Call, arrays: Sequence[Any], grads: Sequence[Any]) -> tuple[list[Any]]:
