@@ -29,6 +29,18 @@ def check_range(results: Sequence[NDArray[Any]], dtype: Any, largest: float) -> 
             )
 
 
+def _finite_direction(model: Any, given: Mapping[str, NDArray[Any]]) -> Tables | None:
+    """In the shapes that the model holds. None if it is NaN or infinite at an entry that a structure uses."""
+    direction = {}
+    for name, values in given.items():
+        if (overflowed := ~np.isfinite(values)).any():
+            if getattr(model.marginals(name, on_empty="skip"), name).reshape(values.shape)[overflowed].any():
+                return None
+            values = np.where(overflowed, 0.0, values)
+        direction[name] = values.astype(np.float64).reshape(model._given[name].shape)
+    return direction
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Call:
     """Its arrays are the arguments `keys` of `build`, then any weights, then any direction.
@@ -61,19 +73,26 @@ class Call:
         return len(self.keys) + 1 if self.step in ("curvature", "slopes") else None
 
     def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        query, rest = self._query(arrays), arrays[len(self.keys) :]
-        model, names = query.model, tuple(self.tables.values())
+        query = self._query(arrays)
         if self.step == "value":
             return [np.array(query.value)]
         if self.step == "marginals":
-            found = model.marginals(*self.marginals, **query.options)
+            found = query.model.marginals(*self.marginals, **query.options)
             return [getattr(found, name) for name in self.marginals]
+        with np.errstate(invalid="ignore"):  # a gradient that has overflowed is passed on, for loss scaling
+            return self._derivative(query, arrays)
+
+    def _derivative(self, query: LogPartition, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        model, names, rest = query.model, tuple(self.tables.values()), arrays[len(self.keys) :]
         for name in set(names) - model._given.keys():
             raise InputError(f"this model has no gradient for {name}: detach it")
 
-        def held(names: Sequence[str], tables: Sequence[NDArray[Any]]) -> Tables:
-            pairs = zip(names, tables, strict=True)
-            return {name: x.astype(np.float64).reshape(model._given[name].shape) for name, x in pairs}
+        direction: Tables = {}
+        if self.step != "gradient":
+            along = (self.marginals, rest) if self.step == "of marginals" else (names, rest[1:])
+            if (finite := _finite_direction(model, dict(zip(*along, strict=True)))) is None:
+                return [np.full(arrays[k].shape, np.nan) for k in self.likes or ()]
+            direction = finite
 
         def chained(tables: Tables) -> Tables:
             """From derivatives by log scores to those by the tables as given."""
@@ -85,12 +104,11 @@ class Call:
             }
 
         if self.step == "of marginals":
-            found = query.curvature(np.ones(model._batch.count), held(self.marginals, rest))
+            found = query.curvature(np.ones(model._batch.count), direction)
         elif self.step == "gradient":
             found = query.gradient(rest[0].astype(np.float64).ravel())
         else:
-            weights, direction = rest[0].astype(np.float64).ravel(), held(names, rest[1:])
-            scaled = chained(direction)
+            weights, scaled = rest[0].astype(np.float64).ravel(), chained(direction)
             if self.step == "slopes":
                 each = map(query.gradient, np.eye(len(weights)))
                 slopes = [sum(np.vdot(x[name], scaled[name]) for name in names) for x in each]

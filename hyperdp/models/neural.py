@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
 from typing import Any
 
@@ -25,8 +26,10 @@ def viterbi_decode(model: Any, x: Any) -> list[int]:
     Raises `NoPathError` if no segmentation is possible.
     """
     torch = sys.modules.get("torch")  # a model cannot hold tensors unless torch is loaded
-    if torch and torch.compiler.is_compiling():
+    if torch and torch.compiler.is_dynamo_compiling():
         return list(torch.compiler.disable(viterbi_decode)(model, x))  # or it would trace the engine
+    if torch:
+        importlib.import_module("hyperdp.torch.bridge").refuse_tracing()
     with torch.no_grad() if torch else contextlib.nullcontext():
         emission = _to_numpy("emission", model.compute_emission_log_probs(x))
         transition = _log_softmax("transition", model.get_masked_transitions())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.fx.experimental.proxy_tensor import get_innermost_proxy_mode
 
 from hyperdp.errors import InputError
 from hyperdp.models.calls import Call, check_range
@@ -34,7 +35,24 @@ def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
 
 
 def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
-    return torch.stack([x if holds(x) else torch.tensor(x, device=like.device) for x in parts])
+    """Arrays among the parts join the tensors on their device, as float64 only if a tensor is."""
+    dtype = widest([*filter(holds, parts)])
+
+    def as_tensor(array: NDArray[Any]) -> torch.Tensor:
+        tensor = torch.tensor(array, device="cpu")
+        return moved(tensor, like.device, dtype if tensor.is_floating_point() else tensor.dtype)
+
+    return torch.stack([x if holds(x) else as_tensor(x) for x in parts])
+
+
+def widest(tensors: Sequence[torch.Tensor]) -> torch.dtype:
+    """float64 if one of these is, and otherwise float32."""
+    return torch.float64 if any(x.dtype == torch.float64 for x in tensors) else torch.float32
+
+
+def moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """Casts on the host and moves in a step of its own, as the gradient then does: MPS has no float64."""
+    return tensor.to(dtype).to(device) if tensor.is_cpu else tensor.to(device).to(dtype)
 
 
 def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
@@ -46,12 +64,31 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
     fixed, direction = tensors[:first], tensors[first:]
     zero = _TooHigh.apply(*fixed)  # type: ignore[no-untyped-call]
     found = _Function.apply(call, *(x.detach() for x in fixed), *direction)  # type: ignore[no-untyped-call]
-    return tuple(x + zero.to(x) for x in found)
+    return tuple(x + moved(zero, x.device, x.dtype) for x in found)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def eagerly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    refuse_tracing()
     return function(*args, **options)
+
+
+def refuse_tracing() -> None:
+    """A trace records torch's operators and not the passes, so it would hold their results as constants."""
+    if torch.compiler.is_dynamo_compiling():  # it breaks its graph at a query, and runs that each time
+        return
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        tracer = "torch.jit.trace or torch.onnx.export"
+    elif get_innermost_proxy_mode() is not None:
+        tracer = "torch.export, make_fx or torch.onnx.export"
+    elif torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
+        tracer = "a CUDA graph"
+    else:
+        return
+    raise InputError(
+        f"hyperdp cannot be traced by {tracer}: the trace would repeat this input's result for every other. "
+        "Trace the network that makes the scores and call hyperdp on its output, or use torch.compile"
+    )
 
 
 def _array(tensor: torch.Tensor) -> NDArray[Any]:
@@ -90,12 +127,14 @@ class _Function(torch.autograd.Function):
         arrays = call.run(given)
         results = [torch.from_numpy(np.asarray(x, order="C")) for x in arrays]
         if call.likes is not None:
-            return tuple(x.to(tensors[k]) for x, k in zip(results, call.likes, strict=True))
+            likes = [tensors[k] for k in call.likes]
+            return tuple(moved(x, like.device, like.dtype) for x, like in zip(results, likes, strict=True))
         tables = [tensors[k] for k in call.tables]
-        dtype = functools.reduce(torch.promote_types, [table.dtype for table in tables])
+        device = tables[0].device  # it may lack the dtype of a table that is elsewhere
+        dtype = functools.reduce(torch.promote_types, [x.dtype for x in tables if x.device == device])
         if dtype.itemsize < 4:
             check_range(arrays, dtype, torch.finfo(dtype).max)
-        return tuple(x.to(tables[0].device, dtype) for x in results)
+        return tuple(moved(x, device, dtype) for x in results)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

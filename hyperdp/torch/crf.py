@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from hyperdp.errors import InputError, at_least
 from hyperdp.models.automaton import STUCK, Automaton
 from hyperdp.models.chain import Chain, chain
+from hyperdp.torch.bridge import moved
 from hyperdp.torch.layers import (
     any_of,
     check_inputs,
+    is_half,
     naming_blank_steps,
     reduced,
     refuse,
@@ -25,8 +27,10 @@ from hyperdp.torch.layers import (
     widened,
 )
 from hyperdp.torch.one_pass import mean_log_prob
+from hyperdp.torch.overflow import LayerDistribution
 
 UNKNOWN = (-1, -100)
+_TABLES = ("emission", "transition", "initial", "final")
 
 
 class Tagging(NamedTuple):
@@ -91,12 +95,11 @@ class CRF(nn.Module):
         else:
             each = self._chain(emission, steps).log_prob(tags)
         if any_of(each.isinf(), under_vmap=False):
-            refuse_blank_steps(emissions, mask, self.batch_first)
-            if self.bio:
-                raise InputError(
-                    f"the tags of sequence {int(each.isinf().int().argmax())} are impossible: with bio, I-X "
-                    "may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
-                )
+            if not is_half(emissions):
+                refuse_blank_steps(emissions, mask, self.batch_first)
+                self._refuse_impossible_tags(each)
+            elif self.bio:  # a score of -inf may be an overflow, so only the rule is checked
+                self._refuse_impossible_tags(self._partly_known(torch.zeros_like(emission), tags, steps))
         return reduced(each, steps.lengths.sum(), reduction)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -128,18 +131,25 @@ class CRF(nn.Module):
         steps = self._steps(emissions, mask)
         return self._chain(steps.pack(emissions), steps)
 
+    def _refuse_impossible_tags(self, likelihoods: Tensor) -> None:
+        if self.bio and (impossible := likelihoods.isinf()).any():
+            raise InputError(
+                f"the tags of sequence {int(impossible.int().argmax())} are impossible: with bio, I-X "
+                "may only follow B-X or I-X among the steps that the mask keeps, and no score may be -inf"
+            )
+
     def _tables(self, emission: Tensor) -> list[Tensor]:
         """In the order of `chain`."""
         transition: Tensor = self.transitions
         initial: Tensor = self.start_transitions
         if self._forbidden is not None:
-            forbidden = torch.as_tensor(self._forbidden, device=transition.device)
+            forbidden = torch.from_numpy(self._forbidden).to(transition.device)
             transition = transition.masked_fill(forbidden[1:], -math.inf)
             initial = initial.masked_fill(forbidden[0], -math.inf)
         return widened(emission, transition, initial, self.end_transitions)
 
     def _chain(self, emission: Tensor, steps: _Steps) -> Any:
-        return chain(*self._tables(emission), lengths=steps.lengths, space="log")
+        return _chain_of(self._tables(emission), steps, is_half(emission))
 
     def _detached(self, emissions: Tensor, mask: Tensor | None) -> tuple[Chain, list[int]]:
         steps = self._steps(emissions, mask)
@@ -153,12 +163,11 @@ class CRF(nn.Module):
         ruled_out = _is_known(tags) & (tags != torch.arange(self.num_tags, device=tags.device))
         # The two logs are large and close, so their difference needs float64, which not every device has.
         free, *others = (table.cpu().double() for table in tables)
-        agreeing, total = (
-            chain(scores, *others, lengths=steps.lengths, space="log").log_partition()
-            for scores in (free.masked_fill(ruled_out.cpu(), -math.inf), free)
-        )
-        share = torch.where(agreeing > -math.inf, agreeing - total, -math.inf)
-        return share.to(tables[0])
+        allowed = free.masked_fill(ruled_out.cpu(), -math.inf)
+        agreeing = _chain_of([allowed, *others], steps, was_half=False).log_partition()
+        total = _chain_of([free, *others], steps, is_half(emission)).log_partition()
+        share = torch.where(agreeing.isneginf() & ~total.isnan(), -math.inf, agreeing - total)
+        return moved(share, tables[0].device, tables[0].dtype)
 
     def _steps(self, emissions: Tensor, mask: Tensor | None) -> _Steps:
         check_inputs(emissions, mask, self.num_tags, self.batch_first)
@@ -189,6 +198,10 @@ class _Steps:
 
     def _turned(self, values: Tensor) -> Tensor:
         return values if self._batch_first else values.transpose(0, 1)
+
+
+def _chain_of(tables: list[Tensor], steps: _Steps, was_half: bool) -> LayerDistribution:
+    return LayerDistribution(chain, dict(zip(_TABLES, tables, strict=True)), steps.lengths, is_half=was_half)
 
 
 def _kept_tags(tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:

@@ -14,8 +14,10 @@ from hyperdp.errors import InputError, at_least
 from hyperdp.learn.guesses import guesses
 from hyperdp.models.semi_markov import semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN
-from hyperdp.semirings.semiring import as_numbers
-from hyperdp.torch.layers import any_of, require_tensor, widened
+from hyperdp.semirings.semiring import Floats, as_numbers
+from hyperdp.torch.bridge import refuse_tracing
+from hyperdp.torch.layers import any_of, is_half, require_tensor, widened
+from hyperdp.torch.overflow import LayerDistribution
 
 # As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
 _LEAST_SCALE = 1e-3
@@ -48,6 +50,10 @@ class Gaussian(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         self._check(x)
+        if x.requires_grad or is_half(x):  # a network's output, whose overflow must reach the loss as NaN
+            x = x + torch.where(x.isinf(), math.nan, 0.0)
+        else:
+            _require_finite(x)
         x, means, scales = widened(x, self.means, self.scales)
         squares = ((x[..., None, :] - means) / scales).square()
         densities: Tensor = -(squares / 2 + scales.log() + math.log(2 * math.pi) / 2).sum(-1)
@@ -57,6 +63,7 @@ class Gaussian(nn.Module):
     def start_from(self, x: Tensor) -> None:
         """Takes the units from these frames, which hold no padding, and the means from their k-means."""
         self._check(x)
+        _require_finite(x)
         frames, N = x.reshape(-1, x.shape[-1]).cpu().double().numpy(), len(self.offsets)
         if len(frames) < N:
             raise InputError(f"x has {len(frames)} frames; {N} states need at least as many")
@@ -64,10 +71,10 @@ class Gaussian(nn.Module):
         standard, rng = (frames - centre) / spread, np.random.default_rng(int(torch.randint(2**62, ())))
         _, states = next(guesses(standard, np.array([len(frames)]), N, rng))
         for state in np.unique(states):
-            self.offsets[state] = torch.from_numpy(standard[states == state].mean(0))
+            _assign(self.offsets[state], standard[states == state].mean(0))
         self.log_scales.zero_()
-        self.centre.copy_(torch.from_numpy(centre))
-        self.spread.copy_(torch.from_numpy(spread))
+        _assign(self.centre, centre)
+        _assign(self.spread, spread)
 
     def _check(self, x: Tensor) -> None:
         require_tensor("x", x)
@@ -76,8 +83,6 @@ class Gaussian(nn.Module):
                 f"x has shape {tuple(x.shape)}; it must have an axis of frames, "
                 f"then n_features = {len(self.centre)}"
             )
-        if any_of(~x.isfinite(), under_vmap=False):
-            raise InputError(f"x{(~x.isfinite()).nonzero()[0].tolist()} is NaN or infinite")
 
 
 class HSMM(nn.Module):
@@ -121,6 +126,7 @@ class HSMM(nn.Module):
 
     def distribution(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Any:
         """The posterior over segmentations, as `hd.semi_markov` gives it. `lengths` is for a padded batch."""
+        refuse_tracing()
         counts = None
         if lengths is not None:
             counts, padding = _padding(x, lengths)
@@ -129,9 +135,10 @@ class HSMM(nn.Module):
         emission = self.compute_emission_log_probs(x)
         if lengths is not None and emission.ndim != 3:
             raise InputError(f"x of shape {tuple(x.shape)} is one sequence, so it takes no lengths")
-        emission, *logits = widened(emission, self.get_masked_transitions(), self.dur_logits, self.pi_logits)
-        tables: list[Any] = [emission, *map(_log_softmax, logits)]
-        return semi_markov(*tables, lengths=counts, censor=self.censor, space="log")
+        wide, *logits = widened(emission, self.get_masked_transitions(), self.dur_logits, self.pi_logits)
+        transition, duration, initial = map(_log_softmax, logits)
+        scores = {"emission": wide, "transition": transition, "duration": duration, "initial": initial}
+        return LayerDistribution(semi_markov, scores, counts, is_half=is_half(emission), censor=self.censor)
 
     def compute_emission_log_probs(self, x: Tensor) -> Tensor:
         scores: Tensor = self.emission(x)
@@ -158,6 +165,16 @@ class HSMM(nn.Module):
             )
 
 
+def _require_finite(x: Tensor) -> None:
+    if any_of(~x.isfinite(), under_vmap=False):
+        raise InputError(f"x{(~x.isfinite()).nonzero()[0].tolist()} is NaN or infinite")
+
+
+def _assign(target: Tensor, values: Floats) -> None:
+    """Casts on the host, since the target's device may have no float64."""
+    target.copy_(torch.from_numpy(values).to(target.dtype))
+
+
 def _padding(x: Tensor, lengths: Tensor | Sequence[int]) -> tuple[list[int], Tensor]:
     """The lengths as a list, and which frames lie beyond them."""
     require_tensor("x", x)
@@ -167,7 +184,7 @@ def _padding(x: Tensor, lengths: Tensor | Sequence[int]) -> tuple[list[int], Ten
             f"lengths has shape {sizes.shape} and x has {tuple(x.shape)}; "
             "x must be a padded batch, with one length for each sequence"
         )
-    return sizes.tolist(), torch.as_tensor(np.arange(x.shape[1]) >= sizes[:, None], device=x.device)
+    return sizes.tolist(), torch.from_numpy(np.arange(x.shape[1]) >= sizes[:, None]).to(x.device)
 
 
 def _log_softmax(logits: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.torch.bridge import refuse_tracing, widest
 
 
 def require_tensor(name: str, value: object) -> None:
@@ -21,6 +22,7 @@ def require_tensor(name: str, value: object) -> None:
 
 
 def check_inputs(emissions: Tensor, mask: Tensor | None, num_tags: int, batch_first: bool) -> None:
+    refuse_tracing()
     require_tensor("emissions", emissions)
     if emissions.ndim != 3 or emissions.shape[2] != num_tags:
         axes = "batch, steps" if batch_first else "steps, batch"
@@ -62,6 +64,11 @@ def refuse_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool
         ) from None
 
 
+def is_half(scores: Tensor) -> bool:
+    """float16 overflows at 65,504, so its -inf need not be a mask."""
+    return scores.dtype == torch.float16
+
+
 @contextlib.contextmanager
 def naming_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool) -> Iterator[None]:
     try:
@@ -73,7 +80,7 @@ def naming_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool
 
 def widened(*tables: Tensor) -> list[Any]:
     """In one dtype that has at least the digits and the range of float32."""
-    dtype = torch.float64 if any(table.dtype == torch.float64 for table in tables) else torch.float32
+    dtype = widest(tables)
     return [table.to(dtype) for table in tables]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.chain import chain
 from hyperdp.torch.bridge import concrete
@@ -27,7 +28,10 @@ def mean_log_prob(tables: list[Tensor], states: Tensor, lengths: Tensor) -> Tens
     if any(x is None for x in arrays):
         return None
     *given, tags, sizes = arrays
-    expected = chain(*given, lengths=sizes, space="log").marginals(on_empty="skip")
+    try:
+        expected = chain(*given, lengths=sizes, space="log").marginals(on_empty="skip")
+    except InputError:  # a score of NaN or +inf
+        return None
     total, excess = -expected.log_partition.sum(), []
     for table, (name, at) in zip(given, _entries(tags, sizes, len(given[1])).items(), strict=True):
         scores, counts = table.take(at), getattr(expected, name).ravel()

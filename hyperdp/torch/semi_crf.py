@@ -17,12 +17,14 @@ from hyperdp.semirings.semiring import as_numbers
 from hyperdp.torch.layers import (
     any_of,
     check_inputs,
+    is_half,
     naming_blank_steps,
     reduced,
     refuse_blank_steps,
     require_tensor,
     widened,
 )
+from hyperdp.torch.overflow import LayerDistribution
 
 Segments = list[tuple[int, int, int]]
 """The (start, exclusive stop, tag) of each segment of one sequence, in order."""
@@ -76,7 +78,7 @@ class SemiCRF(nn.Module):
         """
         model, real = self._read(emissions, mask, spans)
         each = model.log_prob(self._rows(segments, real.sum(1).tolist()))
-        if any_of(each.isinf(), under_vmap=False):
+        if not is_half(emissions) and any_of(each.isinf(), under_vmap=False):
             refuse_blank_steps(emissions, mask, self.batch_first)
         return reduced(each, real.sum(), reduction)
 
@@ -139,7 +141,8 @@ class SemiCRF(nn.Module):
             duration = torch.add(*widened(duration, self._swapped(spans)[real]))
         ends = self.start_transitions, self.end_transitions
         tables = widened(self._swapped(emissions)[real], self.transitions, duration, *ends)
-        return semi_markov(*tables, lengths=real.sum(1).tolist(), space="log"), real
+        scores = dict(zip(("emission", "transition", "duration", "initial", "final"), tables, strict=True))
+        return LayerDistribution(semi_markov, scores, real.sum(1).tolist(), is_half=is_half(emissions)), real
 
     def _rows(self, segments: Sequence[ArrayLike], lengths: list[int]) -> Ids:
         """Rows of (sequence, start, stop, tag). The distribution checks that they tile the frames."""

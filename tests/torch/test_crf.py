@@ -256,7 +256,7 @@ EMISSIONS, TAGS = torch.zeros(3, 2, 4), torch.zeros(3, 2, dtype=torch.long)
         (lambda crf: crf(EMISSIONS, TAGS + torch.tensor([0, 4])), r"tags\[0, 1\] is 4"),
         (lambda crf: crf(EMISSIONS, TAGS - 2), r"tags\[0, 0\] is -2"),
         (lambda crf: crf(EMISSIONS, TAGS, reduction="max"), "reduction is 'max'"),
-        (lambda crf: crf(EMISSIONS * math.nan, TAGS), "(?i)emission.*nan"),
+        (lambda crf: crf.decode(EMISSIONS * math.nan), "(?i)emission.*nan"),
     ],
 )
 def test_bad_input_is_named(call, message):
