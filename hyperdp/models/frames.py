@@ -66,7 +66,10 @@ class Frames:
 
     def read_segments(self, rows: NDArray[Any], states: int) -> tuple[Ids, Ids]:
         """The state of each frame and the rows with their sequence, if a user's segments tile the frames."""
-        whole = as_whole(rows)
+        names = ["sequence"] * self.is_batched + ["start", "stop", "state"]
+        if rows.size and rows.shape[1:] != (len(names),):
+            raise InputError(f"segments has shape {rows.shape}; it must hold rows of ({', '.join(names)})")
+        whole = as_whole(rows := rows.reshape(-1, len(names)))
         segments = whole if self.is_batched else np.column_stack([np.zeros(len(rows), np.int64), whole])
         sequence, start, stop, state = segments.T
         first = np.cumsum(stop - start) - (stop - start)

@@ -21,6 +21,7 @@ from hyperdp.models.labelled import aligned, is_reordered
 from hyperdp.models.model import OnEmpty, is_below_infinity
 from hyperdp.models.moves import Sparse
 from hyperdp.models.results import StatePath
+from hyperdp.models.structures import Form, Named, named, one_structure
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes.queries import Problem, check_tables
 from hyperdp.passes.statistics import unmasked
@@ -77,6 +78,27 @@ class SequenceModel(Distribution[StatePath]):
             features["transition"] = self._moves.entries(features["transition"])
         return super().expectation(on_empty=on_empty, **features)
 
+    def log_prob(self, structure: Any = None, *, states: Any = None, segments: Any = None) -> Any:
+        """The log probability of a structure, or of one for each sequence or sample; -inf if forbidden.
+
+        Parameters
+        ----------
+        structure : result, list of results or array_like, optional
+            An array is read as states or as segments, and refused if it is valid both ways.
+        states : array_like, optional
+            A state for each frame, laid out as `best().states` or `sample(n).states`. Its segments are
+            its maximal runs.
+        segments : array_like, optional
+            Rows of (start, exclusive stop, state). In a batch, or for several samples, a row starts with
+            the number of its sequence.
+
+        Returns
+        -------
+        float or ndarray
+            A list of results, as `kbest` gives, adds a first axis over the list.
+        """
+        return super().log_prob(named(*one_structure(structure, states, segments)))
+
     def _alike(self, other: Self) -> Problem:
         if isinstance(other, SequenceModel) and is_reordered(other.state_names, self.state_names):
             raise InputError(
@@ -126,20 +148,49 @@ class SequenceModel(Distribution[StatePath]):
         return StatePath(score, found["emission"], self._frames, found.get("begin"))
 
     def _count_of(self, structure: Any) -> int | None:
-        if isinstance(structure, np.ndarray) and structure.ndim == 2:
-            return len(structure) if self._are_rows_of_states(structure) else None
-        return super()._count_of(structure)
+        if isinstance(structure, StatePath):
+            return super()._count_of(structure)
+        form, array = self._form_of(structure)
+        if array.ndim != 2:
+            return None
+        if form == "states":
+            return len(array)
+        if array.shape[1] != 4 or not array.size:
+            return None
+        if not 0 <= (last := as_whole(array[:, 0]).max(initial=-1)) < len(array):
+            raise InputError(
+                f"segments has shape {array.shape}; for one sequence each row must be (start, stop, state), "
+                "or outside jit and vmap (sample, start, stop, state), with samples numbered from 0"
+            )
+        return int(last) + 1
 
-    def _are_rows_of_states(self, rows: NDArray[Any]) -> bool:
-        """As against the segments of one structure. Over three frames, only the values can tell."""
-        frames, count = self._given["emission"].shape
-        if rows.shape[1] != 3:
-            return True
-        if frames != 3 or len(rows) > 3:
-            return bool(frames == 3)
-        whole = as_whole(as_numbers("the structure", rows))
-        tiles = [*whole[:, 0], frames] == [0, *whole[:, 1]] and (whole[:, 0] < whole[:, 1]).all()
-        return not tiles and bool(((whole >= 0) & (whole < count)).all())
+    def _form_of(self, structure: Any) -> tuple[Form, NDArray[Any]]:
+        """Whether an array holds states or segments. Over three or four frames, only its values can tell."""
+        if isinstance(structure, Named):
+            return structure.form, as_numbers(structure.form, structure.values)
+        array, shape = as_numbers("the structure", structure), self._batch.rows_of("emission")
+        if array.ndim != 2 or array.shape[1] not in ((4,) if self.batched else (3, 4)):
+            return "states", array
+        if array.shape != (shape if self.batched else (len(array), *shape)):
+            return "segments", array
+        if not array.size:
+            return "states", array
+        are_states, are_segments = (self._is_valid(Named(form, array)) for form in ("states", "segments"))
+        if are_states and are_segments:
+            raise InputError(
+                f"the structure {array.tolist()} is valid both as a state for each frame and as segments: "
+                "say which, as in log_prob(states=...) or log_prob(segments=...), or pass the result itself"
+            )
+        could_tile = len(array) <= array.shape[1] == 3  # this picks the error for an array that is neither
+        return "segments" if are_segments or (could_tile and not are_states) else "states", array
+
+    def _is_valid(self, structure: Named) -> bool:
+        try:
+            model = self._laid_out_for(structure)
+            model._read_as_given(structure, model._frames)
+        except InputError:
+            return False
+        return True
 
     def _states(self, structure: Any, frames: Frames) -> Ids:
         """The state of each real frame; -1 throughout a sequence that a result has skipped."""
@@ -158,7 +209,7 @@ class SequenceModel(Distribution[StatePath]):
         return whole
 
     def _read(self, structure: Any, frames: Frames) -> tuple[Ids, Ids]:
-        """States and segments, from a result or either array. One that could be both is read as states."""
+        """States and segments, from a result or either array."""
         states, segments = self._read_as_given(structure, frames)
         if segments is None:
             segments = frames.segments(states, structure.begins if isinstance(structure, StatePath) else None)
@@ -168,13 +219,10 @@ class SequenceModel(Distribution[StatePath]):
         """The states, and the segments only if the structure is an array of them."""
         if isinstance(structure, StatePath):
             return self._states(structure, frames), None
-        array, count = as_numbers("the structure", structure), self._given["emission"].shape[-1]
-        has_columns = array.ndim == 2 and array.shape[1] == 3 + frames.is_batched
-        if not has_columns or (
-            array.shape == frames.shape and as_whole(frames.flat(array)).max(initial=0) < count
-        ):
+        form, array = self._form_of(structure)
+        if form == "states":
             return self._states(array, frames), None
-        return frames.read_segments(array, count)
+        return frames.read_segments(array, self._given["emission"].shape[-1])
 
     def _path_terms(self, states: Ids, columns: Iterable[Ids], frames: Frames) -> Iterator[Terms]:
         """The terms of a structure's score, but for its durations. `columns` are those of its segments."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.models.model import SUM
+from hyperdp.models.structures import named
 from hyperdp.passes import derivatives
 from hyperdp.passes.statistics import cleaned
 from hyperdp.semirings.semiring import Arrays, Floats
@@ -99,9 +100,12 @@ class BestScore(LogPartition):
 
 
 class LogProb(BestScore):
+    """The option `form` says whether `structure` holds states or segments, if the user has said."""
+
     @functools.cached_property
     def value(self) -> Any:
-        return self.model.log_prob(self._structure)
+        form, given = self.options.get("form"), self.options["structure"]
+        return self.model.log_prob(**{form or "structure": given})
 
     def gradient(self, weights: Floats) -> Tables:
         weights = self._possible(weights)
@@ -115,7 +119,7 @@ class LogProb(BestScore):
 
     @functools.cached_property
     def _structure(self) -> Any:
-        return self.options["structure"]
+        return named(self.options.get("form"), self.options["structure"])
 
     def _by_sequence(self, weights: Floats) -> Floats:
         return weights if self.model.batched else weights.sum(keepdims=True)

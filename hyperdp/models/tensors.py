@@ -15,6 +15,7 @@ from hyperdp.errors import InputError
 from hyperdp.models import slopes
 from hyperdp.models.calls import Call
 from hyperdp.models.results import Marginals
+from hyperdp.models.structures import named, one_structure
 
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built")
@@ -127,9 +128,10 @@ class Differentiable:
         return 0.0 - self.log_partition()
 
     @_eager
-    def log_prob(self, structure: Any) -> Any:
+    def log_prob(self, structure: Any = None, *, states: Any = None, segments: Any = None) -> Any:
+        form, structure = one_structure(structure, states, segments)
         structure = structure.structure if isinstance(structure, Decoded) else structure
-        return self._value(slopes.LogProb, structure=self._stacked("structure", structure))
+        return self._value(slopes.LogProb, structure=self._stacked("structure", structure), form=form)
 
     @_eager
     def entropy(self, *, on_empty: str = "raise") -> Any:
@@ -223,7 +225,8 @@ class Differentiable:
                 return [(len(lengths),)]
             model = self._template()
             if "structure" in options:
-                model = model._laid_out_for(self._stand_in("structure", options["structure"]))
+                structure = self._stand_in("structure", options["structure"])
+                model = model._laid_out_for(named(options["form"], structure))
             return [(model._batch.count,) if model.batched else ()]
 
         return self._run(query, options, shapes)[0]

@@ -191,7 +191,7 @@ def test_log_prob_reads_rows_of_sampled_states(frames, samples):
 def test_rows_that_tile_three_frames_are_segments():
     rng = np.random.default_rng(0)
     model = hd.chain(rng.normal(size=(3, 4)), rng.normal(size=(4, 4)))
-    assert model.log_prob(np.array([[0, 1, 2], [1, 3, 0]])) == model.log_prob([2, 0, 0])
+    assert model.log_prob(segments=[[0, 1, 2], [1, 3, 0]]) == model.log_prob([2, 0, 0])
     with pytest.raises(hd.InputError, match=r"segments\[1\]"):
         model.log_prob(np.array([[0, 1, 2], [1, 4, 0]]))
 
