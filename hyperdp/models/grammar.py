@@ -6,7 +6,7 @@ import copy
 import graphlib
 import math
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +20,8 @@ from hyperdp.semirings.semiring import as_numbers
 FREE = -1
 """In place of a rule's number: a step that binarisation added, which weighs one."""
 
-_FROM_NLTK: weakref.WeakKeyDictionary[Any, Grammar] = weakref.WeakKeyDictionary()
+_FROM_NLTK: weakref.WeakKeyDictionary[Any, tuple[list[Any], Grammar]] = weakref.WeakKeyDictionary()
+"""For each of NLTK's grammars: its start and rules when it was converted, and the result."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class Grammar:
         for number, rule in enumerate(rules):
             production = _production(number, rule)
             if numbers.setdefault(production, number) != number:
-                raise InputError(f"rules {numbers[production]} and {number} are both {production}")
+                raise InputError(
+                    f"rules {numbers[production]} and {number} are both {production}; "
+                    "list it once, with the weight that it should have in all"
+                )
             scores.append(rule[2])
         self.rules, self.numbers = tuple(numbers), numbers
         if not self.rules:
@@ -73,18 +77,23 @@ class Grammar:
 
     @classmethod
     def from_nltk(cls, grammar: Any) -> Grammar:
-        """From an `nltk.PCFG`, or an `nltk.CFG`, whose rules all score 0. Each is converted once."""
-        from nltk.grammar import is_terminal
+        """From an `nltk.PCFG`, or an `nltk.CFG`, whose rules all score 0 and count once if repeated.
 
-        if grammar not in _FROM_NLTK:
-            rules = []
-            for rule in grammar.productions():
-                children = [Word(x) if is_terminal(x) else x.symbol() for x in rule.rhs()]
-                weight = rule.prob() if hasattr(rule, "prob") else 1.0
-                rules.append((rule.lhs().symbol(), children, math.log(weight) if weight else -math.inf))
-            _FROM_NLTK[grammar] = converted = cls(rules, grammar.start().symbol())
+        A grammar is converted again only if it has changed.
+        """
+        from nltk.grammar import CFG
+
+        if not isinstance(grammar, CFG):
+            raise InputError(
+                f"the grammar is a {type(grammar).__name__}; it must be an nltk.CFG or an nltk.PCFG, "
+                "as nltk.induce_pcfg(start, tree.productions()) makes from a tree"
+            )
+        source = [grammar.start(), *grammar.productions()]
+        if grammar not in _FROM_NLTK or _FROM_NLTK[grammar][0] != source:
+            converted = cls(_nltk_rules(grammar.productions()), _nltk_symbol(grammar.start()))
             converted.scores.flags.writeable = False
-        return _FROM_NLTK[grammar]
+            _FROM_NLTK[grammar] = source, converted
+        return _FROM_NLTK[grammar][1]
 
     def with_scores(self, scores: ArrayLike) -> Grammar:
         """The same rules with other log scores, in the order of `rules`. It shares this grammar's chart."""
@@ -143,6 +152,30 @@ class _Prefix:
     children: tuple[Hashable, ...]
 
 
+def _nltk_rules(productions: Sequence[Any]) -> Iterator[tuple[Hashable, list[Hashable], float]]:
+    from nltk.grammar import is_terminal
+
+    is_weighted = any(hasattr(rule, "prob") for rule in productions)
+    for rule in productions if is_weighted else dict.fromkeys(productions):
+        weight = rule.prob() if hasattr(rule, "prob") else None if is_weighted else 1.0
+        if weight is None or weight < 0:
+            raise InputError(f"the rule {rule} needs a probability of at least 0, as the others have")
+        children = [Word(x) if is_terminal(x) else _nltk_symbol(x) for x in rule.rhs()]
+        yield _nltk_symbol(rule.lhs()), children, math.log(weight) if weight else -math.inf
+
+
+def _nltk_symbol(nonterminal: Any) -> Hashable:
+    from nltk.featstruct import FeatStruct
+
+    symbol: Hashable = nonterminal.symbol()
+    if isinstance(symbol, FeatStruct):
+        raise InputError(
+            f"{symbol!r} is a feature structure, and the parser does not unify: write an nltk.CFG with "
+            "a symbol for each combination of features, such as NP_sg and NP_pl"
+        )
+    return symbol
+
+
 def _production(number: int, rule: Any) -> Production:
     try:
         parent, children, _ = rule
@@ -155,7 +188,10 @@ def _production(number: int, rule: Any) -> Production:
             f"rules[{number}] is {rule!r}; it must be (symbol, list of symbols and hd.Words, log score)"
         )
     if not production.children:
-        raise InputError(f"rules[{number}] rewrites {parent} as nothing; every rule must have a child")
+        raise InputError(
+            f"rules[{number}] rewrites {parent} as nothing; every rule must have a child. Leave it out, "
+            f"and for each rule that has {parent} as a child, add a copy without that child"
+        )
     return production
 
 
@@ -172,7 +208,9 @@ def _unary_levels(rules: Sequence[Production]) -> list[list[Hashable]]:
     except graphlib.CycleError as error:
         cycle = " -> ".join(map(str, reversed(error.args[1])))
         raise InputError(
-            f"the unary rules form a cycle, {cycle}, so a sentence could have infinitely many trees"
+            f"the unary rules form a cycle, {cycle}, so a sentence could have infinitely many trees. "
+            "Leave out one of these rules, or if they come from NLTK's trees, first call "
+            "tree.collapse_unary(collapsePOS=True, collapseRoot=True) on each"
         ) from None
     levels = []
     while order.is_active():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -80,7 +80,7 @@ class SparsePCFG(TreeModel):
 
     def __init__(self, grammar: Grammar, words: Any) -> None:
         self.grammar, self._form = grammar, grammar.binarized
-        sentences, is_batched = _sentences(words)
+        sentences, is_batched = _sentences(words, self._form.lexicon)
         self._steps = np.concatenate([self._form.binary[:, -1], self._form.unary[:, -1], [FREE]])
         self._look_up(sentences, is_batched)
         lengths = [len(sentence) for sentence in sentences] if is_batched else None
@@ -182,12 +182,14 @@ class SparsePCFG(TreeModel):
         return no_tree(self._problem().tables["emission"], "is allowed by no rule", sequence)
 
 
-def _sentences(words: Any) -> tuple[list[list[Hashable]], bool]:
-    """Lists of words, and whether they came as a batch."""
+def _sentences(words: Any, lexicon: Iterable[Hashable]) -> tuple[list[list[Hashable]], bool]:
+    """Lists of words, and whether they came as a batch. A tuple is a word if the lexicon has such words."""
     if isinstance(words, str) or not hasattr(words, "__iter__"):
         raise InputError(f"the sentence is {words!r}; it must be a list of words, as str.split() gives")
     given = list(words)
-    nested = [isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0 for x in given]
+    has_tuples = any(isinstance(x, tuple) for x in given) and any(isinstance(x, tuple) for x in lexicon)
+    nested = [isinstance(x, list if has_tuples else list | tuple) or getattr(x, "ndim", 0) > 0 for x in given]
     if any(nested) and not all(nested):
         raise InputError(f"sentence {nested.index(False)} of the batch is not a list of words")
-    return ([list(x) for x in given], True) if any(nested) else ([given], False)
+    sentences = given if any(nested) else [given]
+    return [[x.text if isinstance(x, Word) else x for x in sentence] for sentence in sentences], any(nested)
