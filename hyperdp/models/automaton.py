@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -121,16 +122,17 @@ class Automaton:
     def _leaving(
         self, count: int, names: Sequence[Any] | None
     ) -> dict[Hashable, list[tuple[int | None, Hashable]]]:
-        """Each node's arcs, with states as numbers. A name goes before a number that equals it."""
+        """Each node's arcs, with states as numbers. States that are named by numbers go by name only."""
         if self._state_names is not None and len(self._state_names) != count:
             raise InputError(f"the automaton has {len(self._state_names)} tags, but the model {count} states")
         names = names or self._state_names or []
-        numbers: dict[Hashable, int | None] = {state: state for state in range(count)}
+        by_number = not any(isinstance(name, Real) for name in names)
+        numbers: dict[Hashable, int | None] = {state: state for state in range(count) if by_number}
         numbers |= {name: state for state, name in enumerate(names)} | {None: None}
         leaving = defaultdict(list)
         for source, state, target in self.arcs:
             if state not in numbers:
-                known = f"0 to {count - 1}" + (f", named {list(names)}" if names else "")
+                known = ", ".join([f"0 to {count - 1}"] * by_number + [f"named {list(names)}"] * bool(names))
                 raise InputError(f"the automaton reads the state {state!r}; the model's states are {known}")
             leaving[source].append((numbers[state], target))
         return leaving

@@ -202,3 +202,10 @@ def chain(T=5):
 def test_bad_arguments_are_refused_with_their_cause(call, message):
     with pytest.raises(hd.InputError, match=message):
         call()
+
+
+def test_states_that_are_named_by_numbers_go_by_name_only():
+    model = hd.chain(pd.DataFrame(np.zeros((3, 3)), columns=[1, 2, 3]), np.zeros((3, 3)))
+    assert hd.constrain(model, hd.Automaton.order([3, 1, 2])).best().states.tolist() == [2, 0, 1]
+    with pytest.raises(hd.InputError, match=r"state 0; the model's states are named \[1, 2, 3\]"):
+        hd.constrain(model, hd.Automaton.order([0, 2]))
