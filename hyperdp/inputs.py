@@ -74,10 +74,8 @@ def as_array(values: Any, name: str, columns: Sequence[Any] | None = None) -> ND
         refuse_times(values.data, name)
         dtype = float if values.dtype.kind in "biuf" else object
         return np.where(np.ma.getmaskarray(values), np.nan, values.data.astype(dtype))
-    if is_data_frame(values):
-        return _frame_array(values, name, columns)
     if is_tabular(values):
-        return _series_array(_wrapped(values, name), name)
+        return _tabular_array(values, name, columns)
     if isinstance(values, Iterator) or hasattr(values, "ngroups"):
         raise InputError(f"{name} is a {type(values).__name__}; pass a list of its sequences or frames")
     try:
@@ -136,7 +134,9 @@ def _wrapped(value: Any, name: str) -> Any:
     import narwhals.stable.v2 as nw
 
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
-    if pandas and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+    if pandas and isinstance(value, pandas.Index):
+        value = value.to_series()
+    elif pandas and isinstance(value, pandas.api.extensions.ExtensionArray):
         value = pandas.Series(value)
     elif arrow and isinstance(value, arrow.Array):
         value = arrow.chunked_array([value])
@@ -159,6 +159,15 @@ def _categories(series: Any) -> list[Any]:
     if series.dtype == nw.Enum:
         return list(series.dtype.categories)
     return list(series.cat.get_categories().to_list())
+
+
+def _tabular_array(values: Any, name: str, columns: Sequence[Any] | None) -> NDArray[Any]:
+    is_whole = columns is None or column_names(values) in (None, list(columns))
+    if is_whole and index_of(values) is not None and (array := np.asarray(values)).dtype.kind in "biuf":
+        return array  # pandas never turns times into numbers, and narwhals costs 0.3 ms a sequence
+    if is_data_frame(values):
+        return _frame_array(values, name, columns)
+    return _series_array(_wrapped(values, name), name)
 
 
 def _frame_array(native: Any, name: str, columns: Sequence[Any] | None) -> NDArray[Any]:
@@ -188,6 +197,8 @@ def _series_array(series: Any, name: str) -> NDArray[Any]:
     dtype = series.dtype
     if dtype.is_temporal():
         raise _times_error(name, type(dtype).__name__)
+    if dtype == nw.Struct:
+        raise InputError(f"{name} holds records; unnest them into columns, or leave it out")
     if dtype.is_decimal():
         series = series.cast(nw.Float64)
     array: NDArray[Any] = np.asarray(series.to_numpy())

@@ -10,7 +10,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.inputs import is_tabular
-from hyperdp.models.labelled import Labelled, aligned
+from hyperdp.models.labelled import PLAIN, Labelled, aligned
 
 _TABLES = ("transition", "initial", "stop")
 """The first of these that has labels sets the order."""
@@ -23,6 +23,8 @@ def unlabelled(
 
     The order is `known`, or that of the tables. Labels that are the states' numbers are not names.
     """
+    if {*map(type, map(arguments.get, _TABLES))} <= PLAIN:
+        return known, arguments
     tables = {
         name: _from_dict(name, table) if isinstance(table, Mapping) else table
         for name in _TABLES

@@ -12,6 +12,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
+from hyperdp.inputs import as_array, as_list, is_tabular
 from hyperdp.models import alignment_charts as charts
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.letters import Letters, by_equality, by_substitution, score_matrices
@@ -59,7 +60,7 @@ def alignment(
         if isinstance(x, str):
             raise InputError("y is missing: pass two sequences, or one matrix of scores")
         _refuse("x is a matrix of scores", match=match, mismatch=mismatch, substitution=substitution)
-        return Aligner({"score": x, **gaps}, mode, lengths)
+        return Aligner({"score": as_array(x, "x") if is_tabular(x) else x, **gaps}, mode, lengths)
 
     _refuse("x and y are sequences, which have their own lengths", lengths=lengths)
     rows, columns = Letters.read("x", x if batch else [x]), Letters.read("y", y if batch else [y])
@@ -115,6 +116,7 @@ class Alignment(Shown):
             raise InputError(f"x and y have {len(x)} and {len(y)} letters, too few for this alignment")
 
         def row(letters: Sequence[Any], positions: Ids) -> Any:
+            letters = as_list(letters, "the letters") if is_tabular(letters) else letters  # by position
             spelled = [gap if k == GAP else letters[k] for k in positions.tolist()]
             return "".join(spelled) if isinstance(letters, str) else spelled
 

@@ -15,8 +15,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.inputs import is_tabular
 from hyperdp.models.distribution import Distribution
-from hyperdp.models.labelled import read_labelled, with_columns
-from hyperdp.models.model import Gather, is_below_infinity
+from hyperdp.models.labelled import in_order, is_reordered, read_labelled
+from hyperdp.models.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.padded import whole_numbers
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.trees import lengths_of, no_tree
@@ -36,16 +36,21 @@ def eisner(arc: ArrayLike, *, single_root: bool = True, lengths: ArrayLike | Non
     >>> eisner([[0, 0, 2], [0, 0, 1], [0, 1, 0]]).best().heads
     array([2, 0])
     """
-    if is_tabular(arc):
-        labelled = read_labelled("arc", arc, has_named_rows=True)
-        arc = with_columns(labelled, labelled.axes[0])
+    words, arc = _by_word(arc, None) if is_tabular(arc) else (None, arc)
     table = as_numbers("arc", arc)
     if table.ndim not in ((2, 3) if lengths is None else (3,)) or not 0 < table.shape[-1] == table.shape[-2]:
         raise InputError(
             f"arc has shape {table.shape}; with the root, it must be (words + 1, words + 1), "
             "or in a batch, which lengths needs, (sequences, words + 1, words + 1)"
         )
-    return Eisner(table, bool(single_root), lengths)
+    return Eisner(table, bool(single_root), lengths, words)
+
+
+def _by_word(frame: Any, words: list[Any] | None) -> tuple[list[Any] | None, NDArray[Any]]:
+    """The labels of the root and the words, and the arcs in that order: `words`, or that of the rows."""
+    table = read_labelled("arc", frame, has_named_rows=True, is_square=True)
+    order = words if is_reordered(table.axes[0], words) else table.axes[0]
+    return order, in_order(table, [order, order])
 
 
 @functools.cache
@@ -94,9 +99,17 @@ class Eisner(Distribution[DependencyTree]):
 
     centred = picks = parts = ("arc",)
 
-    def __init__(self, arc: Floats, single_root: bool, lengths: ArrayLike | None) -> None:
-        self.single_root = single_root
+    def __init__(
+        self, arc: Floats, single_root: bool, lengths: ArrayLike | None, words: list[Any] | None = None
+    ) -> None:
+        self.single_root, self._words = single_root, words
         self._hold(_chart(single_root), {"arc": arc}, lengths)
+
+    def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
+        """The expected sum of features over the arcs of a tree. A data frame is aligned as `arc` is."""
+        if is_tabular(features.get("arc")):
+            features["arc"] = _by_word(features["arc"], self._words)[1]
+        return super().expectation(on_empty=on_empty, **features)
 
     def _matched(self, tables: Arrays) -> Arrays:
         return {"arc": tables["arc"][..., 1:].swapaxes(-1, -2)}

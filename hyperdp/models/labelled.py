@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.inputs import as_array, column_names, index_of, is_tabular, text_columns
 
-_PLAIN = {np.ndarray, list, type(None)}
+PLAIN = {np.ndarray, list, type(None)}
+"""Types that have no labels, and are quick to tell."""
 _STATE_AXES = {"emission": [1], "transition": [0, 1], "duration": [0]}
 """In other tables, the states lie along the last axis."""
 
@@ -53,7 +54,7 @@ def aligned(
 
     The order is `known`, or that of the first table with names, so plain arrays must follow it.
     """
-    if {*map(type, tables.values())} <= _PLAIN:
+    if {*map(type, tables.values())} <= PLAIN:
         return known, tables
     states, source, ordered = known, "the model", dict(tables)
     for name, table in tables.items():
@@ -71,7 +72,7 @@ def aligned(
             if len(set(names)) < len(names) or set(names) != set(states):
                 where = f"{name}.{'columns' if axis else 'index'}"
                 raise InputError(f"{where} is {names}; it must name each state of {source} once: {states}")
-            values = _in_order(values, axis, names, states)
+            values = _taken(values, axis, names, states)
         ordered[name] = values
     return states, ordered
 
@@ -83,14 +84,15 @@ def is_reordered(names: Any, others: Any) -> bool:
     return set(names) == set(others) and len(names) == len(others) == len(set(names))
 
 
-def with_columns(table: Labelled, names: list[Any] | None) -> NDArray[Any]:
-    """The values, with the columns in the order of `names` if those are their labels."""
-    columns = table.axes[-1]
-    if table.values.ndim != 2 or columns is None or names is None or not is_reordered(columns, names):
-        return table.values
-    return _in_order(table.values, 1, columns, names)
+def in_order(table: Labelled, orders: list[list[Any] | None]) -> NDArray[Any]:
+    """The values, with each axis put in its order if that lists the axis' own labels."""
+    values = table.values
+    for axis, (names, order) in enumerate(zip(table.axes, orders, strict=False)):
+        if names and order and is_reordered(names, order):
+            values = _taken(values, axis, names, order)
+    return values
 
 
-def _in_order(values: NDArray[Any], axis: int, names: list[Any], order: list[Any]) -> NDArray[Any]:
+def _taken(values: NDArray[Any], axis: int, names: list[Any], order: list[Any]) -> NDArray[Any]:
     places = {name: place for place, name in enumerate(names)}
     return values if names == order else values.take([places[name] for name in order], axis)

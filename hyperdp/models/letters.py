@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.inputs import as_list, is_data_frame, is_tabular
 from hyperdp.limits import require_memory
+from hyperdp.models.labelled import read_labelled
 from hyperdp.models.model import is_below_infinity
 from hyperdp.semirings.semiring import as_float64, as_numbers, has_masked
 
@@ -52,7 +54,8 @@ def _number_values(name: str, sequences: Any) -> tuple[Sequence[Sized], list[Has
     if has_masked(sequences, 2):
         raise InputError(f"{name} has masked letters; fill them or leave them out")
     try:
-        rows = [_as_list(name, row) for row in sequences]
+        each = letters_of(name, sequences) if is_tabular(sequences) else sequences
+        rows = [letters_of(name, row) for row in each]
         numbers = dict(zip(dict.fromkeys(itertools.chain(*rows)), itertools.count()))
     except TypeError as error:
         raise InputError(
@@ -61,13 +64,18 @@ def _number_values(name: str, sequences: Any) -> tuple[Sequence[Sized], list[Has
     return rows, list(numbers), np.fromiter(map(numbers.__getitem__, itertools.chain(*rows)), np.int64)
 
 
-def _as_list(name: str, row: Any) -> list[Any]:
-    """Of plain values, since two tensors are never the same key."""
-    if hasattr(row, "columns"):
+def letters_of(name: str, row: Any) -> list[Any]:
+    """A list of plain values, since two tensors are never the same key."""
+    if is_data_frame(row):
         raise InputError(
             f"{name} is a data frame; pass one column of letters, or a matrix of scores as x alone"
         )
-    values = row.tolist() if hasattr(row, "tolist") else list(row)
+    if is_tabular(row):
+        values = as_list(row, name)
+        if any(x is None for x in values):
+            raise InputError(f"{name} has missing letters; fill them or leave them out")
+    else:
+        values = row.tolist() if hasattr(row, "tolist") else list(row)
     if any(hasattr(kind, "tolist") for kind in {*map(type, values)}):
         return [x.tolist() if hasattr(x, "tolist") else x for x in values]
     return values
@@ -88,13 +96,18 @@ def by_substitution(x: Letters, y: Letters, substitution: Any) -> NDArray[Any]:
             raise InputError(f"substitution has no entry [{a!r}, {b!r}]")
         table = np.reshape([substitution[pair] for pair in pairs], (len(x.alphabet), len(y.alphabet)))
     else:
+        axes = [getattr(substitution, "alphabet", None)] * 2  # Biopython's
+        if is_tabular(substitution):
+            has_names = any(isinstance(letter, str) for letter in x.alphabet)  # or the rows go by number
+            substitution, axes = read_labelled(
+                "substitution", substitution, has_named_rows=True, is_square=has_names
+            )
         matrix = as_numbers("substitution", substitution)
         if matrix.ndim != 2:
             raise InputError(
                 f"substitution has shape {matrix.shape}; it must be a matrix, or a dict of pairs"
             )
-        alphabet = getattr(substitution, "alphabet", None)  # Biopython's; a data frame has axes
-        rows, columns = getattr(substitution, "axes", [alphabet or range(n) for n in matrix.shape])
+        rows, columns = (names or range(n) for names, n in zip(axes, matrix.shape, strict=True))
         table = matrix.take(_places(x, rows, "row"), 0).take(_places(y, columns, "column"), 1)
     table = as_float64(as_numbers("substitution", table))
     for i, j in () if is_below_infinity(table) else np.argwhere(~(table < np.inf)):

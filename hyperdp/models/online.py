@@ -14,7 +14,7 @@ from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.inputs import is_tabular
 from hyperdp.models.given import Space
-from hyperdp.models.labelled import aligned, read_labelled, with_columns
+from hyperdp.models.labelled import aligned, in_order, read_labelled
 from hyperdp.models.model import row_tops
 from hyperdp.models.online_lattices import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.online_tables import as_logs, log_tables
@@ -100,7 +100,8 @@ class OnlineDecoder:
         self._max_lag = None if max_lag is None else at_least(0, "max_lag", max_lag)
         self._space, self._emissions = space, emissions
         given = {"transition": transition, "duration": duration, "initial": initial, "tail": tail}
-        self.state_names, tables = log_tables(given, space)
+        self.state_names, given = aligned(given)
+        tables = log_tables(given, space)[1]
         self._columns: list[Any] | None = None
         self._count = len(tables["initial"])
         self._lattice: Lattice = ChainLattice(tables) if duration is None else SegmentLattice(tables)
@@ -242,7 +243,7 @@ class OnlineDecoder:
         labelled = read_labelled(name, table)
         if not self.frames:  # the first chunk sets the order of the columns
             self._columns = labelled.axes[-1]
-        return with_columns(labelled, self._columns)
+        return in_order(labelled, [None, self._columns])
 
 
 def _exact_sum(terms: list[float]) -> tuple[float, float]:

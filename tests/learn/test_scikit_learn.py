@@ -86,16 +86,16 @@ def test_a_model_is_fitted_once_it_has_every_parameter():
 
 
 def test_features_are_counted_for_every_kind_of_family():
-    class Flat(Emissions):
+    class Sides(Emissions):
         def log_density(self, data):
-            return np.zeros((len(data), 2))
+            return -((data[:, :1] - [0, 2]) ** 2)
 
         def updated(self, data, weights, smoothing=0.0):
             return self
 
     wide = np.hstack([X, X**2, -X])
     assert hd.HMM(2, n_init=1, random_state=0).fit(wide).n_features_in_ == 3
-    assert hd.HMM(**GIVEN | {"emissions": Flat()}).fit(wide).n_features_in_ == 3
+    assert hd.HMM(**GIVEN | {"emissions": Sides()}).fit(wide).n_features_in_ == 3
     assert piped(hd.HMM(**GIVEN))[-1].n_features_in_ == 1
     assert hd.HMM(**GIVEN | {"emissions": Categorical(np.eye(2))}).n_features_in_ == 1
 

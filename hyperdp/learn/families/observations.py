@@ -9,24 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.inputs import as_array
+from hyperdp.inputs import is_missing as is_missing
 from hyperdp.learn.families.family import ratio
 from hyperdp.learn.families.products import by_frame, by_state
 from hyperdp.semirings.semiring import Floats
 
 
 def as_table(X: Any) -> NDArray[Any]:
-    table = np.asarray(X)
+    table = as_array(X, "X")
     if table.ndim not in (1, 2) or 0 in table.shape[1:]:
         raise InputError(f"X has shape {table.shape}; it must be (frames,) or (frames, features)")
     return table[:, None] if table.ndim == 1 else table
-
-
-def is_missing(value: Any) -> bool:
-    """Whether this is None, NaN, or pandas' NA, which has no truth value."""
-    try:
-        return value is None or bool(value != value)
-    except TypeError:
-        return True
 
 
 def as_numeric_table(X: Any) -> Floats:
