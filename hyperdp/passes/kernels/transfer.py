@@ -17,6 +17,9 @@ from hyperdp.semirings.builtin import LARGE, LogScores, unmasked
 
 _CONVERTED_TOGETHER = _READ_AHEAD = 512
 
+_LARGEST_SUMMED = 1e300
+"""Larger log scores could add up to an infinite exponent, which not every processor turns into NaN."""
+
 Result = Literal["inside", "outside", "marginal", "count", "probability"]
 
 
@@ -74,6 +77,7 @@ def load(
     machine = Machine(numbers, frame, family)
     ring, shift = machine.ring, _CompensatedSum(frame.viewed_as("f64") + Field.SHIFT)
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
+    huge = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
 
     def copy(row: _Row, top: jit.Operand) -> None:
@@ -81,6 +85,8 @@ def load(
             value = tuple(row.load(at, part) for part in range(ring.parts))
             for part in value:
                 wrong.value |= ~ring.domain.holds(part, jit.floor) & at.mask
+            if ring.is_positive_sum:
+                huge.value |= value[0] - top > _LARGEST_SUMMED
             if converter:
                 converter.write(at, unmasked(value[0]) - top)
             else:
@@ -101,6 +107,8 @@ def load(
     shift.save()
     with jit.when(jit.any_lane(wrong.value)):
         machine.flag(Status.BAD_VALUE)
+    with jit.when(jit.any_lane(huge.value)):
+        machine.flag(Status.OVERFLOW)
 
 
 class _Converter:
