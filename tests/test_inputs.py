@@ -214,3 +214,9 @@ def test_arrays_need_no_library_of_data_frames():
     code = "import sys, hyperdp as hd; hd.HMM(1).fit([0., 1.]).score([0.]); "
     code += f"print({libraries} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_timestamp_is_refused_in_the_tables_of_any_model():
+    frame = pl.DataFrame({"a": [0.0, -1.0], "when": [datetime.datetime(2020, 1, day) for day in (1, 2)]})
+    with pytest.raises(hd.InputError, match=r"column 'when' of emission holds dates"):
+        hd.ctc(frame, [1])

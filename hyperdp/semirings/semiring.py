@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp import jit
-from hyperdp.errors import InputError, TooLargeError
+from hyperdp.errors import InputError
+from hyperdp.inputs import as_array, is_tabular
 from hyperdp.limits import require_memory
 
 Weight: TypeAlias = tuple[jit.Value, ...]
@@ -212,8 +213,8 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values.view()  # our own shape and strides, whatever the caller does to theirs
     try:
-        array = np.asarray(values)
-    except TooLargeError:
+        array = as_array(values, name) if is_tabular(values) else np.asarray(values)
+    except InputError:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
