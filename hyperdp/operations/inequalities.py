@@ -25,11 +25,11 @@ _FAR = 2**50
 
 @dataclasses.dataclass(frozen=True)
 class Inequality:
-    """`row @ uses <= bound`, for uses that are whole and not negative. The solver sees `digits` digits."""
+    """`row @ uses <= bound`, for uses that are whole and not negative. The solver sees at most `digits`."""
 
     row: NDArray[np.float64]
     bound: Fraction
-    digits: int = 1
+    digits: int = 2
 
     def holds(self, uses: Ids) -> bool:
         """In exact arithmetic."""
@@ -39,7 +39,7 @@ class Inequality:
 
     def refined(self) -> Inequality:
         """The same, with twice the digits."""
-        if _is_whole(np.ldexp(self.row, -self._places()[-1])):
+        if self._ends_at(self._places()[-1]):
             raise RuntimeError(
                 "the integer program could not be solved accurately: its answer breaks a bound"
             )
@@ -51,14 +51,20 @@ class Inequality:
         rows = np.floor([np.ldexp(self.row, -place) for place in places])
         top, *lower = (math.floor(self.bound / Fraction(2) ** place) for place in places)
         rows[1:] -= _BASE * rows[:-1]
-        carries = np.eye(self.digits, self.digits - 1) - _BASE * np.eye(self.digits, self.digits - 1, -1)
+        shape = len(places), len(lower)
+        carries = np.eye(*shape) - _BASE * np.eye(*shape, -1)
         return rows, carries, [min(max(top, -_FAR), _FAR), *(bound % _BASE for bound in lower)]
 
     def _places(self) -> list[int]:
         """The power of two that each digit counts. Small whole numbers are their own first digit."""
         top = math.frexp(np.abs(self.row).max(initial=0))[1] - _BITS
-        top = max(top, 0) if _is_whole(self.row) else top
-        return [top - _BITS * k for k in range(self.digits)]
+        places = [max(top, 0) if _is_whole(self.row) else top]
+        while len(places) < self.digits and not self._ends_at(places[-1]):
+            places.append(places[-1] - _BITS)
+        return places
+
+    def _ends_at(self, place: int) -> bool:
+        return _is_whole(np.ldexp(self.row, -place))
 
 
 def _is_whole(values: NDArray[np.float64]) -> bool:
