@@ -25,7 +25,7 @@ CHAINS = [
     (1_000, 3, 1, "diag"),
 ]
 """Frames, states, features and the kind of covariance."""
-FIXED = {"n_iter": UPDATES, "tol": 0, "progress": False}
+FIXED = {"n_iter": UPDATES, "tol": 0, "smoothing": 0, "progress": False}
 
 
 def per_update(row: Row) -> Row:
@@ -61,9 +61,11 @@ def beside_mhsmm(T: int, N: int, D: int) -> Row:
     tables = {"initial": np.exp(problem.initial), "transition": np.exp(problem.transition)}
     mean, variance, duration = 2.0 * np.arange(N), np.ones(N), np.exp(problem.duration)
     durations = Nonparametric(duration, max_length=D)
-    X, _ = hd.HSMM(N, Gaussian(mean, variance), durations, **tables).sample(max(T, 100 * N), rng)
+    X, _ = hd.HSMM(N, Gaussian(mean, variance), durations, censor="right", **tables).sample(
+        max(T, 100 * N), rng
+    )
     mean += rng.normal(0, 0.3, N)
-    ours = partial(hd.HSMM(N, Gaussian(mean, variance), durations, **tables, **FIXED).fit, X)
+    ours = partial(hd.HSMM(N, Gaussian(mean, variance), durations, censor="right", **tables, **FIXED).fit, X)
     with tempfile.TemporaryDirectory() as folder:
         given, found = Path(folder, "given"), Path(folder, "found")
         parts = ([len(X), N, D, UPDATES], X, *tables.values(), mean, variance, duration)

@@ -22,7 +22,8 @@ from hyperdp.learn.parameters import TABLES, Parameters
 from hyperdp.learn.parts import Part, Parts
 from hyperdp.operations import archives
 
-FORMAT, VERSION = "hyperdp checkpoint", 1
+FORMAT, VERSION = "hyperdp checkpoint", 2
+"""Version 1 is a subset: it has no `stationary`, and its reports have no `degeneracy`."""
 
 
 @dataclasses.dataclass
@@ -67,7 +68,8 @@ class Checkpoint(Journal):
 
     def _resume(self) -> None:
         with files.archive(self.path, FORMAT, VERSION, "checkpoint", self._failure) as (header, vectors):
-            if other := [name for name, x in self.identity.items() if header["identity"].get(name) != x]:
+            identity = {"stationary": _hash_of_setting(False), **header["identity"]}
+            if other := [name for name, x in self.identity.items() if identity.get(name) != x]:
                 raise InputError(f"it is from a fit that differs in {', '.join(other)}")
             self.seed = at_least(0, "its seed", header["seed"])
             for name, runs in files.decode(header["searches"], vectors).items():
@@ -89,6 +91,7 @@ def _is_whole(parameters: Parameters) -> bool:
         and isinstance(parameters.emissions, Emissions)
         and isinstance(parameters.durations, Durations | None)
         and isinstance(parameters.censor, str | None)
+        and isinstance(parameters.stationary, bool)
         and not parameters.checked(None).unset
     )
 
@@ -97,7 +100,8 @@ def _form(parameters: Parameters) -> list[Any]:
     """What EM never changes."""
     emissions, durations = parameters.emissions, parameters.durations
     options = [getattr(emissions, name, None) for name in ("symbols", "covariance", "n_components", "frozen")]
-    return [type(emissions), options, type(durations), parameters.censor, parameters.stop is None]
+    ends = parameters.censor, parameters.stationary, parameters.stop is None
+    return [type(emissions), options, type(durations), ends]
 
 
 def _hash_of_setting(value: Any) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -25,12 +26,21 @@ class ConvergenceWarning(UserWarning):
     """A fit used all its iterations while the likelihood was still rising."""
 
 
+class DegenerateFitWarning(UserWarning):
+    """Every start of a fit ended degenerate, as with a state of a few frames or a variance on its floor."""
+
+
 class Report(NamedTuple):
-    """How EM went from one start. `history[k]` is the log-likelihood after k updates."""
+    """How EM went from one start. `history[k]` is the log-likelihood after k updates.
+
+    `degeneracy` says what is degenerate where it ended. It is None if nothing is, and for a start that was
+    dropped for trailing a sound one.
+    """
 
     kind: str
     history: tuple[float, ...]
     converged: bool
+    degeneracy: str | None = None
 
     @property
     def log_likelihood(self) -> float:
@@ -47,7 +57,8 @@ class Report(NamedTuple):
 
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "stopped"
-        return f"<{self.kind} start: {ending} after {self.n_iter} updates at {self.log_likelihood:.4f}>"
+        flaw = f", where {self.degeneracy}" if self.degeneracy else ""
+        return f"<{self.kind} start: {ending} after {self.n_iter} updates at {self.log_likelihood:.4f}{flaw}>"
 
 
 class Iterate(NamedTuple):
@@ -75,11 +86,12 @@ class Search:
 
     evidence: Parts
     frozen: Collection[str]
-    smoothing: float
+    smoothing: float | None
     n_iter: int
     tol: float
     on_iterate: Callable[[Report, bool], None]
     journal: Journal
+    degeneracy: Callable[[Parameters, float], str | None] | None = None
     name: str = "main"
 
     @property
@@ -89,10 +101,13 @@ class Search:
     @property
     def best(self) -> Iterate:
         runs = list(self.runs.values())
-        return runs[winner([run.report.log_likelihood for run in runs])]
+        return runs[winner([run.report for run in runs])]
 
     def run(self, starts: Iterable[Start]) -> Iterate:
-        """Every start takes a few updates. Then they go on, best first, for as long as they might win."""
+        """Every start takes a few updates. Then they go on, best first, for as long as they might win.
+
+        A degenerate start wins only if all are, so only others of its kind are dropped for trailing it.
+        """
         failures = []
         for index, (kind, parameters) in enumerate(starts):
             try:
@@ -102,20 +117,25 @@ class Search:
                 failures.append(error)
         if not self.runs:
             raise failures[0]
-        leader = -math.inf
+        ended: list[Report] = []
         waiting = {index: run.report.history[: _TRIAL + 1][-1] for index, run in self.runs.items()}
         while waiting:
-            index = list(waiting)[winner(list(waiting.values()))]
+            index = list(waiting)[_first_highest(list(waiting.values()))]
             del waiting[index]
-            self._climb(index, None, self.n_iter, leader)
-            leader = max(leader, self.runs[index].report.log_likelihood)
+            self._climb(index, None, self.n_iter, ended)
+            ended.append(self.runs[index].report)
         return self.best
 
-    def _climb(self, index: int, counts: Counts | None, updates: int, leader: float = -math.inf) -> None:
+    def _climb(self, index: int, counts: Counts | None, updates: int, rivals: Sequence[Report] = ()) -> None:
+        leader = max((x.log_likelihood for x in rivals if not x.degeneracy), default=-math.inf)
+        highest = max((x.log_likelihood for x in rivals), default=-math.inf)
         while True:
             parameters, report = self.runs[index]
-            is_hopeless = _is_behind(report.log_likelihood + _HORIZON * report.gain, leader)
-            is_over = report.converged or is_hopeless or report.n_iter >= updates
+            prospect = report.log_likelihood + _HORIZON * report.gain
+            is_over = report.converged or _is_behind(prospect, leader) or report.n_iter >= updates
+            if not is_over and _is_behind(prospect, highest) and report.n_iter % _TRIAL == 0:
+                self.runs[index] = self._reviewed(self.runs[index])
+                is_over = self.runs[index].report.degeneracy is not None
             self.on_iterate(report, is_over)
             if is_over:
                 return
@@ -129,16 +149,40 @@ class Search:
         frozen = self.frozen if len(history) < self.n_iter else ("emissions",)
         counts: Counts = self.evidence.total(e_step, parameters, frozen)
         report = Report(kind, (*history, counts.log_likelihood), converged=False)
-        self.runs[index] = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
+        iterate = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
+        is_last = iterate.report.converged or report.n_iter >= self.n_iter
+        self.runs[index] = self._reviewed(iterate) if is_last else iterate
         self.journal.commit()
         return counts
+
+    def _reviewed(self, iterate: Iterate) -> Iterate:
+        parameters, report = iterate
+        found = None if self.degeneracy is None else self.degeneracy(parameters, report.log_likelihood)
+        return Iterate(parameters, report._replace(degeneracy=found))
 
 
 def e_step(evidence: Evidence, parameters: Parameters, frozen: Collection[str]) -> Counts:
     return parameters.counts(evidence, frozen)
 
 
-def winner(log_likelihoods: Sequence[float]) -> int:
+def warn_about(best: Report) -> None:
+    """Called by `fit`, whose caller is named."""
+    if best.degeneracy:
+        advice = "check the data for outliers and repeated values, or try fewer states or another family"
+        message = f"every start ended degenerate; in the likeliest, {best.degeneracy}: {advice}"
+        warnings.warn(message, DegenerateFitWarning, stacklevel=3)
+    if not best.converged:
+        last = f"the last of {best.n_iter} updates gained {best.gain:.3g}"
+        warnings.warn(f"EM has not converged: {last}; raise n_iter", ConvergenceWarning, stacklevel=3)
+
+
+def winner(reports: Sequence[Report]) -> int:
+    """The index of the likeliest start that is not degenerate, or else of the likeliest."""
+    sound = [k for k, report in enumerate(reports) if not report.degeneracy] or range(len(reports))
+    return sound[_first_highest([reports[k].log_likelihood for k in sound])]
+
+
+def _first_highest(log_likelihoods: Sequence[float]) -> int:
     """The index of the first that ties with the highest."""
     highest = max(log_likelihoods)
     return next(k for k, x in enumerate(log_likelihoods) if not _is_behind(x, highest))

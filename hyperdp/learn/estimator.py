@@ -6,8 +6,7 @@ import dataclasses
 import math
 import numbers
 import os
-import warnings
-from collections.abc import Callable, Collection, Iterator, Sized
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,23 +16,23 @@ from hyperdp.errors import InputError, NoPathError, TooLargeError, at_least
 from hyperdp.learn import corpus, files
 from hyperdp.learn.checkpoints import Checkpoint
 from hyperdp.learn.conventions import Conventions, NotFittedError, generator, refuse_dropped_lengths, seed_of
-from hyperdp.learn.em import ConvergenceWarning, Journal, Report, Search, Start, winner
+from hyperdp.learn.em import Journal, Report, Search, Start, warn_about, winner
 from hyperdp.learn.families import Categorical, Emissions, durations_named, emissions_named
 from hyperdp.learn.families.emissions import Numeric
 from hyperdp.learn.families.family import frozen_names
 from hyperdp.learn.named_states import as_dicts, unlabelled
 from hyperdp.learn.observations import read_observations
+from hyperdp.learn.online import decoder_of
 from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters, free_entries
 from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
 from hyperdp.learn.progress import progress_bar
 from hyperdp.learn.queries import Queries
+from hyperdp.learn.review import Review
 from hyperdp.learn.starts import Starts
 from hyperdp.limits import require_memory
 from hyperdp.models.online import OnlineDecoder
 from hyperdp.semirings.semiring import Floats
 
-_SMOOTHING = 0.1
-"""The default where there are labels: counts alone would forbid whatever they happen to lack."""
 _MOST_STATES = 2**16
 
 
@@ -79,15 +78,14 @@ class Estimator(Conventions):
             check_divisible(given.emissions, is_frozen="emissions" in frozen)
         with opened(X, y, lengths, to_fit=True) as parts:
             self._fit(given, frozen, parts, checkpoint)
-        if not self.converged_ and self.n_iter and self.tol:
-            last = f"the last of {self.n_iter} updates gained {self.report_.gain:.3g}"
-            warnings.warn(f"EM has not converged: {last}; raise n_iter", ConvergenceWarning, stacklevel=2)
+        if self.n_iter and self.tol:
+            warn_about(self.report_)
         return self
 
     @property
     def report_(self) -> Report:
         """The report of the start that won; `reports_` has them all."""
-        return self.reports_[winner([report.log_likelihood for report in self.reports_])]
+        return self.reports_[winner(self.reports_)]
 
     @property
     def converged_(self) -> bool:
@@ -149,7 +147,9 @@ class Estimator(Conventions):
         n, has_durations = fitted.sizes["initial"], fitted.durations is not None
         by_default = n * (n - 1 - has_durations + (fitted.stop is not None))
         counts = {
-            "initial": n - 1 if given.initial is None else free_entries(given.initial),
+            "initial": 0
+            if given.stationary
+            else free_entries(np.ones(n) if given.initial is None else given.initial),
             "transition": by_default if given.transition is None else free_entries(given.moves),
             "emissions": fitted.emissions.n_parameters,
             "durations": 0 if fitted.durations is None else fitted.durations.n_parameters,
@@ -168,17 +168,7 @@ class Estimator(Conventions):
 
     def online(self, max_lag: int | None = None) -> OnlineDecoder:
         """A decoder that is fed chunks of observations, with the parameters as they are now."""
-        parameters, columns = self._complete(), self._columns
-        tables, emissions = parameters.logs(), parameters.emissions
-        if tables.pop("final", None) is not None:
-            raise InputError("a stream has no end to score, so a model with stop cannot decode online")
-
-        def log_density(chunk: Any) -> Floats:
-            if isinstance(chunk, Sized) and not len(chunk):
-                return np.empty((0, len(tables["initial"])))
-            return emissions.log_density(emissions.encode(read_observations(chunk, None, columns).values))
-
-        decoder = OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
+        decoder = decoder_of(self._complete(), self._columns, max_lag)
         decoder.state_names = self._queries().state_names
         return decoder
 
@@ -236,11 +226,11 @@ class Estimator(Conventions):
     def _fit(self, given: Parameters, frozen: set[str], parts: Parts, checkpoint: Any) -> None:
         census = corpus.census_of(parts, self._named_values(suffix="")[0])
         n = self._count_states(given, census.states)
-        smoothing = (_SMOOTHING if census.labelled else 0.0) if self.smoothing is None else self.smoothing
+        smoothing = None if self.smoothing is None else float(self.smoothing)
         seed, is_fixed = seed_of(self.random_state)
         journal = Journal(seed)
         if checkpoint is not None:
-            settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": float(smoothing)}
+            settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": smoothing}
             settings |= {"n_init": self.n_init, "n_iter": self.n_iter, "tol": float(self.tol)}
             settings |= {"random_state": seed if is_fixed else None, "columns": str(census.columns)}
             if census.names and census.names != sorted(census.names):
@@ -250,18 +240,20 @@ class Estimator(Conventions):
         given = dataclasses.replace(given, emissions=emissions)
         journal.check(given, n, census.features)
         starts = Starts(given, census, sample, n, self.n_init, np.random.default_rng(journal.seed))
+        review = Review(given, frozen, census, evidence)
+        degeneracy = review.degeneracy if self.tol or len(starts) > 1 else None  # else it would go unused
         with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
-            search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal)
+            search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal, degeneracy)
             try:
                 search.run(self._starts(starts, search) if given.unset else [("given", given)])
             except KeyboardInterrupt:
                 if search.runs:
-                    self._keep(search, n, census)
+                    self._keep(search, n, review)
                 raise
             except NoPathError as failure:
                 corpus.blame_labels(evidence, failure, given, census)
                 raise
-        self._keep(search, n, census)
+        self._keep(search, n, review)
 
     def _named_values(self, suffix: str = "_") -> tuple[list[str] | None, dict[str, Any]]:
         """The names of the states, if they have any, and what `_parameters` is made of, in their order."""
@@ -290,14 +282,19 @@ class Estimator(Conventions):
         for name in frozen:
             if name not in known:
                 raise InputError(f"frozen holds {name!r}; it may hold {', '.join(known)}")
+            if name == "initial" and given.stationary:
+                raise InputError(
+                    "initial is 'stationary', so it follows the other parameters and cannot be frozen"
+                )
             if name in given.unset:
                 raise InputError(f"{name} is frozen, so all of it must be given")
         return frozen
 
-    def _keep(self, search: Search, n: int, census: corpus.Census) -> None:
+    def _keep(self, search: Search, n: int, review: Review) -> None:
+        census, best = review.census, review.ordered(search.best.parameters)
         names = census.names
         classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
-        fitted = {f"{name}_": getattr(search.best.parameters, name) for name in self._learned}
+        fitted = {f"{name}_": getattr(best, name) for name in self._learned}
         fitted |= {"classes_": classes, "reports_": [run.report for run in search.runs.values()]}
         if not isinstance(fitted["emissions_"], Categorical | Numeric):  # which know it themselves
             fitted["n_features_in_"] = census.features

@@ -19,7 +19,8 @@ from hyperdp.learn.em import Report
 from hyperdp.learn.families import Durations, Emissions, from_record, to_record
 from hyperdp.operations import archives
 
-FORMAT, VERSION = "hyperdp estimator", 1
+FORMAT, VERSION = "hyperdp estimator", 2
+"""Version 1 is a subset: its reports have no `degeneracy`."""
 _KINDS = "biufUS"
 
 Vectors = list[NDArray[Any]]
@@ -77,9 +78,9 @@ def archive(
             header, vectors = archives.contents(file, os.fstat(file.fileno()).st_size)
             if not isinstance(header, dict) or header.get("format") != form:
                 raise InputError(f"it is not a {noun} that hyperdp wrote")
-            if header["version"] != version:
+            if header["version"] not in range(1, version + 1):
                 raise InputError(
-                    f"it has format version {header['version']!r}, and this hyperdp reads version {version}"
+                    f"it has format version {header['version']!r}, and this hyperdp reads up to {version}"
                 )
             yield header, vectors
         except InputError as error:
@@ -117,10 +118,12 @@ def encode(value: Any, vectors: Vectors) -> Any:
 
 def decode(value: Any, vectors: Vectors) -> Any:
     match value:
-        case {"report": [str(kind), [float(), *_] as history, bool(converged)]}:
+        case {"report": [kind, history, converged]}:
+            return decode({"report": [kind, history, converged, None]}, vectors)
+        case {"report": [str(kind), [float(), *_] as history, bool(converged), str() | None as degeneracy]}:
             if not all(isinstance(x, float) and math.isfinite(x) for x in history):
                 raise InputError("the history of a start holds something other than log-likelihoods")
-            return Report(kind, tuple(history), converged)
+            return Report(kind, tuple(history), converged, degeneracy)
         case {"family": [header, arrays]}:
             return from_record(header, decode(arrays, vectors))
         case {"dict": values}:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -17,7 +17,8 @@ class HMM(Estimator):
 
     `initial[state]` and `transition[from, to]` are probabilities to start from, or to keep if they are
     named in `frozen`; a zero stays zero. With `stop`, a sequence ends by a move from its last state,
-    and each row of `transition` sums to `1 - stop`.
+    and each row of `transition` sums to `1 - stop`. With `initial="stationary"`, the first state is drawn
+    from the equilibrium of `transition`.
 
     >>> counts = [1, 0, 2, 1, 30, 28, 33, 29, 0, 1]
     >>> HMM(2, "poisson", random_state=0).fit(counts).posterior(counts).best().segments[:, :2]
@@ -34,7 +35,7 @@ class HMM(Estimator):
         n_states: int | None = None,
         emissions: str | Emissions = "gaussian",
         *,
-        initial: ArrayLike | None = None,
+        initial: ArrayLike | Literal["stationary"] | None = None,
         transition: ArrayLike | None = None,
         stop: ArrayLike | None = None,
         frozen: Collection[str] = (),

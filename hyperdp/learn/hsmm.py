@@ -18,6 +18,7 @@ from hyperdp.learn.guesses import pair_counts
 from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.parts import Evidence
 from hyperdp.learn.starts import Starts
+from hyperdp.models.semi_markov import Censor
 from hyperdp.semirings.semiring import Floats
 
 _PILOT_UPDATES, _PILOT_TOL = 100, 1e-2
@@ -28,8 +29,8 @@ _SMALLEST_CAP, _ALWAYS_AFFORDABLE_CAP, _EFFORT = 32, 1024, 200_000_000
 class HSMM(Estimator):
     """A hidden semi-Markov model: each state has its own distribution of durations.
 
-    `transition[from, to]` moves between segments, and by default never to the same state. The last
-    segment may run on after the recording, unless `censor` is None. The other arguments are as in `HMM`.
+    `transition[from, to]` moves between segments, and by default never to the same state. `censor`
+    names the ends at which a segment may run on beyond the recording. The other arguments are as in `HMM`.
     One update takes O(T (N² + N D)) time and O(T N) memory.
 
     >>> counts = [1, 0, 2, 1, 30, 28, 33, 29, 0, 1]
@@ -46,11 +47,11 @@ class HSMM(Estimator):
         self,
         n_states: int | None = None,
         emissions: str | Emissions = "gaussian",
-        durations: str | Durations = "negative-binomial",
+        durations: str | Durations = "gamma",
         *,
-        initial: ArrayLike | None = None,
+        initial: ArrayLike | Literal["stationary"] | None = None,
         transition: ArrayLike | None = None,
-        censor: Literal["right"] | None = "right",
+        censor: Censor | None = "both",
         frozen: Collection[str] = (),
         smoothing: float | None = None,
         n_init: int | None = None,
@@ -93,8 +94,8 @@ class HSMM(Estimator):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        if self.censor not in ("right", None):
-            raise InputError(f"censor is {self.censor!r}; it must be 'right' or None")
+        if self.censor not in ("both", "left", "right", None):
+            raise InputError(f"censor is {self.censor!r}; it must be 'both', 'left', 'right' or None")
 
 
 def _best_path(evidence: Evidence, pilot: Parameters) -> tuple[Floats, list[int]]:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
+from hyperdp.learn import equilibrium
 from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.emissions import is_additive
 from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.parts import Evidence, counting_from
 from hyperdp.models.chain import chain
-from hyperdp.models.semi_markov import semi_markov
+from hyperdp.models.semi_markov import Censor, semi_markov
 from hyperdp.models.sequence import SequenceModel
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats
@@ -26,6 +27,8 @@ TABLES, FAMILIES = ("initial", "transition", "stop"), ("emissions", "durations")
 _COUNTED = frozenset({"initial", "transition", "final", "duration", "tail"})
 _ROUNDING = 2e-3
 """How far from 1 a row of printed probabilities may sum."""
+_SMOOTHING, _FIRST_STATE_SMOOTHING = 0.1, 1.0
+"""The defaults. Counts alone forbid whatever the data happen to lack, and a sequence has one first state."""
 
 
 class Counts(NamedTuple):
@@ -46,7 +49,9 @@ class Parameters:
     transition: Floats | None = None
     stop: Floats | None = None
     durations: Durations | None = None
-    censor: Literal["right"] | None = None
+    censor: Censor | None = None
+    stationary: bool = False
+    """Whether `initial` follows from the other parameters."""
 
     @property
     def unset(self) -> list[str]:
@@ -73,7 +78,24 @@ class Parameters:
         if transition is not None:
             transition = transition + 9 * np.eye(len(transition))
             transition /= transition.sum(axis=1, keepdims=True)
-        return dataclasses.replace(self, transition=transition, durations=None, censor=None)
+        return dataclasses.replace(self, transition=transition, durations=None, censor=None, stationary=False)
+
+    @property
+    def censors_left(self) -> bool:
+        return self.censor in ("left", "both")
+
+    def balanced(self) -> Parameters:
+        """With a stationary `initial` worked out, if all that it depends on is set."""
+        if not self.stationary or {*self.unset} - {"initial", "emissions"}:
+            return self
+        return dataclasses.replace(self, initial=equilibrium.stationary(self.moves, self._lasting))
+
+    @property
+    def _lasting(self) -> Floats:
+        """A recording that starts inside a segment meets each state in proportion to its mean length."""
+        if self.durations is not None and self.censors_left:
+            return self.durations.mean
+        return np.ones(len(self.moves))
 
     def logs(self) -> dict[str, Any]:
         """Every table but the emission, named as the models take them."""
@@ -133,13 +155,19 @@ class Parameters:
             statistics = evidence.data, found.emission
         return Counts(float(np.add.reduce(found.log_partition, axis=None)), tables, statistics)
 
-    def updated(self, counts: Counts, frozen: Collection[str], smoothing: float) -> Parameters:
+    def updated(self, counts: Counts, frozen: Collection[str], smoothing: float | None) -> Parameters:
         assert self.initial is not None
         _, tables, statistics = counts
         new: dict[str, Any] = {}
-        if "initial" not in frozen:
-            new["initial"] = _estimate(tables["initial"], self.initial, smoothing)
-        if "transition" not in frozen and self.stop is None:
+        of_first, smoothing = (_FIRST_STATE_SMOOTHING, _SMOOTHING) if smoothing is None else [smoothing] * 2
+        if "initial" not in frozen and not self.stationary:
+            new["initial"] = _estimate(tables["initial"], self.initial, of_first)
+        if "transition" not in frozen and self.stationary:
+            moves = tables["transition"] + smoothing * (self.moves > 0)
+            new["transition"] = equilibrium.stationary_transition(
+                self.moves, moves, tables["initial"], self._lasting
+            )
+        elif "transition" not in frozen and self.stop is None:
             new["transition"] = _estimate(tables["transition"], self.moves, smoothing)
         elif "transition" not in frozen:
             moves = _estimate(np.column_stack([tables["transition"], tables["final"]]), self.moves, smoothing)
@@ -149,11 +177,25 @@ class Parameters:
         elif "emissions" not in frozen:
             new["emissions"] = self.emissions.updated(statistics[0], statistics[1], smoothing)
         if "durations" not in frozen and self.durations is not None:
-            new["durations"] = self.durations.updated(tables["duration"], tables.get("tail"), smoothing)
-        return Parameters(**vars(self) | new)
+            new["durations"] = self._updated_durations(tables, new.get("transition", self.moves), smoothing)
+        return Parameters(**vars(self) | new).balanced()
+
+    def _updated_durations(
+        self, tables: dict[str, Floats], transition: Floats, smoothing: float
+    ) -> Durations:
+        assert self.durations is not None
+        if not self.censors_left:
+            return self.durations.updated(tables["duration"], tables.get("tail"), smoothing)
+        firsts = starts = tables["initial"]
+        if self.stationary:
+            starts = firsts.sum() * equilibrium.stationary(transition, self._lasting)
+        counts = np.column_stack([tables["duration"], tables.get("tail", np.zeros(len(firsts)))])
+        return equilibrium.left_censored_durations(self.durations, counts, firsts, starts, smoothing)
 
     def checked(self, n_states: int | None) -> Parameters:
         """With its tables as arrays of one number of states, whose rows sum to 1 exactly."""
+        if isinstance(self.initial, str):
+            return self._checked_as_stationary(n_states)
         arrays: dict[str, Any] = {
             name: _probabilities(name, x) for name in TABLES if (x := getattr(self, name)) is not None
         }
@@ -171,6 +213,16 @@ class Parameters:
             if new.stop is not None:
                 arrays["stop"] = new.stop / totals
         return Parameters(**vars(self) | arrays)
+
+    def _checked_as_stationary(self, n_states: int | None) -> Parameters:
+        if str(self.initial) != "stationary":
+            raise InputError(f"initial is {self.initial!r}; it must be probabilities, 'stationary' or None")
+        if self.stop is not None:
+            raise InputError("initial is 'stationary', but with stop every sequence ends; leave one out")
+        new = dataclasses.replace(self, initial=None, stationary=True).checked(n_states)
+        if new.transition is not None:
+            equilibrium.check_irreducible(new.transition)
+        return new.balanced()
 
 
 def free_entries(allowed: ArrayLike) -> int:

@@ -91,7 +91,7 @@ class Starts:
             durations=durations,
             initial=np.full(n, 1 / n) if given.initial is None else given.initial,
             transition=transition if given.transition is None else given.transition,
-        )
+        ).balanced()
 
     def _weights(self, guess: Ids) -> Floats:
         weights: Floats = (guess[:, None] == np.arange(self.n_states)) * (1 - _DOUBT)

@@ -64,7 +64,7 @@ def test_a_checkpoint_does_not_change_the_fit_and_serves_any_layout_of_the_data(
         (hd.HMM(**QUICK), ([*X[:-1], X[-1] + 1e-12],), "data"),
         (hd.HMM(**QUICK), (X[::-1],), "data"),
         (hd.HMM(**QUICK), (np.concatenate(X),), "data"),
-        (hd.HMM(**QUICK, smoothing=0), (X, STATES), "data"),
+        (hd.HMM(**QUICK), (X, STATES), "data"),
         (hd.HMM(**QUICK | {"random_state": 1}), (X,), "random_state"),
         (hd.HMM(**QUICK | {"n_states": 3, "tol": 1}), (X,), "n_states, tol"),
         (hd.HMM(**QUICK, emissions=Gaussian(mean=[0, 1])), (X,), "emissions"),

@@ -12,7 +12,7 @@ import hyperdp as hd
 from hyperdp.learn.families import Categorical, Emissions, Gaussian, Geometric, Poisson
 from tests.learn.simulation import ALTERNATE, STICKY, accuracy, alternating_states, markov_states, two_levels
 
-ONE_STEP = {"n_iter": 1, "tol": 0}
+ONE_STEP = {"n_iter": 1, "tol": 0, "smoothing": 0}
 SYMBOLS = np.array([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])
 EMISSIONS = {
     "gaussian": lambda rng, s: rng.normal(3.0 * s, 1 + s),
@@ -28,6 +28,8 @@ DURATIONS = {
     "negative-binomial": lambda s: stats.nbinom(3, 0.4 - 0.2 * s, loc=1),
     "geometric": lambda s: stats.geom(0.2 - 0.1 * s),
     "lognormal": lambda s: stats.lognorm(0.4, scale=8 + 8 * s),
+    "gamma": lambda s: stats.gamma(30 - 26 * s, scale=0.2 + 3 * s),
+    "weibull": lambda s: stats.weibull_min(5 - 3 * s, loc=0.5, scale=8 + 8 * s),
 }
 
 
@@ -152,7 +154,7 @@ def test_durations_are_recovered(family):
 
 def test_geometric_durations_give_an_hmm():
     X, _ = two_levels(gap=1.5)
-    shared = {"emissions": Gaussian(mean=[0, 1], variance=[1, 2]), "initial": [0.3, 0.7]}
+    shared = {"emissions": Gaussian(mean=[0, 1], variance=[1, 2]), "initial": [0.3, 0.7], "smoothing": 0}
     lengths = [200, 100]
     chain = hd.HMM(transition=STICKY, tol=1e-10, **shared)
     segments = hd.HSMM(
@@ -176,9 +178,8 @@ def test_an_hmm_follows_the_iterates_of_hmmlearn(covariance):
     peer = hmm.GaussianHMM(3, covariance, covars_prior=0, n_iter=8, tol=-1, init_params="")
     peer.startprob_, peer.transmat_, peer.means_, peer.covars_ = initial, transition, mean, variance
     emissions = Gaussian(covariance=covariance, mean=mean, variance=variance)
-    model = hd.HMM(3, emissions, initial=initial, transition=transition, n_iter=8, tol=0).fit(
-        X, None, lengths
-    )
+    model = hd.HMM(3, emissions, initial=initial, transition=transition, n_iter=8, tol=0, smoothing=0)
+    model.fit(X, None, lengths)
     peer.fit(X, lengths)
     assert_allclose(model.report_.history[:-1], list(peer.monitor_.history), rtol=1e-10)
     assert_allclose(model.transition_, peer.transmat_, atol=1e-9)

@@ -115,7 +115,7 @@ def test_a_fitted_attribute_can_be_set_by_hand():
         (hd.HMM(), (X,), "n_states is needed"),
         (hd.HMM(0), (X,), "n_states is 0"),
         (hd.HSMM(1), (X,), "at least 2 states"),
-        (hd.HSMM(2, censor="both"), (X,), "censor is 'both'"),
+        (hd.HSMM(2, censor="all"), (X,), "censor is 'all'"),
         (hd.HMM(2, "normal"), (X,), "normal"),
         (hd.HMM(2, n_iter=1.5), (X,), "n_iter is 1.5"),
         (hd.HMM(2, smoothing=-1), (X,), "smoothing is -1"),
@@ -241,9 +241,9 @@ def test_other_files_are_refused(tmp_path):
     with pytest.raises(hd.InputError, match="holds an HMM, not an HSMM"):
         hd.HSMM.load(path)
     whole, arrays = path.read_bytes(), dict(np.load(path, allow_pickle=False))
-    header = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 2})
+    header = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 3})
     np.savez(path, **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
-    with pytest.raises(hd.InputError, match="format version 2"):
+    with pytest.raises(hd.InputError, match="format version 3"):
         hd.HMM.load(path)
     path.write_bytes(whole[:-40])
     with pytest.raises(hd.InputError, match="cut, damaged"):

@@ -19,19 +19,32 @@ def test_em_on_earthquakes_takes_the_steps_of_the_book(reference, name):
         initial=start["initial"],
         transition=start["transition"],
         tol=1e-9,
+        smoothing=0,
     ).fit(given["counts"])
     assert_allclose(model.report_.history[:3], [-published[k] for k in "012"], rtol=0, atol=1e-5)
     assert model.score(given["counts"]) == pytest.approx(-published["converged"], abs=1e-5)
 
 
 @pytest.mark.parametrize("states", [2, 3])
-def test_a_default_fit_to_earthquakes_finds_the_maximum_of_the_book(reference, states):
+def test_a_plain_fit_to_earthquakes_finds_the_maximum_of_the_book(reference, states):
     given, expected = reference("earthquakes")
-    model, counts = hd.HMM(states, "poisson", random_state=0).fit(given["counts"]), given["counts"]
+    model, counts = (
+        hd.HMM(states, "poisson", smoothing=0, random_state=0).fit(given["counts"]),
+        given["counts"],
+    )
     published = expected["em_neg_log_likelihood"][f"em_start_{states}"]["converged"]
     free = states**2 + states - 1
     assert model.aic(counts) == pytest.approx(2 * published + 2 * free, abs=2e-3)
     assert model.bic(counts) == pytest.approx(2 * published + np.log(107) * free, abs=2e-3)
+
+
+@pytest.mark.parametrize("states", [2, 3])
+def test_a_stationary_fit_to_earthquakes_finds_the_maximum_of_the_book(reference, states):
+    given, expected = reference("earthquakes")
+    model = hd.HMM(states, "poisson", initial="stationary", smoothing=0, tol=1e-7, random_state=0)
+    published = expected["neg_log_likelihood"][f"stationary_{states}"]
+    assert model.fit(given["counts"]).score(given["counts"]) == pytest.approx(-published, abs=1e-4)
+    assert model.n_parameters_ == states**2
 
 
 @pytest.mark.parametrize("updates", range(12))
@@ -39,7 +52,9 @@ def test_em_on_ice_creams_takes_the_steps_of_the_spreadsheet(reference, updates)
     given, expected = reference("eisner_ice_cream")
     emissions = Categorical(probabilities=given["emission"], symbols=given["symbols"])
     tables = {name: given[name] for name in ("initial", "transition", "stop")}
-    model = hd.HMM(emissions=emissions, **tables, n_iter=updates, tol=0).fit(given["observations"])
+    model = hd.HMM(emissions=emissions, **tables, n_iter=updates, tol=0, smoothing=0).fit(
+        given["observations"]
+    )
     published = expected["em"][updates]
     for name in tables:
         assert_allclose(getattr(model, f"{name}_"), published[name], rtol=1e-9)
@@ -76,11 +91,11 @@ def test_the_likelihood_of_old_faithful_matches_the_book(reference):
 
 
 @pytest.mark.parametrize("n", [2, 3])
-def test_a_default_fit_to_old_faithful_leads_to_the_minimum_of_the_book(reference, n):
+def test_a_plain_fit_to_old_faithful_leads_to_the_minimum_of_the_book(reference, n):
     """The book's model is stationary and rounded, unlike ours, so an optimiser takes the last step."""
     given, expected = reference("old_faithful")
     waiting = np.array(given["waiting"], float)
-    fit = hd.HMM(n, random_state=0).fit(waiting)
+    fit = hd.HMM(n, smoothing=0, random_state=0).fit(waiting)
 
     def loss(x):
         weights = np.square(x[2 * n :]).reshape(n, n)
@@ -117,6 +132,8 @@ def test_em_with_a_censored_segment_ends_where_the_r_package_hsmm_does(reference
         transition=given["transition"],
         n_iter=expected["updates"],
         tol=0,
+        censor="right",
+        smoothing=0,
     ).fit(given["observations"])
     assert model.report_.history[0] == pytest.approx(-2679.873528182133, abs=1e-6)
     assert model.report_.log_likelihood == pytest.approx(expected["log_likelihood"], abs=1e-4)
@@ -135,9 +152,9 @@ def test_em_with_a_censored_segment_ends_where_the_r_package_hsmm_does(reference
         ("old_faithful", "waiting", "gaussian", 4),
     ],
 )
-def test_a_default_fit_is_as_good_as_the_best_of_ten_by_hmmlearn(reference, example, series, family, states):
+def test_a_plain_fit_is_as_good_as_the_best_of_ten_by_hmmlearn(reference, example, series, family, states):
     X = np.array(reference(example)[0][series])[:, None]
     peer = {"poisson": hmm.PoissonHMM, "gaussian": hmm.GaussianHMM}[family]
     fits = [peer(states, n_iter=200, random_state=seed, implementation="scaling") for seed in range(10)]
     best = max(fit.fit(X).score(X) for fit in fits)
-    assert hd.HMM(states, family, random_state=0).fit(X).score(X) > best - 0.1
+    assert hd.HMM(states, family, smoothing=0, random_state=0).fit(X).score(X) > best - 0.1

@@ -7,7 +7,14 @@ from hyperdp.learn.families.emissions import AdditiveEmissions, Emissions
 from hyperdp.learn.families.family import parameter
 from hyperdp.learn.families.gamma import Gamma
 from hyperdp.learn.families.gaussian import Gaussian
-from hyperdp.learn.families.lengths import Geometric, LogNormal, NegativeBinomial, ShiftedPoisson
+from hyperdp.learn.families.lengths import (
+    DiscreteGamma,
+    DiscreteWeibull,
+    Geometric,
+    LogNormal,
+    NegativeBinomial,
+    ShiftedPoisson,
+)
 from hyperdp.learn.families.mixture import GaussianMixture
 from hyperdp.learn.families.nonparametric import Nonparametric
 from hyperdp.learn.families.parametric import ParametricDurations
@@ -16,6 +23,8 @@ from hyperdp.learn.families.poisson import Poisson
 __all__ = [
     "AdditiveEmissions",
     "Categorical",
+    "DiscreteGamma",
+    "DiscreteWeibull",
     "Durations",
     "Emissions",
     "Gamma",

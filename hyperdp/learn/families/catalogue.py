@@ -16,7 +16,14 @@ from hyperdp.learn.families.durations import Durations
 from hyperdp.learn.families.emissions import Emissions
 from hyperdp.learn.families.gamma import Gamma
 from hyperdp.learn.families.gaussian import Gaussian
-from hyperdp.learn.families.lengths import Geometric, LogNormal, NegativeBinomial, ShiftedPoisson
+from hyperdp.learn.families.lengths import (
+    DiscreteGamma,
+    DiscreteWeibull,
+    Geometric,
+    LogNormal,
+    NegativeBinomial,
+    ShiftedPoisson,
+)
 from hyperdp.learn.families.mixture import GaussianMixture
 from hyperdp.learn.families.nonparametric import Nonparametric
 from hyperdp.learn.families.poisson import Poisson
@@ -35,7 +42,11 @@ DURATIONS: dict[str, Durations] = {
     "negative-binomial": NegativeBinomial(),
     "geometric": Geometric(),
     "lognormal": LogNormal(),
+    "gamma": DiscreteGamma(),
+    "weibull": DiscreteWeibull(),
 }
+# A record has these only when they are set, so those of version 1 are still whole, and hash as they did.
+OPTIONAL = {"max_shape"}
 BUILT_IN: dict[str, Any] = {type(x).__name__: type(x) for x in (*EMISSIONS.values(), *DURATIONS.values())}
 
 
@@ -66,6 +77,7 @@ def to_record(family: Emissions | Durations) -> tuple[dict[str, Any], dict[str, 
     if BUILT_IN.get(name) is not type(family):
         raise InputError(f"{name} is not a built-in family; a file holds no code, so it cannot be saved")
     values = {each.name: getattr(family, each.name) for each in dataclasses.fields(BUILT_IN[name])}
+    values = {key: x for key, x in values.items() if x is not None or key not in OPTIONAL}
     for symbol in values.get("symbols") or ():
         if not isinstance(symbol, str | int | float):
             raise InputError(f"the symbol {symbol!r} cannot be saved; only strings and numbers can")
@@ -80,8 +92,12 @@ def from_record(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -
     if not isinstance(name, str) or name not in BUILT_IN:
         raise InputError(f"the record's family is {name!r}; it must be one of {', '.join(BUILT_IN)}")
     options = header.get("options")
-    expected = sorted(each.name for each in dataclasses.fields(BUILT_IN[name]))
-    found = sorted([*options, *arrays]) if isinstance(options, Mapping) else None
+    expected = sorted(each.name for each in dataclasses.fields(BUILT_IN[name]) if each.name not in OPTIONAL)
+    found = (
+        sorted(key for key in [*options, *arrays] if key not in OPTIONAL)
+        if isinstance(options, Mapping)
+        else None
+    )
     if options is None or found != expected:
         raise InputError(f"the record of {name} holds {found}; it must hold {expected}")
     try:

@@ -112,6 +112,11 @@ class Categorical(Family, AdditiveEmissions):
         symbols = np.array(self.symbols, dtype=object if mixed else None)
         return symbols[draw_columns(self.probabilities, states, rng)]
 
+    @property
+    def locations(self) -> Floats:
+        """The mean position in `symbols`, and then each probability."""
+        return np.column_stack([self.probabilities @ np.arange(len(self.symbols)), self.probabilities])
+
 
 def _plain(symbol: Any) -> Any:
     """As a Python value. Whole numbers arrive as floats when NaN is among them."""

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.family import Family, draw_columns
+from hyperdp.learn.families.ascent import ascend, log_likelihood
+from hyperdp.learn.families.family import AtBound, Family, draw_columns, ratio
 from hyperdp.semirings.semiring import Floats
 
 Tables = tuple[Floats, Floats | None]
@@ -36,6 +37,39 @@ class Durations(ABC):
 
         The last column of `counts` is for all lengths from D on; `tail_counts` sums their frames beyond D.
         """
+
+    def updated_at_cost(self, counts: Floats, tail_counts: Floats, cost: Floats, smoothing: float) -> Self:
+        """The M-step with `cost @ mean` taken off, as a recording is likelier to start in a long segment.
+
+        By default, `updated` also counts the segments that would have been too short for that (Vardi's EM).
+        """
+        observed, has_tail = np.column_stack([counts, tail_counts]), self.tables()[1] is not None
+
+        def objective(family: Self) -> float:
+            duration, tail = family.tables()
+            logs = np.column_stack([duration, np.full(len(cost), -np.inf) if tail is None else tail])
+            return log_likelihood(observed, logs) - float(cost @ family.mean)
+
+        def step(family: Self, damping: float) -> Self:
+            plain, by_length = family.expected_counts()
+            longest = ratio(by_length, plain).max(axis=1, keepdims=True)
+            both = observed + cost[:, None] * np.maximum(damping * longest * plain - by_length, 0)
+            return family.updated(both[:, :-1], both[:, -1] if has_tail else None, smoothing)
+
+        return ascend(self, objective, step)
+
+    def expected_counts(self) -> tuple[Floats, Floats]:
+        """What one segment adds to the counts, with the tail's last; and that times its length."""
+        shares, stay = self._shares()
+        cap, beyond = shares.shape[1], stay / (1 - stay)
+        plain = np.column_stack([shares, shares[:, -1] * beyond])
+        by_length = plain * np.arange(1, cap + 2)
+        by_length[:, -2:] += plain[:, -2:] * np.column_stack([beyond, 2 * beyond])
+        return plain, by_length
+
+    def at_bound(self) -> AtBound | None:
+        """The first learned parameter that is held at a bound, which makes a fit degenerate."""
+        return None
 
     def started(self, means: Any, cap: int) -> Self:
         """With every unset parameter chosen for these mean lengths, and `cap` columns unless it has a cap."""
@@ -125,19 +159,29 @@ class Limited(Family, Durations):
         return self._filled(cap=self._width(cap))._guessed(inside)
 
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
-        """`smoothing` adds that many segments to each state, with lengths distributed as they are now."""
+        """`smoothing` adds that many segments to each state."""
+        return self._capped()._fitted(*self._smoothed(counts, tail_counts, smoothing))
+
+    def _capped(self) -> Self:
+        return self if self.cap else self.replace(cap=self.tables()[0].shape[1])
+
+    def _smoothed(
+        self, counts: Floats, tail_counts: Floats | None, smoothing: float
+    ) -> tuple[Floats, Floats]:
         duration, tail = self.tables()
         if np.shape(counts) != duration.shape:
             raise InputError(f"counts has shape {np.shape(counts)}; the table has {duration.shape}")
-        counts = np.where(duration > -np.inf, np.maximum(counts, 0), 0.0)
-        beyond = np.zeros(len(counts))
-        if tail is not None and tail_counts is not None:
-            beyond = np.where(tail > -np.inf, np.maximum(tail_counts, 0), 0.0)
+        both = np.column_stack([counts, np.zeros(len(counts)) if tail_counts is None else tail_counts]).clip(
+            0
+        )
         if smoothing:
-            shares, stay = self._shares()
-            counts += smoothing * shares
-            beyond += smoothing * shares[:, -1] * stay / (1 - stay)
-        return (self if self.cap else self.replace(cap=duration.shape[1]))._fitted(counts, beyond)
+            both = both + smoothing * self._prior_counts()
+        beyond = np.zeros(len(counts)) if tail is None else np.where(tail > -np.inf, both[:, -1], 0.0)
+        return np.where(duration > -np.inf, both[:, :-1], 0.0), beyond
+
+    def _prior_counts(self) -> Floats:
+        """Those of one segment of `smoothing`, whose length is distributed as lengths are now."""
+        return self.expected_counts()[0]
 
     @cached_property
     def _tables(self) -> Tables:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.family import Family
+from hyperdp.learn.families.family import AtBound, Family
 from hyperdp.learn.families.observations import Columns, as_numeric_table
 from hyperdp.semirings.semiring import Floats
 
@@ -58,6 +58,15 @@ class Emissions(ABC):
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[Any]:
         """An observation for each of `states`."""
         raise InputError(f"{type(self).__name__} cannot be sampled; define its sample(states, rng)")
+
+    def at_bound(self) -> AtBound | None:
+        """The first learned parameter that is held at a bound, which makes a fit degenerate."""
+        return None
+
+    @property
+    def locations(self) -> Floats | None:
+        """(N, K) means, by which a fit sorts the states of a built-in family; None leaves their order."""
+        return None
 
     @property
     def n_parameters(self) -> int:

@@ -6,12 +6,13 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self, dataclass_transform
+from typing import Any, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.inputs import has_labels
 from hyperdp.semirings.semiring import Floats, as_numbers
 
 # An expected count below this is rounding error, and its state is unvisited.
@@ -31,6 +32,14 @@ class Domain:
     search: tuple[float, float] = (-np.inf, np.inf)
 
 
+class AtBound(NamedTuple):
+    """A parameter of a state that a fit would have taken further, had it been allowed to."""
+
+    state: int
+    what: str
+    feature: int | None = None
+
+
 def _is_distribution(x: Floats) -> Any:
     return (x >= 0) & (np.abs(np.minimum(np.abs(x), 2).sum(axis=-1, keepdims=True) - 1) < 1e-6)
 
@@ -38,6 +47,7 @@ def _is_distribution(x: Floats) -> Any:
 DOMAINS = {
     "real": Domain("finite", np.isfinite),
     "positive": Domain("positive and finite", lambda x: x > 0, np.log, np.exp, (1e-9, 1e12)),
+    "at least 1": Domain("at least 1 and finite", lambda x: x >= 1, np.log, np.exp, (1, 1e12)),
     "probability": Domain(
         "above 0 and below 1",
         lambda x: (x > 0) & (x < 1),
@@ -62,7 +72,7 @@ def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float
 
 
 def float_copy(name: str, value: Any) -> Floats:
-    if hasattr(value, "iloc"):
+    if has_labels(value):
         raise InputError(f"{name} has labels, which are not read: pass an array, in the model's order")
     try:
         return as_numbers(name, value).astype(np.float64)
@@ -196,6 +206,10 @@ class Family(_Record):
     def replace(self, **changes: Any) -> Self:
         """A copy with these arguments changed."""
         return dataclasses.replace(self, **changes)
+
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        """A copy whose state k has the parameters of state `order[k]`."""
+        return self.replace(**{name: value[order] for name, value in self._given().items()})
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self

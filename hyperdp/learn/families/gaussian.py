@@ -9,7 +9,16 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import DOMAINS, UNVISITED, checked, may_overflow, parameter, per_state
+from hyperdp.learn.families.family import (
+    DOMAINS,
+    UNVISITED,
+    AtBound,
+    checked,
+    may_overflow,
+    parameter,
+    per_state,
+)
+from hyperdp.learn.families.floors import collapsed, variance_floor
 from hyperdp.learn.families.normal import Correlated, Independent
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.families.statistics import Least, Moments, outer
@@ -18,18 +27,16 @@ from hyperdp.semirings.semiring import Floats
 
 Covariance = Literal["diag", "full"]
 
-# The default floor of a variance, as a share of the square of the data's scale.
-RELATIVE_FLOOR = 1e-3
 # No correlation matrix comes nearer than this to singular, so that it can still be factored.
 LEAST_EIGENVALUE = 1e-12
-# Below this, the reciprocal of the default floor nears overflow.
+# Below this, the reciprocal of a variance nears overflow.
 LEAST_SCALE = 1e-151
 
 
 class Gaussian(Numeric):
     """Normal emissions: `mean` is (N, F), and `variance` is (N, F), or (N, F, F) if `covariance="full"`.
 
-    No variance is learned below `min_variance`, which by default follows the scale of the data.
+    No variance is learned below `min_variance`, which by default follows the resolution of the data.
 
     >>> family = Gaussian(mean=[0, 3], variance=[1, 1])
     >>> family.log_density(family.encode([0.5, np.nan])).round(3)
@@ -96,6 +103,19 @@ class Gaussian(Numeric):
             noise[states == state] @= root.T
         return np.asarray(self.mean[states] + noise)
 
+    def at_bound(self) -> AtBound | None:
+        if "variance" in self.frozen or self.min_variance is None:
+            return None
+        floor = np.broadcast_to(self.min_variance, self.mean.shape[1:])
+        found = (
+            _collapsed_covariance(self.variance, floor) if self._full else collapsed(self.variance / floor)
+        )
+        return None if found is None else AtBound(found[0], "its variance on the floor", found[1])
+
+    @property
+    def locations(self) -> Floats:
+        return np.asarray(self.mean)
+
     @property
     def _full(self) -> bool:
         return self.covariance == "full"
@@ -125,7 +145,7 @@ class Gaussian(Numeric):
                     f"feature {data.scale.argmin()} of X changes by about {least:.1g} from frame to frame, "
                     "so its variance is too small for a float; rescale it"
                 )
-            return RELATIVE_FLOOR * data.scale**2
+            return variance_floor(data)
         if self.min_variance.shape not in ((), (data.n_features,)):
             raise InputError(
                 f"min_variance has shape {self.min_variance.shape}; it must be one number, "
@@ -145,6 +165,15 @@ def _check_covariances(matrices: Floats) -> None:
     valid &= np.linalg.eigvalsh(np.nan_to_num(correlation))[:, 0] > LEAST_EIGENVALUE / 100
     if not valid.all():
         raise InputError(f"variance[{np.argmin(valid)}] must be symmetric and positive definite")
+
+
+def _collapsed_covariance(covariance: Floats, floor: Floats) -> tuple[int, int] | None:
+    """The first state with a principal axis on the floor, and the feature that lies most along it."""
+    scaled = covariance / outer(np.sqrt(floor)[None])
+    for axes in np.linalg.eigh(scaled).eigenvectors:
+        if found := collapsed(((scaled @ axes) * axes).sum(axis=1)):
+            return found[0], int(np.abs(axes[:, found[1]]).argmax())
+    return None
 
 
 def _floored(covariance: Floats, floor: Floats, before: Floats) -> Floats:

@@ -10,6 +10,9 @@ from hyperdp.learn.families.family import parameter
 from hyperdp.learn.families.parametric import ParametricDurations
 from hyperdp.semirings.semiring import Floats
 
+# A Weibull's log probabilities fall so fast that, beyond this, they would count as impossible.
+_LARGEST_LOG_HAZARD = 20.0
+
 
 class _Shifted(ParametricDurations):
     """A length is `min_length` plus a count."""
@@ -75,11 +78,57 @@ class NegativeBinomial(_Shifted):
         return {"rate": means - self._shortest, "shape": np.ones(len(means))}
 
 
+class DiscreteGamma(ParametricDurations):
+    """In proportion to the gamma density of mean `mu` and variance `mu² / shape`.
+
+    A `shape` of 1, the least, is geometric, as in an HMM. A larger one is more regular, without limit.
+
+    >>> DiscreteGamma(mu=[6, 60], shape=[30, 4]).mean.round(2)
+    array([ 6., 60.])
+    """
+
+    mu: Any = parameter("positive")
+    shape: Any = parameter("at least 1")
+
+    def log_weight(self, lengths: Floats, mu: Floats, shape: Floats) -> Floats:
+        relative = lengths / mu
+        return np.asarray(shape * (np.log(relative) - (relative - 1)) - np.log(lengths))
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        return {"mu": _exponential_scale(means - self._shortest), "shape": np.ones(len(means))}
+
+
+class DiscreteWeibull(ParametricDurations):
+    """A length exceeds d with probability `exp(-(d / scale) ** shape)`.
+
+    A `shape` of 1, the least, is geometric, as in an HMM. With a larger one, long segments soon end.
+    """
+
+    scale: Any = parameter("positive")
+    shape: Any = parameter("at least 1")
+
+    def log_weight(self, lengths: Floats, scale: Floats, shape: Floats) -> Floats:
+        def log_cumulative_hazard(until: Floats) -> Floats:
+            return np.minimum(shape * np.log(until / scale), _LARGEST_LOG_HAZARD)
+
+        in_last_frame = log_cumulative_hazard(lengths) + np.log(-np.expm1(shape * np.log1p(-1 / lengths)))
+        ends = np.where(in_last_frame < -36, in_last_frame, np.log(-np.expm1(-np.exp(in_last_frame))))
+        return np.asarray(ends - np.exp(log_cumulative_hazard(lengths - 1)))
+
+    def guess(self, means: Floats) -> dict[str, Any]:
+        return {"scale": _exponential_scale(means - self._shortest), "shape": np.ones(len(means))}
+
+
+def _exponential_scale(extra: Floats) -> Floats:
+    """That of the geometric distribution whose lengths exceed the shortest by `extra` on average."""
+    return 1 / np.log1p(1 / extra)
+
+
 class LogNormal(ParametricDurations):
     """In proportion to the log-normal density: log lengths have about mean `mu` and deviation `sigma`."""
 
     mu: Any = parameter(search=(-30, 30))
-    sigma: Any = parameter("positive", search=(0.02, 10))
+    sigma: Any = parameter("positive", search=(1e-6, 10))
 
     def log_weight(self, lengths: Floats, mu: Floats, sigma: Floats) -> Floats:
         logs = np.log(lengths)

@@ -11,6 +11,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.learn.families.emissions import AdditiveEmissions
 from hyperdp.learn.families.family import (
+    AtBound,
     Family,
     draw_columns,
     logarithm,
@@ -98,6 +99,15 @@ class GaussianMixture(Family, AdditiveEmissions):
         self._require_complete()
         chosen = np.asarray(states) * self.n_components + draw_columns(self.weights, states, rng)
         return self._components.sample(chosen, rng)
+
+    def at_bound(self) -> AtBound | None:
+        if (found := self._components.at_bound()) is None:
+            return None
+        return AtBound(found.state // self.n_components, "a component's variance on the floor", found.feature)
+
+    @property
+    def locations(self) -> Floats:
+        return np.asarray(np.einsum("nm,nmf->nf", self.weights, self.mean))
 
     @cached_property
     def _components(self) -> Gaussian:

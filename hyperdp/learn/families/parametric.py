@@ -13,7 +13,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.learn.families.durations import Limited
-from hyperdp.learn.families.family import ratio
+from hyperdp.learn.families.family import AtBound, ratio
 from hyperdp.learn.families.newton import maximise
 from hyperdp.semirings.semiring import Floats
 
@@ -23,6 +23,8 @@ MIDDLES = WIDTHS.cumsum() - (WIDTHS + 1) / 2
 MOMENTS = np.column_stack([WIDTHS, WIDTHS * MIDDLES])
 # Without a cap, the table leaves this much probability to the tail, if it can within WIDEST columns.
 LEFT_TO_TAIL, WIDEST = 1e-6, 1000
+# A bound holds a parameter back if going beyond it would move this much probability.
+HELD_BACK = 0.01
 
 
 class ParametricDurations(Limited):
@@ -48,6 +50,32 @@ class ParametricDurations(Limited):
     @abstractmethod
     def guess(self, means: Floats) -> dict[str, Any]:
         """Parameters by name, for roughly these mean lengths."""
+
+    def updated_at_cost(self, counts: Floats, tail_counts: Floats, cost: Floats, smoothing: float) -> Self:
+        return self._capped()._fitted(*self._smoothed(counts, tail_counts, smoothing), cost)
+
+    def at_bound(self) -> AtBound | None:
+        """A bound at which the family has reached its limit, such as the Poisson, holds nothing back."""
+        for name in (name for name in self.parameters if name not in self.frozen):
+            domain, value = self._domain(name), getattr(self, name)
+            line, (low, high) = domain.to_line(value), domain.to_line(np.array(domain.search))
+            outward = 1.0 * (line > high - 1e-6) - (line < low + 1e-6)
+            further = domain.from_line(line + outward)
+            if (is_free := (outward != 0) & domain.holds(further)).any():
+                other = self._capped().replace(**{name: np.where(is_free, further, value)})
+                moved = np.abs(other._shares()[0] - self._shares()[0]).sum(axis=1) / 2
+                if moved[state := int(moved.argmax())] > HELD_BACK:
+                    return AtBound(state, f"the {name} of its durations at the bound {value[state]:g}")
+        return None
+
+    def _prior_counts(self) -> Floats:
+        """Lengths spread evenly about the mean, so that a few segments that agree make no spike."""
+        cap, shortest = self.tables()[0].shape[1], self._shortest[:, None]
+        longest = np.clip(2 * self.mean[:, None] - shortest, shortest, self._longest[:, None])
+        lengths, from_cap = np.arange(1.0, cap), np.maximum(longest - cap + 1, 0)
+        below_cap = (longest + 1 - lengths).clip(0, 1) * (lengths >= shortest)
+        beyond = from_cap * np.maximum(from_cap - 1, 0) / 2
+        return np.asarray(np.hstack([below_cap, from_cap, beyond]) / (longest - shortest + 1))
 
     def _guessed(self, means: Floats) -> Self:
         return self._filled(**self.guess(means))
@@ -87,20 +115,23 @@ class ParametricDurations(Limited):
         beyond *= peak > -np.inf
         return peak + np.log(total), np.log(beyond) - np.log1p(beyond), -np.log1p(beyond)
 
-    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self:
+    def _fitted(self, counts: Floats, tail_counts: Floats, cost: Floats | None = None) -> Self:
         free = {name: self._domain(name) for name in self.parameters if name not in self.frozen}
         if not free:
             return self
         segments = counts.sum(axis=1)
-        shares = ratio(np.column_stack([counts, tail_counts]), segments[:, None])
+        weights = [counts, tail_counts] if cost is None else [counts, tail_counts, -cost]
+        shares = ratio(np.column_stack(weights), segments[:, None])
 
         def at(point: Any) -> dict[str, Floats]:
             return {name: free[name].from_line(x) for name, x in zip(free, point, strict=True)}
 
         def log_probabilities(point: list[Floats]) -> Floats:
             duration, tail = self._tables_at(self.parameters | at(point), counts.shape[1])
+            tail = np.broadcast_to(tail, duration.shape[:-1])
+            others = [tail] if cost is None else [tail, _mean(duration, tail)]
+            table = np.concatenate([duration, np.stack(others, axis=-1)], axis=-1)
             # An impossible length with no count must add 0, not NaN.
-            table = np.concatenate([duration, np.broadcast_to(tail, duration.shape[:-1])[..., None]], axis=-1)
             return np.asarray(np.maximum(table, -1e100, out=table))
 
         start = np.column_stack([domain.to_line(getattr(self, name)) for name, domain in free.items()])
@@ -110,6 +141,13 @@ class ParametricDurations(Limited):
         return self.replace(
             **{name: np.where(moved, x, getattr(self, name)) for name, x in at(best.T).items()}
         )
+
+
+def _mean(duration: Floats, tail: Floats) -> Floats:
+    shares, leave, cap = _exp(duration), -np.expm1(tail), duration.shape[-1]
+    return np.asarray(
+        shares[..., :-1] @ np.arange(1.0, cap) + shares[..., -1] * (cap - 1 + 1 / leave) / leave
+    )
 
 
 def _exp(x: Floats) -> Floats:

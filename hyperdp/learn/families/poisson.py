@@ -14,7 +14,8 @@ from hyperdp.learn.families.family import UNVISITED, may_overflow, parameter, ra
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.semirings.semiring import Floats
 
-# A state that has seen only zeros keeps every count possible.
+# A state that has seen only zeros keeps every count possible. That costs it no likelihood to speak of,
+# so it is not degenerate.
 LEAST_RATE = 1e-10
 # The terms of a log density are about `rate * log(rate)` and cancel. Up to this rate, ten decimals survive.
 LARGE_RATE = 1e4
@@ -67,6 +68,10 @@ class Poisson(Numeric):
         if self.rate.max() > 1e18:
             raise InputError(f"a rate is {self.rate.max():g}; counts that large do not fit in integers")
         return np.asarray(rng.poisson(self.rate[states]))
+
+    @property
+    def locations(self) -> Floats:
+        return np.asarray(self.rate)
 
     def _encoded(self, X: Any) -> Columns:
         return _Counts(X)

@@ -152,3 +152,20 @@ def test_a_family_of_ones_own_needs_two_methods():
     assert_allclose(
         np.sort(hd.HMM(2, Exponential(), random_state=0).fit(X).emissions_.scale), [1, 10], rtol=0.15
     )
+
+
+@pytest.mark.parametrize("offset", [1e2, 1e4, 1e10])
+def test_a_narrow_gamma_keeps_its_spread_and_its_digits(offset):
+    X = offset + np.random.default_rng(0).normal(size=500)
+    data = (family := f.Gamma().adapted(X)).encode(X)
+    family = family.started(data, np.ones((500, 1)))
+    assert (family.shape * family.scale**2).item() == pytest.approx(X.var(), rel=1e-2)
+    nearly = stats.norm.logpdf(X, X.mean(), X.std())
+    assert_allclose(family.log_density(data)[:, 0], nearly, atol=max(30 / offset, 1e-4))
+
+
+@pytest.mark.parametrize("step", [1e-6, 1, 250])
+def test_the_floor_follows_the_rounding_of_the_data(step):
+    X = step * np.append(np.random.default_rng(0).poisson(5, 300), 2.37)
+    floor = f.Gaussian().adapted(X).min_variance.item()
+    assert step * stats.norm.pdf(0, scale=floor**0.5) == pytest.approx(1)
