@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import sys
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.models.model import row_tops
 from hyperdp.models.semi_markov import semi_markov
+from hyperdp.models.tracing import refuse_tracing
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats, as_numbers
@@ -28,8 +28,7 @@ def viterbi_decode(model: Any, x: Any) -> list[int]:
     torch = sys.modules.get("torch")  # a model cannot hold tensors unless torch is loaded
     if torch and torch.compiler.is_dynamo_compiling():
         return list(torch.compiler.disable(viterbi_decode)(model, x))  # or it would trace the engine
-    if torch:
-        importlib.import_module("hyperdp.torch.bridge").refuse_tracing()
+    refuse_tracing()
     with torch.no_grad() if torch else contextlib.nullcontext():
         emission = _to_numpy("emission", model.compute_emission_log_probs(x))
         transition = _log_softmax("transition", model.get_masked_transitions())

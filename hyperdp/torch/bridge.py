@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.fx.experimental.proxy_tensor import get_innermost_proxy_mode
 
 from hyperdp.errors import InputError
 from hyperdp.models.calls import Call, check_range
 from hyperdp.models.slopes import TOO_HIGH
+from hyperdp.models.tracing import refuse_tracing
 
 
 def holds(value: Any) -> bool:
@@ -71,24 +71,6 @@ def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
 def eagerly(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     refuse_tracing()
     return function(*args, **options)
-
-
-def refuse_tracing() -> None:
-    """A trace records torch's operators and not the passes, so it would hold their results as constants."""
-    if torch.compiler.is_dynamo_compiling():  # it breaks its graph at a query, and runs that each time
-        return
-    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-        tracer = "torch.jit.trace or torch.onnx.export"
-    elif get_innermost_proxy_mode() is not None:
-        tracer = "torch.export, make_fx or torch.onnx.export"
-    elif torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():  # type: ignore[no-untyped-call]
-        tracer = "a CUDA graph"
-    else:
-        return
-    raise InputError(
-        f"hyperdp cannot be traced by {tracer}: the trace would repeat this input's result for every other. "
-        "Trace the network that makes the scores and call hyperdp on its output, or use torch.compile"
-    )
 
 
 def _array(tensor: torch.Tensor) -> NDArray[Any]:

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from hyperdp.errors import InputError, NoPathError
+from hyperdp.models.tracing import refuse_tracing
 from hyperdp.semirings.builtin import FORBIDDEN
-from hyperdp.torch.bridge import refuse_tracing, widest
+from hyperdp.torch.bridge import widest
 
 
 def require_tensor(name: str, value: object) -> None:

@@ -85,7 +85,7 @@ class LayerDistribution(Differentiable):
         return Marginals(tables, found.feasible)
 
 
-def _is_by_frame(name: str, table: Tensor) -> bool:
+def _is_by_frame(name: str, table: Any) -> bool:
     return name == "emission" or table.ndim > 2
 
 
