@@ -19,11 +19,11 @@ from hyperdp.learn.conventions import Conventions, NotFittedError, generator, re
 from hyperdp.learn.em import Journal, Report, Search, Start, warn_about, winner
 from hyperdp.learn.families import Categorical, Emissions, durations_named, emissions_named
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.families.family import frozen_names
+from hyperdp.learn.freedom import count_free, frozen_in
 from hyperdp.learn.named_states import as_dicts, unlabelled
 from hyperdp.learn.observations import read_observations
 from hyperdp.learn.online import decoder_of
-from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters, free_entries
+from hyperdp.learn.parameters import FAMILIES, Parameters
 from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
 from hyperdp.learn.progress import progress_bar
 from hyperdp.learn.queries import Queries
@@ -73,7 +73,7 @@ class Estimator(Conventions):
         """
         self._check_settings()
         given = self._parameters(suffix="")
-        frozen = self._frozen(given)
+        frozen = frozen_in(self.frozen, given)
         if is_bag(X):
             check_divisible(given.emissions, is_frozen="emissions" in frozen)
         with opened(X, y, lengths, to_fit=True) as parts:
@@ -144,17 +144,7 @@ class Estimator(Conventions):
     def n_parameters_(self) -> int:
         """The number of free parameters: frozen ones, and zeros that the user set, do not count."""
         given, fitted = self._parameters(suffix=""), self._complete()
-        n, has_durations = fitted.sizes["initial"], fitted.durations is not None
-        by_default = n * (n - 1 - has_durations + (fitted.stop is not None))
-        counts = {
-            "initial": 0
-            if given.stationary
-            else free_entries(np.ones(n) if given.initial is None else given.initial),
-            "transition": by_default if given.transition is None else free_entries(given.moves),
-            "emissions": fitted.emissions.n_parameters,
-            "durations": 0 if fitted.durations is None else fitted.durations.n_parameters,
-        }
-        return sum(count for name, count in counts.items() if name not in self._frozen(given))
+        return count_free(given, fitted, frozen_in(self.frozen, given))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
         """The observations and the states of one simulated sequence of `n_samples` frames."""
@@ -275,20 +265,6 @@ class Estimator(Conventions):
             unset = ", ".join(parameters.unset)
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit, or set {unset}")
         return parameters
-
-    def _frozen(self, given: Parameters) -> set[str]:
-        known = [name for name in (*TABLES, *FAMILIES) if name in self._learned and name != "stop"]
-        frozen = set(frozen_names(self.frozen))
-        for name in frozen:
-            if name not in known:
-                raise InputError(f"frozen holds {name!r}; it may hold {', '.join(known)}")
-            if name == "initial" and given.stationary:
-                raise InputError(
-                    "initial is 'stationary', so it follows the other parameters and cannot be frozen"
-                )
-            if name in given.unset:
-                raise InputError(f"{name} is frozen, so all of it must be given")
-        return frozen
 
     def _keep(self, search: Search, n: int, review: Review) -> None:
         census, best = review.census, review.ordered(search.best.parameters)

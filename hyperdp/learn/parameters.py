@@ -225,11 +225,6 @@ class Parameters:
         return new.balanced()
 
 
-def free_entries(allowed: ArrayLike) -> int:
-    """Degrees of freedom of rows that sum to 1 over their allowed entries."""
-    return int(np.maximum(np.count_nonzero(allowed, axis=-1) - 1, 0).sum())
-
-
 def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
     """Forbidden entries stay forbidden, and a row that was never used stays as it was."""
     if smoothing:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hyperdp.learn.corpus import Census
 from hyperdp.learn.families import Durations, Emissions
-from hyperdp.learn.families.family import Family
+from hyperdp.learn.families.catalogue import BUILT_IN
 from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters
 from hyperdp.learn.parts import Evidence, Parts
 from hyperdp.semirings.semiring import Floats
@@ -75,9 +75,10 @@ class Review:
 
 
 def _is_symmetric(family: Emissions | Durations) -> bool:
-    """Whether it treats all states alike, and all that a fit learns is in its declared parameters."""
+    """Whether it is known to treat all states alike. One of the user's may hold anything by state."""
     limits = (getattr(family, name, None) for name in ("min_length", "max_length"))
-    return isinstance(family, Family) and not any(isinstance(x, tuple) and len(set(x)) > 1 for x in limits)
+    differ = any(isinstance(x, tuple) and len(set(x)) > 1 for x in limits)
+    return type(family) in BUILT_IN.values() and not differ
 
 
 def _usage(evidence: Evidence, parameters: Parameters) -> tuple[Floats, Floats]:

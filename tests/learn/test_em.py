@@ -283,3 +283,12 @@ def test_a_duration_model_may_end_in_a_state_that_nothing_follows():
     X = np.random.default_rng(6).normal(np.array([0, 8, -8])[states])
     model = hd.HSMM(initial=[1, 0, 0], transition=np.eye(3, k=1), n_iter=20, tol=0, random_state=0).fit(X)
     assert_array_equal(model.predict(X), states)
+
+
+def test_default_durations_are_as_regular_or_as_varied_as_the_lengths():
+    rng = np.random.default_rng(7)
+    lengths = np.column_stack([rng.normal(5.9, 1.05, 300).round().astype(int), rng.geometric(0.2, 300)])
+    y = np.repeat(np.arange(600) % 2, lengths.ravel())
+    durations = hd.HSMM().fit(rng.normal(y), y).durations_
+    drawn = durations.sample(np.tile([0, 1], (20_000, 1)), rng)
+    assert_allclose(drawn.var(axis=0), lengths.var(axis=0), rtol=0.2)
