@@ -1,5 +1,7 @@
 """Every model on torch tensors: derivatives against finite differences, and torch's transforms."""
 
+import os
+
 import numpy as np
 import pytest
 from numpy import inf
@@ -102,6 +104,7 @@ def test_transforms_give_what_eager_code_gives(how):
     close(found, gradients(loss))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_forked_loader_workers_answer_as_the_parent_does():
     emissions = list(torch.randn(2, 64, 400, 9, generator=torch.Generator().manual_seed(0)))
 
