@@ -20,6 +20,7 @@ from hyperdp.models.structures import named, one_structure
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built")
 _KINDS = {"torch": "Tensor", "jax": "Array"}
+_bridges: dict[str, Any] = {}  # `sys.modules` also holds one that another thread is still importing
 _PLAIN = {np.ndarray, list, str, int, float, bool, type(None)}
 _WITHOUT_GRADIENT = ("batched", "count", "draw", "graph", "kbest", "min_risk", "sample", "state_names")
 
@@ -48,9 +49,10 @@ def bridge_for(*values: Any) -> Any:
         if type(value) not in _PLAIN:
             for library, kind in _KINDS.items():
                 if isinstance(value, getattr(sys.modules.get(library), kind, ())):
-                    name = f"hyperdp.{library}.bridge"
-                    if (bridge := sys.modules.get(name) or importlib.import_module(name)).is_floating(value):
-                        return bridge
+                    if library not in _bridges:
+                        _bridges[library] = importlib.import_module(f"hyperdp.{library}.bridge")
+                    if _bridges[library].is_floating(value):
+                        return _bridges[library]
     return None
 
 

@@ -112,3 +112,24 @@ def test_a_bad_score_is_named_and_the_program_runs_again(device):
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=r"(?i)emission.* is nan"):
         total(scores * np.nan).block_until_ready()
     assert_allclose(total(scores), np.log(2), rtol=1e-6)
+
+
+FIRST_USE = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import hyperdp as hd
+
+scores = jax.numpy.zeros((3, 2))
+with ThreadPoolExecutor(1) as pool:
+    first = pool.submit(hd.chain, scores, scores[:2])
+    while "hyperdp.jax.bridge" not in sys.modules and not first.done():
+        pass
+    hd.chain(scores, scores[:2])
+    first.result()
+"""
+
+
+def test_a_thread_waits_for_a_bridge_that_another_is_importing():
+    run(FIRST_USE, JAX_PLATFORMS="cpu")
