@@ -1,8 +1,8 @@
-"""Decoding a stream of observations, whose first segment may have begun before its first frame."""
+"""The online decoder of an estimator, which is fed observations."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,9 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.learn.observations import read_observations
 from hyperdp.learn.parameters import Parameters
-from hyperdp.models import censoring
 from hyperdp.models.online import OnlineDecoder
-from hyperdp.models.online_lattices import Filtered, SegmentLattice, Stretch, Trail
-from hyperdp.passes.sweep import Sweep
+from hyperdp.models.online_censored import LeftCensoredDecoder
 from hyperdp.semirings.semiring import Floats
-
-_SLACK = 1e-6
-"""Well above the rounding of a best score."""
 
 
 def decoder_of(parameters: Parameters, columns: Any, max_lag: int | None) -> OnlineDecoder:
@@ -31,96 +26,5 @@ def decoder_of(parameters: Parameters, columns: Any, max_lag: int | None) -> Onl
         return emissions.log_density(emissions.encode(read_observations(chunk, None, columns).values))
 
     if parameters.censors_left:
-        return _LeftCensoredDecoder(tables, max_lag, log_density)
+        return LeftCensoredDecoder(tables, max_lag, log_density)
     return OnlineDecoder(**tables, max_lag=max_lag, space="log", emissions=log_density)
-
-
-class _LeftCensoredDecoder(OnlineDecoder):
-    def __init__(
-        self, tables: dict[str, Any], max_lag: int | None, emissions: Callable[[Any], Floats]
-    ) -> None:
-        tables = {name: x for name, x in tables.items() if x is not None}
-        derived = censoring.derive(tables)
-        # With these factors here, a first segment that outlasts the table goes on as any other does.
-        tables["initial"] = tables["initial"] + derived["rate"] + derived["beyond"]
-        super().__init__(**tables, max_lag=max_lag, space="log", emissions=emissions)
-        self._lattice = _LeftCensoredLattice(tables, derived["survival"] - derived["beyond"][:, None])
-
-
-class _LeftCensoredLattice(SegmentLattice):
-    """In a stretch that has the first frame, each state has a twin that only starts the stream.
-
-    A twin's durations are those of a segment that is seen in part. The decoder sees one state for both.
-    """
-
-    def __init__(self, tables: dict[str, Floats], first_duration: Floats) -> None:
-        super().__init__(tables)
-        transition = tables["transition"]
-        self._twins = _Twins(
-            {
-                "transition": np.tile(np.hstack([transition, np.full_like(transition, -np.inf)]), (2, 1)),
-                "duration": np.vstack([tables["duration"], first_duration]),
-                "tail": np.tile(self._model["tail"], 2),
-            }
-        )
-
-    def filter(self, past: Stretch, frames: Floats) -> Filtered:
-        if past.origin:
-            return super().filter(past, frames)
-        weights, remaining, rest = self._twins.filter(_doubled(past), np.tile(frames, 2))
-        total = _merged(weights)
-        shares = np.exp(weights - np.tile(np.where(total > -np.inf, total, 0.0), 2))
-        return Filtered(total, np.add(*np.hsplit(shares * remaining, 2)), _halved(rest))
-
-    def search(self, stretch: Stretch, final: Floats, is_censored: bool) -> Sweep:
-        if stretch.origin:
-            return super().search(stretch, final, is_censored)
-        return self._twins.search(_doubled(stretch), np.tile(final, 2), is_censored)
-
-    def best(self, stretch: Stretch, search: Sweep) -> Trail:
-        trail = super().best(stretch, search)
-        return trail._replace(states=trail.states % self._count)
-
-    def agreed(self, stretch: Stretch, search: Sweep) -> Trail:
-        if stretch.origin:
-            return super().agreed(stretch, search)
-        trail = self._twins.agreed(_doubled(stretch), search)
-        return trail._replace(states=trail.states % self._count)
-
-    def after(self, stretch: Stretch, search: Sweep, trail: Trail) -> Stretch:
-        if stretch.origin:
-            return super().after(stretch, search, trail)
-        trail = trail._replace(states=trail.states + self._count * (trail.starts == 0))
-        return _halved(self._twins.after(_doubled(stretch), search, trail))
-
-
-class _Twins(SegmentLattice):
-    def agreed(self, stretch: Stretch, search: Sweep) -> Trail:
-        """A state and its twin share every future, so a segment of either can rule out one of the other."""
-        frames = len(stretch.emission)
-        seen = min(frames, self._longest)
-        emitted = stretch.emission[::-1][:seen].cumsum(axis=0)
-        scores = np.concatenate([search.inside["begin"][-2::-1][:seen] + emitted, search.inside["long"][-1:]])
-        lengths = np.append(np.arange(seen), -1)
-        most, assured = scores + self._most[lengths], (scores + self._least[lengths]).max(axis=0)
-        assured = np.tile(np.maximum(*np.hsplit(assured, 2)), 2)
-        ways, states = np.nonzero((most > -np.inf) & (most >= assured - _SLACK - 1e-12 * abs(assured)))
-        is_long = ways == seen
-        targets = {"begin": (frames - 1 - ways[~is_long], states[~is_long]), "long": (-1, states[is_long])}
-        return self._shared(search.trace(targets), ways, states)
-
-
-def _doubled(stretch: Stretch) -> Stretch:
-    """Only a segment that begins in row 0 is a twin's. A long one has the same future as either."""
-    begin, long = (np.hstack([x, np.full_like(x, -np.inf)]) for x in (stretch.begin, stretch.long))
-    begin[0] = np.roll(begin[0], stretch.begin.shape[1])
-    return Stretch(stretch.origin, np.tile(stretch.emission, 2), begin, long)
-
-
-def _halved(stretch: Stretch) -> Stretch:
-    emission = np.hsplit(stretch.emission, 2)[0].copy()
-    return Stretch(stretch.origin, emission, _merged(stretch.begin), _merged(stretch.long))
-
-
-def _merged(logs: Floats) -> Floats:
-    return np.asarray(np.logaddexp(*np.hsplit(logs, 2)))

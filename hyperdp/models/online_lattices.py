@@ -161,7 +161,7 @@ class SegmentLattice:
         emitted = stretch.emission[::-1][:seen].cumsum(axis=0)
         scores = np.concatenate([search.inside["begin"][-2::-1][:seen] + emitted, search.inside["long"][-1:]])
         lengths = np.append(np.arange(seen), -1)
-        most, assured = scores + self._most[lengths], (scores + self._least[lengths]).max(axis=0)
+        most, assured = scores + self._most[lengths], self._assured(scores + self._least[lengths])
         ways, states = np.nonzero((most > -np.inf) & (most >= assured - _SLACK - 1e-12 * abs(assured)))
         is_long = ways == seen
         targets = {"begin": (frames - 1 - ways[~is_long], states[~is_long]), "long": (-1, states[is_long])}
@@ -176,6 +176,10 @@ class SegmentLattice:
         leaves = {name: np.full((last + 1 - first, self._count), -np.inf) for name in ("begin", "long")}
         leaves[grid][row - first, state] = _carried(search.inside[grid][row, state])
         return Stretch(stretch.origin + first, stretch.emission[first:].copy(), **leaves)
+
+    def _assured(self, least: Floats) -> Floats:
+        """By state, the score that a segment under way must be able to reach, from the least of each."""
+        return np.asarray(least.max(axis=0))
 
     def _tables(self, stretch: Stretch) -> dict[str, Floats]:
         return {"emission": stretch.emission, "begin": stretch.begin, "long": stretch.long} | self._model
