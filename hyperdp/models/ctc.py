@@ -19,6 +19,7 @@ from hyperdp.models.distribution import Distribution
 from hyperdp.models.merging import merged
 from hyperdp.models.model import Gather, is_below_infinity
 from hyperdp.models.padded import both_lengths, checked_lengths, whole_numbers
+from hyperdp.models.structures import Named
 from hyperdp.models.tensors import takes_tensors
 from hyperdp.models.uses import Forbidden, Terms, Uses
 from hyperdp.passes import inside
@@ -153,6 +154,15 @@ class CTC(Distribution[Spelling]):
         """Minus the log partition: the target's negative log likelihood, if each frame is normalised."""
         return 0.0 - self.log_partition()
 
+    def log_prob(self, structure: Any = None, *, states: ArrayLike | None = None) -> Any:
+        """The log probability of a result, or of a token or blank for each frame; -inf if it is forbidden.
+
+        A bare array that could also be a batch's `segments` is refused; pass such tokens as `states`.
+        """
+        if (structure is None) == (states is None):
+            raise InputError("log_prob takes exactly one of a structure and states=")
+        return super().log_prob(structure if states is None else Named("states", states))
+
     def _matched(self, tables: Arrays) -> Arrays:
         seen = (*tables["emission"].shape[:-1], self.symbols.shape[-1])
         return {"emission": np.broadcast_to(0.0, seen), "differs": np.broadcast_to(0.0, self.symbols.shape)}
@@ -201,9 +211,15 @@ class CTC(Distribution[Spelling]):
 
     def _scores_of(self, structure: Any) -> Iterator[Terms]:
         is_result, count = isinstance(structure, Spelling), self._given["emission"].shape[-1]
-        tokens = as_numbers("tokens", structure.tokens if is_result else structure)
+        given = structure.values if isinstance(structure, Named) else structure
+        tokens = as_numbers("tokens", structure.tokens if is_result else given)
         if tokens.shape != (shape := self._batch.rows_of("emission")):
             raise InputError(f"tokens has shape {tokens.shape}; with one per frame it must be {shape}")
+        if not isinstance(structure, Spelling | Named) and self._are_segments(tokens):
+            raise InputError(
+                f"the structure {tokens.tolist()} could be a token for each frame, or segments: "
+                "pass tokens as log_prob(states=...), or pass the result itself"
+            )
         is_real = np.atleast_2d(self._is_real)
         symbols = np.broadcast_to(self.symbols, (len(is_real), self.symbols.shape[-1]))
         tokens = np.atleast_2d(whole_numbers("tokens", tokens, -is_result, count - 1, self._is_real))
@@ -217,6 +233,20 @@ class CTC(Distribution[Spelling]):
         column = np.minimum(starts.cumsum(axis=1) * is_token, symbols.shape[1] - 1)[is_real]
         yield Forbidden(sequence[symbols[sequence, column] != tokens[sequence, frame]])
         yield Uses("emission", (frame, column), sequence, width=wanted[sequence] + 1)
+
+    def _are_segments(self, rows: NDArray[Any]) -> bool:
+        """Whether the rows are (sequence, start, stop, token) for tokens of this batch's targets."""
+        if rows.shape[1:] != (4,) or not np.isin(rows[:, 0], np.arange(len(rows))).all():
+            return False
+        sequence, (start, stop, token) = rows[:, 0].astype(np.int64), rows[:, 1:].T
+        frames, wanted = both_lengths(self._batch).T
+        owners, positions = np.nonzero(np.arange(self.symbols.shape[1] - 1) < wanted[:, None])
+        is_kept = np.isin(owners, sequence)  # a skipped sequence has no segments
+        return bool(
+            np.array_equal(owners[is_kept], sequence)
+            and np.array_equal(self.symbols[owners, positions + 1][is_kept], token)
+            and ((start >= 0) & (start < stop) & (stop <= frames[sequence])).all()
+        )
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         which = "the sequence" if sequence is None else f"sequence {sequence}"

@@ -109,6 +109,25 @@ def test_tokens_that_spell_something_else_have_no_probability(tokens):
     assert hd.ctc(np.zeros((6, 3)), [1, 2, 2]).log_prob(tokens) == -np.inf
 
 
+def test_segments_of_a_batch_are_not_read_as_tokens():
+    model = hd.ctc(np.zeros((1, 4, 3)), [[2]])
+    with pytest.raises(hd.InputError, match="could be a token for each frame, or segments"):
+        model.log_prob([[0, 0, 2, 2]])
+    # One token has ten placements over four frames.
+    assert_allclose(model.log_prob(states=[[0, 0, 2, 2]]), [-np.log(10)])
+    assert_allclose(model.log_prob([[0, 2, 2, 0]]), [-np.log(10)])
+    pair = hd.ctc(np.eye(5)[[[0, 1, 0, 0], [2, 2, 2, 2]]], [[1], [2]])
+    with pytest.raises(hd.InputError, match="or segments"):
+        pair.log_prob(pair.best().segments)
+
+
+def test_tokens_given_as_states_have_a_gradient():
+    torch = pytest.importorskip("torch")
+    emission = torch.zeros((1, 4, 3), dtype=torch.float64, requires_grad=True)
+    hd.ctc(emission, [[2]]).log_prob(states=[[0, 0, 2, 2]]).sum().backward()
+    assert_allclose(emission.grad[0, :, 2], np.array([0, 0, 1, 1]) - np.array([4, 6, 6, 4]) / 10)
+
+
 def test_divergence_needs_the_same_target():
     with pytest.raises(hd.InputError, match="same target"):
         hd.ctc(np.zeros((6, 3)), [1, 2, 2]).kl(hd.ctc(np.zeros((6, 3)), [1, 2, 1]))
