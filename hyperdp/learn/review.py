@@ -8,8 +8,9 @@ from collections.abc import Collection
 import numpy as np
 
 from hyperdp.learn.corpus import Census
-from hyperdp.learn.families import Durations, Emissions
+from hyperdp.learn.families import Durations, Emissions, Gaussian
 from hyperdp.learn.families.catalogue import BUILT_IN
+from hyperdp.learn.families.family import AtBound
 from hyperdp.learn.parameters import FAMILIES, TABLES, Parameters
 from hyperdp.learn.parts import Evidence, Parts
 from hyperdp.semirings.semiring import Floats
@@ -18,6 +19,8 @@ _FEW_FRAMES, _SMALL_SHARE = 5.0, 0.25
 """A state is degenerate with fewer frames than both this number and this much of an equal share."""
 _GAIN_A_STATE, _GAIN_A_FRAME = 5.0, 0.02
 """States are alike if they gain less log-likelihood over one of them alone than both of these allow."""
+_SELDOM = 0.2
+"""A state lasts if it is left at most this often, compared with frames in a random order."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +50,12 @@ class Review:
             return None
         fitted = self.ordered(fitted)
         for name in FAMILIES:
-            family = getattr(fitted, name)
-            if family is not None and name not in self.frozen and (bound := family.at_bound()):
+            if name not in self.frozen and (bound := self._bound(fitted, getattr(fitted, name))):
                 return f"state {self._state(bound.state)} has {bound.what}{self._column(bound.feature)}"
         n, total = fitted.sizes["initial"], self.census.frames
         if "emissions" in self.frozen or n == 1:
             return None
-        frames, alone = self.evidence.total(_usage, fitted)
+        frames, _, alone = self.evidence.total(_usage, fitted)
         if frames.min() < min(_FEW_FRAMES, _SMALL_SHARE * total / n):
             return f"state {self._state(int(frames.argmin()))} has only {frames.min():.1f} frames"
         # A start that stalls between equal states must not outrank one that has told them apart.
@@ -63,6 +65,21 @@ class Review:
                 f"state {self._state(int(alone.argmax()))} alone explains the data about as well as all {n}"
             )
         return None
+
+    def _bound(self, fitted: Parameters, family: Emissions | Durations | None) -> AtBound | None:
+        """A state that holds one value for long stretches, as of a device that is off, is no collapse."""
+        bound = None if family is None else family.at_bound()
+        if bound is None or type(family) is not Gaussian:
+            return bound
+        frames, stays, _ = self.evidence.total(_usage, fitted)
+        shares = frames / self.census.frames
+        is_large = frames >= np.maximum(_FEW_FRAMES, _SMALL_SHARE * frames.mean())
+        lasts = is_large & (frames - stays <= _SELDOM * frames * (1 - shares))
+        order = np.argsort(lasts, kind="stable")  # a family reports its first state that is at a bound
+        bound = family.reordered(order).at_bound()
+        if bound is None or lasts[state := int(order[bound.state])]:
+            return None
+        return bound._replace(state=state)
 
     def _state(self, state: int) -> str:
         names = self.census.names or []
@@ -81,8 +98,16 @@ def _is_symmetric(family: Emissions | Durations) -> bool:
     return type(family) in BUILT_IN.values() and not differ
 
 
-def _usage(evidence: Evidence, parameters: Parameters) -> tuple[Floats, Floats]:
-    """For each state: its expected frames, and the log-likelihood if it emitted them all."""
+def _usage(evidence: Evidence, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
+    """For each state: its expected frames, how many of them repeat it, and the log-likelihood of it alone.
+
+    A labelled frame that another state explains better does not count, as only its label keeps it there.
+    """
     emission = parameters.emission(evidence)
     posterior = parameters.distribution(emission, evidence.lengths).marginals("emission").emission
-    return posterior.sum(axis=0), emission.sum(axis=0)
+    stays = np.minimum(posterior[:-1], posterior[1:]).sum(axis=0)
+    if evidence.labels is not None:
+        density = parameters.emissions.log_density(evidence.data)
+        is_best = density[np.arange(len(density)), evidence.labels] == density.max(axis=1)
+        posterior = posterior * ((evidence.labels < 0) | is_best)[:, None]
+    return posterior.sum(axis=0), stays, emission.sum(axis=0)

@@ -63,13 +63,44 @@ def test_a_duration_model_is_not_trapped_by_an_outlier():
     assert np.mean(hd.HSMM(2, n_init=3, tol=0.01, random_state=0).fit(X).predict(X) == Z) > 0.98
 
 
-@pytest.mark.parametrize("family", ["gaussian", "gaussian-full", "gamma", "mixture"])
-def test_a_fit_whose_starts_are_all_degenerate_names_the_state_and_the_column(family):
-    rng, z = np.random.default_rng(0), Z[:200]
+@pytest.mark.parametrize(
+    ("family", "run"), [("gaussian", 4), ("gaussian-full", 4), ("gamma", 25), ("mixture", 25)]
+)
+def test_a_fit_whose_starts_are_all_degenerate_names_the_state_and_the_column(family, run):
+    rng, z = np.random.default_rng(0), np.arange(200) // run % 2
     X = pd.DataFrame({"level": rng.normal(20 - 8.0 * z), "stuck": np.where(z, rng.normal(9, 1, 200), 9)})
     with pytest.warns(DegenerateFitWarning, match="state 1 has .* in column 'stuck'"):
         model = hd.HMM(2, family, n_init=3, tol=0.01, random_state=0).fit(X)
     assert_array_equal(model.predict(X), 1 - z)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gaussian-full"])
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_state_that_holds_one_value_for_long_stretches_is_found(family, n):
+    z = np.repeat(np.arange(24) % n, 25)
+    X = np.where(z == 0, 0, np.random.default_rng(5).normal(2 + 4.0 * z))
+    assert np.mean(hd.HMM(n, family, n_init=10, random_state=0).fit(X).predict(X) == z) > 0.98
+
+
+def test_a_lasting_state_does_not_excuse_another_that_has_collapsed():
+    z = np.repeat(np.arange(24) % 2, 25)
+    X = np.where(z == 0, 0, np.random.default_rng(0).normal(9, 1, len(z)))
+    X[30] = 100
+    with pytest.warns(DegenerateFitWarning, match="state 2 has its variance on the floor"):
+        hd.HMM(3, Gaussian(mean=[0, 9, 100], variance=[1, 1, 1])).fit(X)
+
+
+@pytest.mark.parametrize("step", [11, 75])
+def test_a_few_labels_do_not_let_an_outlier_take_a_state(step):
+    X, y = TRAPS["outlier"](np.random.default_rng(0)), np.full(len(Z), -1)
+    y[12::step] = Z[12::step]
+    assert np.mean(hd.HMM(2, random_state=0).fit(X, y).predict(X) == Z) > 0.98
+
+
+def test_a_rare_state_whose_frames_are_all_labelled_is_not_degenerate():
+    z = (np.arange(1000) // 10 == 50).astype(int)
+    X = np.random.default_rng(0).normal(8.0 * z)
+    assert_array_equal(hd.HMM(2, random_state=0).fit(X, np.where(z, 1, -1)).predict(X), z)
 
 
 def test_a_state_of_a_few_frames_is_degenerate():
