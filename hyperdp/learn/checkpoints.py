@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError, at_least
+from hyperdp.inputs import is_missing
 from hyperdp.learn import files
 from hyperdp.learn.em import Iterate, Journal, Report, Search
 from hyperdp.learn.families import Durations, Emissions
-from hyperdp.learn.families.observations import is_missing
 from hyperdp.learn.parameters import TABLES, Parameters
 from hyperdp.learn.parts import Part, Parts
 from hyperdp.operations import archives

@@ -1,6 +1,7 @@
 """Input that could be read in two ways is refused, and names reach the online decoder."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hyperdp as hd
@@ -47,3 +48,9 @@ def test_labels_of_pandas_are_never_dropped_where_they_matter():
     for lazy in X.groupby(y), iter([X]):
         with pytest.raises(hd.InputError, match="pass a list"):
             hd.HMM(2).fit(lazy)
+
+
+def test_a_column_of_times_as_text_is_to_be_left_out():
+    X = pd.DataFrame({"level": [0.0, 1.0, 5.0], "time": ["09:00", "09:01", "09:02"]})
+    with pytest.raises(hd.InputError, match=r"'09:00'.*leave out column 1"):
+        hd.HMM(2).fit(X)

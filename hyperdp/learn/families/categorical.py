@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.inputs import is_missing
 from hyperdp.learn.families.emissions import AdditiveEmissions
 from hyperdp.learn.families.family import Family, draw_columns, logarithm, parameter, proportions
-from hyperdp.learn.families.observations import Columns, as_table, is_missing
+from hyperdp.learn.families.observations import Columns, as_table
 from hyperdp.semirings.semiring import Floats
 
 Codes = NDArray[np.intp]

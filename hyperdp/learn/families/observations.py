@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.inputs import as_array
-from hyperdp.inputs import is_missing as is_missing
+from hyperdp.inputs import as_array, is_missing
 from hyperdp.learn.families.family import ratio
 from hyperdp.learn.families.products import by_frame, by_state
 from hyperdp.semirings.semiring import Floats
@@ -35,7 +34,17 @@ def as_numeric_table(X: Any) -> Floats:
     except OverflowError:
         raise InputError("X holds a number that is too large for a float") from None
     except (TypeError, ValueError) as error:
-        raise InputError(f'X must hold numbers ({error}); for symbols use emissions="categorical"') from error
+        raise InputError(f"X must hold numbers ({error}); {_remedy(table)}") from error
+
+
+def _remedy(table: NDArray[Any]) -> str:
+    """Among several columns, one that is not numeric is likely a name, or a time as text."""
+    for index, column in enumerate(table.T if table.shape[1] > 1 else ()):
+        try:
+            column.astype(np.float64)
+        except (TypeError, ValueError, OverflowError):
+            return f"leave out column {index}, or convert it to numbers"
+    return 'for symbols use emissions="categorical"'
 
 
 class Columns:
