@@ -73,7 +73,7 @@ def archive(
     path: str | os.PathLike[str], form: str, version: int, noun: str, failure: str
 ) -> Iterator[tuple[Values, Vectors]]:
     """The contents of a file of this format. Each error in the block is reported after `failure`."""
-    with archives.checked_path(path).open("rb") as file:
+    with archives.open_to_read(path) as file:
         try:
             header, vectors = archives.contents(file, os.fstat(file.fileno()).st_size)
             if not isinstance(header, dict) or header.get("format") != form:

@@ -1,7 +1,6 @@
 """Fits on a real cluster of worker processes, on loopback."""
 
 import os
-import signal
 import time
 
 import dask
@@ -95,7 +94,7 @@ def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
             held = client.has_what()
             busiest = max(held, key=lambda worker: sum("encode" in str(key) for key in held[worker]))
             killed.append(client.run(os.getpid)[busiest])
-            os.kill(killed[0], signal.SIGKILL)
+            psutil.Process(killed[0]).kill()
 
     monkeypatch.setattr(Journal, "commit", kill_part_way)
     assert_same_fit(model.fit(dask.bag.from_sequence(X, npartitions=4)), expected)
