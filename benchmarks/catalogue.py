@@ -165,7 +165,15 @@ def estimators(scale: float) -> Calls:
         calls[f"HMM, {family}, 5 updates"] = partial(
             hd.HMM(5, family, n_init=1, n_iter=5, tol=0, progress=False).fit, X
         )
-    for family in "negative-binomial", "poisson", "geometric", "lognormal", "nonparametric":
+    for family in (
+        "gamma",
+        "weibull",
+        "negative-binomial",
+        "poisson",
+        "geometric",
+        "lognormal",
+        "nonparametric",
+    ):
         model = hd.HSMM(5, durations=family, n_init=1, n_iter=5, tol=0, progress=False, random_state=0)
         calls[f"HSMM, {family}, 5 updates"] = partial(model.fit, real)
     pieces, holed = np.split(real, len(real) // 11), np.where(rng.random(real.shape) < 0.1, np.nan, real)
