@@ -33,6 +33,7 @@ nav:
   - The ideas, in pictures: ideas.md
   - Coming from another library: switching.md
   - Your own recurrence:
+      - Writing a recurrence: recurrences.md
       - Writing a chart: charts.md
       - Passes and semirings: passes.md
       - Operations on graphs: operations.md

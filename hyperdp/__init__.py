@@ -9,6 +9,7 @@ from hyperdp.graph import (
     Edge,
     Hypergraph,
     Index,
+    Inputs,
     Items,
     Labels,
     Length,
@@ -20,6 +21,8 @@ from hyperdp.graph import (
     least,
     product,
     running,
+    value,
+    when,
 )
 from hyperdp.learn import HMM, HSMM, families
 from hyperdp.models.alignment import alignment
@@ -66,6 +69,7 @@ from hyperdp.passes import (
 )
 from hyperdp.passes.jobs import progress
 from hyperdp.passes.threads import get_num_threads, set_num_threads
+from hyperdp.recurrence import Recurrence, grid, maximum, minimum, recurrence
 from hyperdp.semirings import (
     Boolean,
     Counting,
@@ -79,6 +83,10 @@ from hyperdp.semirings import (
     Viterbi,
     check_semiring,
 )
+
+# Not in __all__, so that `from hyperdp import *` leaves Python's own alone.
+max, min = maximum, minimum
+del maximum, minimum
 
 __all__ = [
     "HMM",
@@ -97,6 +105,7 @@ __all__ = [
     "Hypergraph",
     "Index",
     "InputError",
+    "Inputs",
     "Items",
     "Labels",
     "Length",
@@ -108,6 +117,7 @@ __all__ = [
     "OnlineDecoder",
     "Path",
     "Real",
+    "Recurrence",
     "Semiring",
     "Size",
     "TooLargeError",
@@ -137,6 +147,7 @@ __all__ = [
     "from_networkx",
     "get_num_threads",
     "greatest",
+    "grid",
     "inside",
     "inverse_transform",
     "kbest",
@@ -150,6 +161,7 @@ __all__ = [
     "product",
     "progress",
     "prune",
+    "recurrence",
     "running",
     "sample",
     "save",
@@ -158,5 +170,7 @@ __all__ = [
     "set_num_threads",
     "to_networkx",
     "transform",
+    "value",
     "viterbi_decode",
+    "when",
 ]

@@ -2,7 +2,7 @@
 
 from hyperdp.graph.affine import Axis, Index, Length, Size, greatest, least
 from hyperdp.graph.builder import ChartBuilder
-from hyperdp.graph.grids import Grid, Items, Labels, product, running
+from hyperdp.graph.grids import Grid, Inputs, Items, Labels, product, running, value, when
 from hyperdp.graph.hypergraph import Edge, Hypergraph, Node
 from hyperdp.graph.listing import EdgeTable
 from hyperdp.graph.path import Path
@@ -16,6 +16,7 @@ __all__ = [
     "Grid",
     "Hypergraph",
     "Index",
+    "Inputs",
     "Items",
     "Labels",
     "Length",
@@ -29,4 +30,6 @@ __all__ = [
     "product",
     "running",
     "transform",
+    "value",
+    "when",
 ]

@@ -12,15 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import ChartError
 
-Bindings: TypeAlias = Mapping["Affine", Any]
+Bindings: TypeAlias = Mapping[Any, Any]
 """The value of each axis and size: an integer, or an array with one entry per point."""
+
+INPUTS, SEQUENCE = "inputs", "sequence"
+"""In bindings: the tables that formulas read, by name; and in a batch, the sequence of each point."""
 
 LARGEST = 2**60
 """No id, index or count is beyond this, so a sum of a few of them fits int64."""
 
 
 class Affine:
-    """`constant + sum(coefficient * atom)`, where an atom is an `Axis`, a `Size` or a `Lookup`."""
+    """`constant + sum(coefficient * atom)`, where an atom is an `Axis`, a `Size` or `Opaque`."""
 
     __array_ufunc__ = None  # so that `np.int64(2) * t` reaches `__rmul__`
 
@@ -29,13 +32,15 @@ class Affine:
         self.terms = {atom: coefficient for atom, coefficient in terms.items() if coefficient}
 
     def __add__(self, other: Affine | int) -> Affine:
-        if isinstance(other, Extreme):
+        if isinstance(other, Extreme) or hasattr(other, "as_index"):
             return NotImplemented
         other = affine(other)
         terms = self.terms | {atom: self.terms.get(atom, 0) + c for atom, c in other.terms.items()}
         return Affine(self.constant + other.constant, terms)
 
     def __mul__(self, factor: int) -> Affine:
+        if hasattr(factor, "as_index"):
+            return NotImplemented
         if isinstance(factor, Affine | Extreme):
             raise ChartError(f"cannot multiply {self} by {factor}: give the grid one axis for each")
         factor = affine(factor).constant
@@ -66,12 +71,14 @@ class Affine:
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return self._undecided() if isinstance(other, int | np.integer) else self is other
+        if isinstance(other, int | np.integer):
+            self._undecided()
+        return self is other or NotImplemented
 
     def _undecided(self, *_: object) -> NoReturn:
         raise ChartError(
             f"{self} stands for many numbers, so Python cannot test it or count to it: use hd.Axis, "
-            "hd.least or hd.greatest, or state the special step outside the repeat"
+            "hd.least or hd.greatest, or a condition such as c.when(hd.value(t) == 0)"
         )
 
     __bool__ = __index__ = __lt__ = __le__ = __gt__ = __ge__ = _undecided
@@ -81,37 +88,43 @@ class Affine:
         parts += [str(self.constant)] if self.constant or not parts else []
         return " + ".join(parts).replace("+ -", "- ")
 
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for equal sums."""
+        return self.constant, frozenset(self.terms.items())
+
     def evaluate(self, bindings: Bindings) -> Any:
         total: Any = self.constant
         for atom, coefficient in self.terms.items():
-            value = atom.fetch(bindings) if isinstance(atom, Lookup) else bindings[atom]
+            value = atom.fetch(bindings) if isinstance(atom, Opaque) else bindings[atom]
             total = total + (value if coefficient == 1 else coefficient * value)
         return total
 
     def substitute(self, values: Mapping[Affine, Affine | int]) -> Affine:
         total = affine(self.constant)
         for atom, coefficient in self.terms.items():
-            value = (
-                atom.index[atom.at.substitute(values)] if isinstance(atom, Lookup) else values.get(atom, atom)
-            )
+            value = atom.moved(values) if isinstance(atom, Opaque) else values.get(atom, atom)
             total += value * coefficient
         return total
 
     def variables(self) -> Iterator[Affine]:
         """The axes and sizes that this depends on, those within lookups too."""
         for atom in self.terms:
-            yield from atom.at.variables() if isinstance(atom, Lookup) else [atom]
+            yield from atom.inner_variables() if isinstance(atom, Opaque) else [atom]
 
     def uses(self, variable: Affine) -> bool:
         return any(variable is found for found in self.variables())
 
 
-def affine(number: Affine | int) -> Affine:
+def affine(number: Any) -> Affine:
+    """An integer, a sum, or a formula whose values are integers, as a sum."""
     if isinstance(number, Affine):
         return number
     try:
         return Affine(operator.index(number), {})
     except TypeError:
+        if hasattr(number, "as_index"):
+            return number.as_index()  # type: ignore[no-any-return]
         raise ChartError(
             f"{number!r} is not an index: it must be an integer, or a sum of axes and sizes"
         ) from None
@@ -126,12 +139,39 @@ class _Named(Affine):
         return self.name
 
 
+class Opaque(Affine):
+    """An atom that depends on axes in a way that is not linear."""
+
+    def fetch(self, bindings: Bindings) -> Any:
+        raise NotImplementedError
+
+    def moved(self, values: Mapping[Affine, Affine | int]) -> Affine:
+        """With these values for its axes and sizes."""
+        raise NotImplementedError
+
+    def inner_variables(self) -> Iterator[Affine]:
+        raise NotImplementedError
+
+    def facts(self) -> list[Affine]:
+        """Sums that are at least 0, whatever value it has."""
+        raise NotImplementedError
+
+
 class Size(_Named):
-    """An extent of at least 1 that is read from the tables at run time."""
+    """An extent that is read from the tables at run time. It is at least `least`: 1, or 0."""
+
+    def __init__(self, name: str, least: int = 1) -> None:
+        if least not in (0, 1):
+            raise ChartError(f"the least value of the size {name} is {least!r}; it must be 0 or 1")
+        self.least = least
+        super().__init__(name)
 
 
 class Length(Size):
-    """A size that may differ between the sequences of a batch."""
+    """A size that may differ between the sequences of a batch.
+
+    Unless its `least` is 0, a sequence of length 0 is not run: it has one empty structure, of score 0.
+    """
 
 
 class Extreme:
@@ -214,6 +254,11 @@ class Axis(_Named):
         count = self.stops[0] - self.starts[0]
         return len(self.bounds) == 2 and not count.terms and count.constant == 1
 
+    def moved(self, values: Mapping[Affine, Affine | int]) -> Axis:
+        """A new axis, with these values in its bounds."""
+        starts, stops = (tuple(x.substitute(values) for x in bounds) for bounds in (self.starts, self.stops))
+        return Axis(Extreme(False, starts), Extreme(True, stops), name=self.name)
+
     def span(self, bindings: Bindings) -> tuple[Any, Any]:
         """The first value and the number of values."""
         start, stop = self.starts[0].evaluate(bindings), self.stops[0].evaluate(bindings)
@@ -245,7 +290,7 @@ class Index:
         return Lookup(self, affine(at))
 
 
-class Lookup(Affine):
+class Lookup(Opaque):
     """One entry of an `Index`."""
 
     def __init__(self, index: Index, at: Affine) -> None:
@@ -254,6 +299,15 @@ class Lookup(Affine):
 
     def __repr__(self) -> str:
         return f"index[{self.at}]"
+
+    def moved(self, values: Mapping[Affine, Affine | int]) -> Affine:
+        return self.index[self.at.substitute(values)]
+
+    def inner_variables(self) -> Iterator[Affine]:
+        return self.at.variables()
+
+    def facts(self) -> list[Affine]:
+        return [self - self.index.low, self.index.high - self]
 
     def fetch(self, bindings: Bindings) -> Any:
         at = np.asarray(self.at.evaluate(bindings))

@@ -6,13 +6,14 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Axis, Bound, Size, affine
-from hyperdp.graph.grids import Factors, Grid, Items, Labels, factors_of, sizes_of
+from hyperdp.graph.formulas import Formula, real
+from hyperdp.graph.grids import Factors, Grid, Inputs, Items, Labels, When, factors_of, sizes_of, when
 from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.numbering import Numbering, integers
 from hyperdp.graph.program import Program
@@ -29,7 +30,8 @@ _SINGLES_AS_BLOCKS = 2
 class ChartBuilder:
     """Collects the rules of a recurrence; `finish` checks them and returns the `Hypergraph`.
 
-    `items` and `outputs` (the labels) are integer arrays of ids, or `Items` and `Labels`.
+    `items` and `outputs` (the labels) are integer arrays of ids, or `Items` and `Labels`. `inputs` are
+    integers that are given with the tables. With `unset="zero"`, an item that is never set weighs zero.
 
     >>> c = ChartBuilder(np.arange(3), np.arange(3))
     >>> c.init(0)
@@ -39,13 +41,26 @@ class ChartBuilder:
     <Hypergraph: 3 nodes, 3 edges>
     """
 
-    def __init__(self, items: Any, outputs: Any = None) -> None:
+    def __init__(
+        self,
+        items: Any,
+        outputs: Any = None,
+        inputs: Inputs | None = None,
+        *,
+        unset: Literal["error", "zero"] = "error",
+    ) -> None:
+        if not isinstance(inputs, Inputs | None):
+            raise ChartError(f"the inputs of a chart must be Inputs, not {inputs!r}")
+        if unset not in ("error", "zero"):
+            raise ChartError(f"unset is {unset!r}; it must be 'error' or 'zero'")
+        self._inputs, self._has_gaps = inputs or Inputs(), unset == "zero"
         self._items, self._labels = Numbering(Items, items), Numbering(Labels, outputs)
-        self._has_sizes = bool(sizes_of(self._items.space) or sizes_of(self._labels.space))
+        self._has_sizes = bool(sizes_of(self._items.space) or sizes_of(self._labels.space) or inputs)
         self._parts: list[Block | Stage | RowBuffer] = []
         self._rows: RowBuffer | None = None
         self._singles = 0
-        self._step: Step | None = None
+        self._steps: list[Step] = []
+        self._conditions: list[Formula] = []
         self._repeated: list[Rule] = []
 
     def init(self, items: Any) -> None:
@@ -107,26 +122,43 @@ class ChartBuilder:
             self._set_row(head, alternatives, each)
 
     @contextmanager
-    def repeat(self, start: Bound, stop: Bound | None = None) -> Iterator[Axis]:
-        """`with c.repeat(1, T) as t:` states its rules once, for every step of `range(1, T)` in order."""
-        if self._step is not None:
+    def repeat(self, start: Bound, stop: Bound | None = None, step: Literal[1, -1] = 1) -> Iterator[Any]:
+        """`with c.repeat(1, T) as t:` states its rules once, for every step of `range(1, T)` in order.
+
+        Repeats may nest, and with a `step` of -1 they count down.
+        """
+        if step not in (1, -1) or (stop is None and step < 0):
             raise ChartError(
-                "repeats do not nest: repeat over one axis, such as i + j, and use hd.Axis within"
+                f"a repeat counts up, or down from a start to a stop; its step cannot be {step!r}"
             )
-        step = Step(start, stop, name="t")
-        if any(isinstance(variable, Axis) for bound in step.bounds for variable in bound.variables()):
-            raise ChartError("the bounds of a repeat may hold sizes, but no axis")
-        self._step, self._repeated, self._rows = step, [], None
+        axis = Step(start, stop, name="t") if step > 0 else Step(-start, -stop, name="-t")  # type: ignore[operator]
+        variables = [x for bound in axis.bounds for x in bound.variables()]
+        if any(isinstance(x, Axis) and x not in self._steps for x in variables):
+            raise ChartError(
+                "the bounds of a repeat may hold sizes and the steps of outer repeats, but no axis"
+            )
+        self._repeated, self._rows = self._repeated if self._steps else [], None
+        self._steps.append(axis)
         try:
-            yield step
+            yield axis if step > 0 else -axis
         finally:
-            self._step = None
-        if self._repeated:
-            self._parts.append(Stage(step, tuple(self._repeated)))
+            self._steps.pop()
+        if self._repeated and not self._steps:
+            self._parts.append(Stage(axis, tuple(self._repeated)))
+
+    @contextmanager
+    def when(self, condition: Formula) -> Iterator[None]:
+        """The rules within set only the items for which the condition holds. It is tested innermost."""
+        self._conditions.append(when(condition).plain[0].condition)
+        self._rows = None
+        try:
+            yield
+        finally:
+            self._conditions.pop()
 
     def finish(self, root: Any = None) -> Hypergraph:
         """The hypergraph. Node ids follow the order of definition, and the root defaults to the last node."""
-        if self._step is not None:
+        if self._steps:
             raise ChartError("finish() was called inside a repeat")
         stages: list[Stage] = []
         for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, Block)):
@@ -136,14 +168,17 @@ class ChartBuilder:
             )
         if not stages:
             raise ChartError("the chart is empty: start with init()")
+        spaces, last = (self._items.space, self._labels.space), self._root(root)
         program = Program(
-            self._items.space, self._labels.space, tuple(stages), self._root(root), self._items.public
+            *spaces, tuple(stages), last, self._items.public, self._inputs, has_gaps=self._has_gaps
         )
+        program.require_own_inputs()
         for size in program.sizes_in_rules() - set(program.sizes):
             raise ChartError(f"the size {size} must be the extent of some grid")
         return Hypergraph(program, open_labels=self._labels.is_open)
 
     def _set_array(self, item: Any, layout: Layout, columns: tuple[Any, ...]) -> None:
+        layout, columns, formulas = _without_formulas(layout, columns)
         names = [f"tail {k}" for k in range(layout[0])] + ["labels"] * (layout[1] + layout[2])
         numberings = [self._items] * layout[0] + [self._labels] * (layout[1] + layout[2])
         head = self._items.own(item) if isinstance(item, Grid) else integers("item", item)
@@ -152,11 +187,13 @@ class ChartBuilder:
             for x, name, numbering in zip(columns, names, numberings, strict=True)
         ]
         extents = broadcast(head.shape, [x.shape for x in given], names)
-        if self._wants_block(head, given):
-            block = self._block(self._items.view("item", head), layout, given, extents)
+        if formulas or self._wants_block(head, given):
+            block = self._block(self._items.view("item", head), layout, given, extents, formulas)
             if block is not None:
-                self._add([block], self._is_symbolic([head, *given]))
+                self._add([block], self._is_symbolic([head, *given, *formulas]))
                 return
+            if formulas:
+                raise ChartError(_IRREGULAR)
         shape = (*head.shape, 1) if len(extents) == head.ndim else extents
         require_memory(math.prod(shape), 16 * len(given), "storing {} irregular edges")
         arrays = [np.broadcast_to(self._fixed(x), shape) for x in given]
@@ -182,19 +219,23 @@ class ChartBuilder:
     def _set_clauses(self, head: Grid | Ids, tails: list[list[Any]], labels: list[Factors]) -> None:
         blocks = []
         for tail, (plain, running) in zip(tails, labels, strict=True):
-            given = [
-                x if isinstance(x, Grid) else integers("tails or labels", x)
-                for x in (*tail, *plain, *running)
-            ]
+            layout = len(tail), len(plain), len(running)
+            layout, columns, formulas = _without_formulas(layout, (*tail, *plain, *running))
+            given = [x if isinstance(x, Grid) else integers("tails or labels", x) for x in columns]
             extents = broadcast((), [x.shape for x in given], ["a tail or label"] * len(given))
-            blocks.append(self._block(head, (len(tail), len(plain), len(running)), given, extents))
-        blocks = blocks or [self._block(head, (0, 0, 0), [], (0,))]
+            blocks.append(self._block(head, layout, given, extents, formulas))
+        blocks = blocks or [self._block(head, (0, 0, 0), [], (0,), [])]
         if None in blocks:
             raise ChartError(_IRREGULAR)
         self._add(blocks, is_symbolic=True)  # type: ignore[arg-type]
 
     def _block(
-        self, head: Grid | Ids, layout: Layout, given: list[Any], extents: tuple[Any, ...]
+        self,
+        head: Grid | Ids,
+        layout: Layout,
+        given: list[Any],
+        extents: tuple[Any, ...],
+        formulas: list[Any],
     ) -> Block | None:
         """The strided form, if the head and every operand have one."""
         tails = [self._items.view(f"tail {k}", x) for k, x in enumerate(given[: layout[0]])]
@@ -205,11 +246,15 @@ class ChartBuilder:
         grids = [x for x in (*tails, *plain, *running) if isinstance(x, Grid)]
         if not isinstance(head, Grid) or len(grids) < len(tails) + len(plain) + len(running):
             return None
-        return block_of(head, grids, extents, len(tails), len(plain))
+        scores = tuple(real(x) for x in formulas if isinstance(x, Formula))
+        conditions = tuple(x.condition for x in formulas if isinstance(x, When))
+        return block_of(head, grids, extents, len(tails), len(plain))._replace(scores=scores, when=conditions)
 
     def _is_symbolic(self, given: Sequence[Any]) -> bool:
-        unfixed = any(isinstance(x, Grid) and not x.is_concrete for x in given)
-        return unfixed or self._has_sizes or self._step is not None
+        unfixed = any(
+            not x.is_concrete if isinstance(x, Grid) else isinstance(x, Formula | When) for x in given
+        )
+        return unfixed or self._has_sizes or bool(self._steps or self._conditions)
 
     def _wants_block(self, head: Grid | Ids, given: Sequence[Any]) -> bool:
         if head.ndim or self._is_symbolic([head, *given]):
@@ -219,10 +264,10 @@ class ChartBuilder:
     def _add(self, blocks: list[Block], is_symbolic: bool) -> None:
         self._rows = None
         self._singles = 0 if is_symbolic or blocks[0].pattern.head_rank else self._singles + 1
-        if self._step is not None:
-            self._repeated.append(rule_of(blocks, self._step))
+        if self._steps:
+            self._repeated.append(rule_of(blocks, self._steps, self._conditions))
         elif is_symbolic:
-            self._parts.append(once(rule_of(blocks, None)))
+            self._parts.append(once(rule_of(blocks, (), self._conditions)))
         else:
             self._parts += blocks
 
@@ -274,13 +319,22 @@ class ChartBuilder:
 
 
 _IRREGULAR = (
-    "a rule with axes, sizes or a repeat needs evenly spaced ids and no -1: "
+    "a rule with axes, sizes, formulas or a repeat needs evenly spaced ids and no -1: "
     "bound an hd.Axis to leave alternatives out, and look irregular ids up in an hd.Index"
 )
 
 
+def _without_formulas(layout: Layout, columns: Sequence[Any]) -> tuple[Layout, tuple[Any, ...], list[Any]]:
+    """The tails and labels, and apart from them the computed scores and the conditions."""
+    formulas = [x for x in columns if isinstance(x, Formula | When)]
+    if any(isinstance(x, Formula | When) for x in columns[: layout[0]]):
+        raise ChartError("a tail is an item; a computed score or a condition goes among the labels")
+    others = tuple(x for x in columns if not isinstance(x, Formula | When))
+    return (layout[0], layout[1] - len(formulas), layout[2]), others, formulas
+
+
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    return (isinstance(value, Sequence) and not isinstance(value, When)) or getattr(value, "ndim", 0) > 0
 
 
 def _label_of_each(labels: Any, count: int) -> list[Factors]:

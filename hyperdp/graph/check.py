@@ -1,21 +1,64 @@
-"""Checks a chart of known sizes point by point, and names what is wrong with it."""
+"""Checks a chart of known sizes and inputs point by point, and names what is wrong with it."""
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from hyperdp.errors import ChartError, TooLargeError
-from hyperdp.graph.affine import Lookup
+from hyperdp.errors import ChartError, InputError, TooLargeError
+from hyperdp.graph.affine import Bindings, Lookup
+from hyperdp.graph.demands import Region, demands_of
+from hyperdp.graph.formulas import LARGEST_SCORE, Formula
+from hyperdp.graph.grids import describe, shapes_of
 from hyperdp.graph.listing import Listing
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Rule
+from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, placed
 
-_EDGES_AT_ONCE = 2**20
 _MOST_EDGES = 10**11
 """Checking this many takes about an hour."""
+
+
+def located(where: str, message: str) -> str:
+    """With the file and the line, and that line's text, if they are known."""
+    if not where:
+        return message
+    file, _, line = where.rpartition(":")
+    text = linecache.getline(file, int(line)).strip()
+    return f"{where}: {message}" + (f"\n    line {line}: {text}" if text else "")
+
+
+def check_demands(program: Program, bindings: Bindings) -> None:
+    """Raise for an index that is out of range. Formulas read rubbish there, so this check must come first."""
+    for rule, region, condition, subject, space in demands_of(program):
+        for points in _points_of(region, bindings):
+            if len((wrong := points.where([~condition])).source):
+                if isinstance(subject, Operand) and space is not None:
+                    shape = shapes_of(space, bindings)[subject.grid]
+                    fault = f"{_entry(subject, wrong)} is out of range: {subject.grid} has shape {shape}"
+                else:
+                    fault = (
+                        f"{subject} is undefined where the last operand is {_first(subject.args[-1], wrong)}"  # type: ignore[union-attr]
+                    )
+                where = getattr(subject, "where", "") or rule.head.where
+                raise ChartError(located(where, fault + _setting(rule, wrong, subject)))
+
+
+def check_scores(program: Program, bindings: Bindings, tables: tuple[str, ...]) -> None:
+    """Raise for a score in use that is NaN or infinitely good: a computed one, or one of these tables."""
+    for _, rule, clause, axes, _ in placed(program.stages):
+        reads = [Formula("read", (x,), "real") for x in clause.labels + clause.running if x.grid in tables]
+        for points in _points_of(Region(axes, rule.when + clause.when), bindings):
+            for score in (*reads, *clause.scores):
+                if len((wrong := points.where([~(score < LARGEST_SCORE)])).source):
+                    entries = [x.args[0] for x in score.nodes if x.op == "read" and _is_bound(x, wrong)]
+                    names = ", ".join(dict.fromkeys(_entry(x, wrong) for x in entries))
+                    value = "NaN" if np.isnan(_first(score, wrong)) else "infinitely good, or nearly"
+                    fault = f"a score{f' that reads {names}' if names else ''} is {value}"
+                    where = next((x.where for x in entries), "") or rule.head.where
+                    raise InputError(located(where, fault + _setting(rule, wrong, None)))
 
 
 def check(program: Program, listing: Listing, name: Callable[[int], str]) -> None:
@@ -24,7 +67,9 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
         raise ChartError("the chart sets no item")
     twice = listing.node_of_item[listing.item_of_node] != np.arange(listing.count)
     if twice.any():
-        raise ChartError(f"{name(listing.item_of_node[twice.argmax()])} is set twice")
+        item = listing.item_of_node[twice.argmax()]
+        again = listing.rule_of(listing.node_of_item[item])
+        raise ChartError(located(again.head.where, f"{name(item)} is set twice"))
     if listing.may_have(_MOST_EDGES) and (edges := listing.first_edge[-1]) > _MOST_EDGES:
         raise TooLargeError(
             f"the chart is not proved valid, and checking it would take {edges:,} edges one by one; "
@@ -35,24 +80,47 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
         if rule.head.grid == BY_ID and _rows_are_in_order(rule, heads, listing):
             continue
         # The heads of one rule at one step are set together, so none of them may read another.
-        at = heads.bindings[step]
-        earliest = np.maximum.accumulate(np.where(np.diff(at, prepend=at[:1] - 1) != 0, heads.source, 0))
+        turns = [heads.bindings[axis] for axis in (step, *rule.loops)]
+        is_first = np.logical_or.reduce([np.diff(at, prepend=at[:1] - 1) != 0 for at in turns])
+        earliest = np.maximum.accumulate(np.where(is_first, heads.source, 0))
         rows = heads._replace(source=np.arange(len(earliest)))
         for clause in rule.clauses:
-            for points in _in_chunks(rows, clause):
+            for points in rows.in_chunks(clause.axes, clause.when):
                 for label in clause.labels + clause.running:
                     points.ids(label, listing.labels)
                 for tail in clause.tails:
                     items = points.ids(tail, listing.items)
                     nodes = listing.node_of_item[items]
-                    early = (items >= 0) & ((nodes < 0) | (nodes >= earliest[points.source]))
-                    if early.any():
+                    is_missing = (items >= 0) & (nodes < 0) & (not program.has_gaps)
+                    if (early := is_missing | (nodes >= earliest[points.source])).any():
                         user = listing.item_of_node[heads.source[points.source[early.argmax()]]]
-                        raise ChartError(
-                            f"{name(items[early.argmax()])} is used before it is set, by {name(user)}"
-                        )
+                        fault = f"{name(items[early.argmax()])} is used before it is set, by {name(user)}"
+                        raise ChartError(located(tail.where, fault))
             if clause.running and rule.head.grid != BY_ID:
                 _check_prefixes(clause, rows, listing)
+
+
+def _points_of(region: Region, bindings: Bindings) -> Iterator[Points]:
+    return Points.one(bindings).in_chunks(*region)
+
+
+def _first(found: Formula, points: Points) -> float:
+    return points.take(slice(1)).values(found).item()  # type: ignore[no-any-return]
+
+
+def _entry(entry: Operand, points: Points) -> str:
+    return describe(entry.grid, [points.take(slice(1)).values(x).item() for x in entry.index])
+
+
+def _is_bound(found: Formula | Operand, points: Points) -> bool:
+    indices = found.index if isinstance(found, Operand) else found.indices()
+    return all(variable in points.bindings for x in indices for variable in x.variables())
+
+
+def _setting(rule: Rule, points: Points, subject: object) -> str:
+    head = rule.head
+    is_known = subject is not head and head.grid != BY_ID and head.index and _is_bound(head, points)
+    return f", in setting {_entry(head, points)}" if is_known else ""
 
 
 def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
@@ -70,19 +138,10 @@ def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
     return True
 
 
-def _in_chunks(heads: Points, clause: Clause) -> Iterator[Points]:
-    size, start = 16, 0
-    while start < len(heads.source):
-        points = heads.take(slice(start, start + size)).expand(clause.axes)
-        yield points
-        start += size
-        size = max(1, min(8 * size, size * _EDGES_AT_ONCE // (len(points.source) + 1)))
-
-
 def _check_prefixes(clause: Clause, heads: Points, listing: Listing) -> None:
     """A running product reads from position 0, even where its axis starts later."""
     if any(start.terms or start.constant > 0 for start in clause.axes[0].starts):
         earlier, prefixes = clause.prefixes()
-        for points in _in_chunks(heads, Clause((earlier,))):
+        for points in heads.in_chunks([earlier], clause.when):
             for label in prefixes:
                 points.ids(label, listing.labels)

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import LARGEST, Affine, Bindings, Bound, Extreme, Size, affine, least
+from hyperdp.graph.formulas import Formula, formula, truth
+from hyperdp.graph.operators import Kind
+from hyperdp.graph.rules import Operand
 from hyperdp.limits import require_memory
 
 _FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme)
@@ -32,6 +35,14 @@ class Table(NamedTuple):
         for extent, coordinate in zip(self.shape, index, strict=True):
             offset = offset * extent + coordinate
         return offset + self.start
+
+    def holds(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which of these ids are its own."""
+        return np.asarray((ids >= self.start) & (ids - (self.start or 0) < math.prod(self.shape)))
+
+    def index_of(self, ids: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        """The coordinates of its own ids."""
+        return np.unravel_index(ids - (self.start or 0), self.shape) if self.shape else ()
 
 
 class Dimension(NamedTuple):
@@ -124,11 +135,12 @@ class Grid:
             for axis, move in enumerate(direction):
                 if move:
                     origin[axis] += k * move
-        return Grid(self.owner, self.table, tuple(origin), (*kept, *dimensions[used:]))
+        view = Grid(self.owner, self.table, tuple(origin), (*kept, *dimensions[used:]))
+        return value(view) if type(self.owner) is Inputs and not view.dimensions else view
 
     def _position(self, key: Any, extent: Any) -> Any:
-        if isinstance(key, Affine):
-            return key
+        if isinstance(key, Affine | Formula):
+            return affine(key)
         position = affine(key).constant
         if type(extent) is int and not -extent <= position < extent:
             raise ChartError(f"index {position} is out of range for an axis of {extent} in {self.table.name}")
@@ -219,6 +231,14 @@ class Labels(Space):
     """The labels of a chart: one grid for each table of scores."""
 
 
+class Inputs(Space):
+    """The integer inputs of a chart, which are given with its tables: `inputs.word[t]` is an index."""
+
+    def __init__(self, /, **shapes: Coordinate | Sequence[Coordinate]) -> None:
+        super().__init__(**shapes)
+        vars(self).update({name: value(vars(self)[name]) for name, x in self._tables.items() if not x.shape})
+
+
 # Functions and not methods, so that every name is free for a grid.
 
 
@@ -269,6 +289,32 @@ def factors_of(labels: Any) -> Factors:
     return Factors(() if labels is None else (labels,), ())
 
 
+def value(entry: Grid | Affine) -> Formula:
+    """One label or an index as a number, for a computed score or a condition.
+
+    Python's operators and NumPy's functions combine such numbers, as in `-(hd.value(ids.x[i]) - 1) ** 2`.
+    """
+    if not isinstance(entry, Grid):
+        return formula(entry)
+    if entry.dimensions or isinstance(entry.owner, Items):
+        raise ChartError(f"hd.value takes one label or an index, not {entry!r}")
+    kind: Kind = "whole" if isinstance(entry.owner, Inputs) else "real"
+    return Formula("read", (Operand(entry.table.name, tuple(map(affine, entry.origin))),), kind)
+
+
+class When(NamedTuple):
+    condition: Formula
+
+
+def when(condition: Formula) -> Factors:
+    """As `labels`, or within a `product`: the alternative exists only where the condition holds."""
+    if not isinstance(condition, Formula):
+        raise ChartError(
+            f"a condition is made with hd.value, as in hd.value(i) == j; this one is {condition!r}"
+        )
+    return Factors((When(truth(condition)),), ())
+
+
 def product(*labels: Any) -> Factors:
     """As `labels`: an edge weighs the product of their weights."""
     parts = [factors_of(part) for part in labels]
@@ -281,6 +327,8 @@ def running(labels: Any) -> Factors:
     Over an `Axis` that starts above 0, the product still starts at 0.
     """
     factors = factors_of(labels)
+    if any(isinstance(x, Formula | When) for x in factors.plain):
+        raise ChartError("running() takes labels; add a computed score up with .sum(axis)")
     if factors.running:
         raise ChartError("running() cannot hold another running()")
     return Factors((), factors.plain)

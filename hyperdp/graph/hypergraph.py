@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import ChartError, InputError
-from hyperdp.graph.affine import Affine, affine
-from hyperdp.graph.check import check
+from hyperdp.graph.affine import INPUTS, Affine, Bindings, affine
+from hyperdp.graph.check import check, check_demands
+from hyperdp.graph.formulas import LARGEST_WHOLE
 from hyperdp.graph.grids import Items, Labels, Space, count_of, describe, shapes_of, tables_of
+from hyperdp.graph.hazards import hazards_of, suspects
 from hyperdp.graph.labeling import Label, labels_of
 from hyperdp.graph.listing import EdgeTable, Listing
 from hyperdp.graph.numbering import integers
@@ -25,6 +27,8 @@ from hyperdp.graph.ranges import require_small_indices
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.graph.shown import Shown
+from hyperdp.limits import require_memory
+from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers, as_whole, first_entry
 
 Element = TypeVar("Element")
 _CHUNK = 4096
@@ -104,15 +108,24 @@ class Lazy(Sequence[Element], Generic[Element]):
 class Hypergraph(Shown):
     """An immutable, acyclic hypergraph, from `ChartBuilder.finish`.
 
-    One that has sizes serves every shape: a `Distribution` reads them from its tables, and `bind`
-    fixes them, which nodes, edges and the passes need.
+    One that has sizes or integer inputs serves all their values: a `Distribution` reads them from its
+    arguments, and `bind` fixes them, which nodes, edges and the passes need.
     """
 
     def __init__(
-        self, program: Program, sizes: dict[Affine, int] | None = None, *, open_labels: bool = False
+        self,
+        program: Program,
+        sizes: dict[Affine, int] | None = None,
+        inputs: Arrays | None = None,
+        *,
+        open_labels: bool = False,
+        is_checked: bool = False,
     ) -> None:
-        self.program, self.open_labels = program, open_labels
-        self._sizes = None if program.sizes and not sizes else sizes or {}
+        """`inputs` holds the arrays that `program.deciding` names."""
+        self.program, self.open_labels, self.inputs = program, open_labels, inputs or {}
+        self._sizes = (
+            None if (program.sizes and not sizes) or (program.deciding and not inputs) else sizes or {}
+        )
         self.batches: dict[object, Any] = {}
         """How tables of each shape match the grids, as the passes have found."""
         require_small_indices(program, (sizes or {}).values())
@@ -120,29 +133,45 @@ class Hypergraph(Shown):
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
         if self._sizes is None:
             _ = self.root_item  # raises if the root must be named
-            for size in () if self.is_proven else TRIAL_SIZES:
+            for size in () if self.is_proven or program.is_general else TRIAL_SIZES:
                 self.bind(**{variable.name: size for variable in program.sizes})
-        elif not self.is_proven:
+        elif not (self.is_proven or is_checked):
             self._check()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Hypergraph, open_labels=self.open_labels), (self.program, self._sizes)
+        return functools.partial(Hypergraph, open_labels=self.open_labels), (
+            self.program,
+            self._sizes,
+            self.inputs,
+        )
 
     def is_like(self, other: Hypergraph) -> bool:
-        """Whether it is the same chart at the same sizes."""
+        """Whether it is the same chart at the same sizes, with the same integer inputs."""
         mine, theirs = ([x.sizes[size] for size in x.program.sizes] for x in (self, other))
-        return mine == theirs and self.program.is_like(other.program)
+        return (
+            mine == theirs
+            and self.program.is_like(other.program)
+            and all(np.array_equal(self.inputs[x], other.inputs[x]) for x in tables_of(self.program.inputs))
+        )
 
-    def bind(self, **sizes: int) -> Hypergraph:
-        """The graph with a value for each size, by name."""
-        names = [size.name for size in self.program.sizes]
-        if sorted(sizes) != sorted(names):
-            raise InputError(f"bind() got the sizes {sorted(sizes)}, but the chart has {sorted(names)}")
-        for name, value in sizes.items():
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise InputError(f"the size {name} is {value!r}; it must be an integer of at least 1")
-        values: dict[Affine, int] = {size: int(sizes[size.name]) for size in self.program.sizes}
-        return Hypergraph(self.program, values, open_labels=self.open_labels)
+    def bind(self, **values: Any) -> Hypergraph:
+        """The graph with a value for each size, each integer input and each table that a condition reads."""
+        program = self.program
+        names = [*(size.name for size in program.sizes), *program.deciding]
+        if sorted(values) != sorted(names):
+            raise InputError(f"bind() got the sizes {sorted(values)}, but the chart has {sorted(names)}")
+        for size in program.sizes:
+            if not isinstance(value := values[size.name], int | np.integer) or value < size.least:
+                raise InputError(
+                    f"the size {size} is {value!r}; it must be an integer of at least {size.least}"
+                )
+        sizes: dict[Affine, int] = {size: int(values[size.name]) for size in program.sizes}
+        inputs = {name: input_of(program, name, values[name]) for name in program.deciding}
+        shapes = shapes_of(program.labels, sizes) | shapes_of(program.inputs, sizes)
+        for name, array in inputs.items():
+            if array.shape != shapes[name]:
+                raise InputError(f"{name} has shape {array.shape}; it must be {shapes[name]}")
+        return Hypergraph(program, sizes, inputs, open_labels=self.open_labels)
 
     @property
     def is_bound(self) -> bool:
@@ -156,9 +185,13 @@ class Hypergraph(Shown):
     @property
     def sizes(self) -> dict[Affine, int]:
         if self._sizes is None:
-            example = ", ".join(f"{size}=..." for size in self.program.sizes)
+            example = ", ".join(f"{name}=..." for name in (*self.program.sizes, *self.program.deciding))
             raise InputError(f"this graph has unbound sizes: call graph.bind({example}) first")
         return self._sizes
+
+    @property
+    def bindings(self) -> Bindings:
+        return {**self.sizes, INPUTS: self.inputs}
 
     @functools.cached_property
     def items(self) -> Space:
@@ -174,7 +207,7 @@ class Hypergraph(Shown):
 
     @functools.cached_property
     def listing(self) -> Listing:
-        return Listing(self.program, self.sizes, self.items, self.labels)
+        return Listing(self.program, self.bindings, self.items, self.labels)
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -199,11 +232,11 @@ class Hypergraph(Shown):
         stage = self.program.stages[-1]
         last, step = stage.rules[-1], stage.step
         runs_once = step.has_one_value and not step.starts[0].terms
-        if runs_once and not last.axes and last.head.grid != BY_ID:
+        if runs_once and not (last.axes or last.loops or last.when) and last.head.grid != BY_ID:
             return Operand(
                 last.head.grid, tuple(x.substitute({step: step.starts[0]}) for x in last.head.index)
             )
-        if self.program.sizes:
+        if self.program.sizes or self.program.deciding:
             raise ChartError("a chart with sizes must end on one item, or name it: finish(root=...)")
         if not self.listing.count:
             raise ChartError("the chart sets no item")
@@ -243,6 +276,8 @@ class Hypergraph(Shown):
 
     def describe(self, item: Any) -> str:
         """The name of a stored item, for people."""
+        if self.program.names is not None:
+            return str(self.program.names[item])
         if self.program.public is not None:
             return f"item {self.program.public[item]}"
         name, index = self.items.locate(int(item))
@@ -251,18 +286,24 @@ class Hypergraph(Shown):
 
     def __repr__(self) -> str:
         if not self.is_bound:
-            return f"<Hypergraph over the sizes {', '.join(map(repr, self.program.sizes))}>"
+            unbound = [*map(repr, self.program.sizes), *self.program.deciding]
+            return f"<Hypergraph over the sizes {', '.join(unbound)}>"
         if not self.is_small:
             return f"<Hypergraph: {count_of(self.items):,} items>"
         return f"<Hypergraph: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
 
     def _check(self) -> None:
         try:
+            if self.program.is_general:
+                if not suspects(hazards_of(self.program), self.bindings):
+                    return
+                check_demands(self.program, self.bindings)
             check(self.program, self.listing, self.describe)
             _ = self.root
         except ChartError as error:
             sizes = ", ".join(f"{size} = {value}" for size, value in self.sizes.items())
-            raise ChartError(f"{error} (with {sizes})" if sizes else str(error)) from None
+            fault, newline, line = str(error).partition("\n")
+            raise ChartError(f"{fault} (with {sizes}){newline}{line}" if sizes else str(error)) from None
 
     def _make_edges(self, ids: Ids) -> list[Edge]:
         pieces = self.listing.edges_by_id(ids)
@@ -280,6 +321,19 @@ def require_graph(graph: object) -> None:
         raise InputError(
             f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
         )
+
+
+def input_of(program: Program, name: str, values: Any) -> NDArray[Any]:
+    """An array as formulas read it. It is a copy, since addresses that were checked with it must stay so."""
+    array = as_numbers(name, values)
+    require_memory(array.size, 8, "a copy of an input with {} entries")
+    if name not in tables_of(program.inputs):
+        return _read_only(np.array(as_float64(array), order="C"))
+    whole = np.array(as_whole(array), order="C")
+    if whole.size and not -LARGEST_WHOLE <= whole.min() <= whole.max() <= LARGEST_WHOLE:
+        wrong = first_entry(name, array, (whole < -LARGEST_WHOLE) | (whole > LARGEST_WHOLE))
+        raise InputError(f"{wrong}; {name} is used as an index, so it must hold integers, within ±2**40")
+    return _read_only(whole)
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.graph.affine import Axis
 from hyperdp.graph.grids import Space
 from hyperdp.graph.listing import Edges
-from hyperdp.graph.points import ranks_within
+from hyperdp.graph.points import Points, ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT, DROPPED
 from hyperdp.limits import require_memory
@@ -39,16 +40,22 @@ def prefixes(edges: Edges, space: Space) -> Prefixes:
     position, heads = edges.points.bindings[axis], edges.points.source
     is_last = np.diff(heads, append=-1) != 0
     group = np.cumsum(is_last) - is_last
-    points = edges.points.take(is_last)
+    points = run_up_to(edges.points.take(is_last), axis)
+    follows = np.diff(points.source, prepend=-1) == 0
+    first = np.flatnonzero(~follows)[group]
+    labels = np.stack([points.ids(label, space) for label in edges.clause.running], axis=1)
+    return Prefixes(labels, follows, first, first + position - points.bindings[axis][first])
+
+
+def run_up_to(points: Points, axis: Axis) -> Points:
+    """For each point, every position that a running product has passed on its way there."""
     start = np.minimum(points.extent(axis)[0], 0)
-    counts = position[is_last] + 1 - start
+    counts = points.bindings[axis] + 1 - start
     require_memory(counts.sum(dtype=float), 80, "listing {} running labels")
     rows = np.repeat(np.arange(len(counts)), counts)
-    points, ranks = points.take(rows), ranks_within(rows)
-    points.bindings[axis] = start[rows] + ranks
-    first = (np.cumsum(counts) - counts)[group]
-    labels = np.stack([points.ids(label, space) for label in edges.clause.running], axis=1)
-    return Prefixes(labels, ranks > 0, first, first + position - start[group])
+    passed = points.take(rows)
+    passed.bindings[axis] = start[rows] + ranks_within(rows)
+    return passed
 
 
 def labels_of(pieces: list[Edges], space: Space) -> NDArray[Any]:
@@ -56,13 +63,15 @@ def labels_of(pieces: list[Edges], space: Space) -> NDArray[Any]:
     if not pieces:
         return np.zeros(0, np.int64)
     labels = np.concatenate([_labels(piece, space) for piece in pieces])
-    return labels[np.argsort(np.concatenate([piece.ids for piece in pieces]))]
+    return labels[np.argsort(np.concatenate([piece.ids for piece in pieces]), kind="stable")]
 
 
 def _labels(edges: Edges, space: Space) -> NDArray[Any]:
     plain = plain_labels(edges, space)
     if not len(plain) or (plain.shape[1] <= 1 and not edges.clause.running):
         return np.asarray(plain.max(axis=1, initial=DROPPED))
+    if not edges.clause.running and plain.min() > ABSENT:
+        return np.fromiter(zip(*plain.T.tolist(), strict=True), object, len(plain))
     runs: list[list[int]] = [[]] * len(plain)
     if edges.clause.running:
         found = prefixes(edges, space)

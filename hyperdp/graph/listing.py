@@ -7,6 +7,7 @@ edges are listed only for the nodes that are asked about.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import TooLargeError
-from hyperdp.graph.affine import Bindings
+from hyperdp.graph.affine import Axis, Bindings
 from hyperdp.graph.grids import Space, count_of
 from hyperdp.graph.points import Points, ranks_within
 from hyperdp.graph.program import Program
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.rules import ABSENT, DROPPED, Clause, Rule
+from hyperdp.graph.rules import ABSENT, Clause, Rule
 from hyperdp.limits import require_memory
 
 _BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250
@@ -39,18 +40,14 @@ class EdgeTable(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """Edges of one clause. `points.source` is the head's node id.
-
-    `ordinals` counts a node's alternatives as kernels do, the dropped ones included.
-    """
+    """Edges of one clause. `points.source` is the head's node id."""
 
     clause: Clause
     points: Points
     ids: Ids
-    ordinals: Ids
 
     def take(self, rows: Any) -> Edges:
-        return Edges(self.clause, self.points.take(rows), self.ids[rows], self.ordinals[rows])
+        return Edges(self.clause, self.points.take(rows), self.ids[rows])
 
 
 def ids_of(pieces: list[Edges]) -> Ids:
@@ -60,24 +57,50 @@ def ids_of(pieces: list[Edges]) -> Ids:
     return ids
 
 
+def _numbered(
+    outer: Points, rules: list[tuple[Rule, tuple[Axis, ...]]]
+) -> tuple[list[tuple[Rule, Points, Ids]], Ids]:
+    """The heads of rules, each within its further repeats, and how many there are at each outer point.
+
+    A head's `source` is its rank among those of its outer point, whose position comes third.
+    """
+    outer = outer._replace(source=np.arange(len(outer.source)))
+    found, counts = [], np.zeros(len(outer.source), np.int64)
+    for _, group in itertools.groupby(rules, lambda x: id(x[1][0] if x[1] else x[0])):
+        (rule, nest), *_ = members = list(group)
+        if not nest:
+            heads = outer.expand(rule.axes).where(rule.when)
+            found.append(
+                (rule, heads._replace(source=counts[heads.source] + ranks_within(heads.source)), heads.source)
+            )
+            counts = counts + np.bincount(heads.source, minlength=len(counts))
+            continue
+        turns = outer.expand(nest[:1])
+        inner, each = _numbered(turns, [(rule, nest[1:]) for rule, nest in members])
+        totals = np.bincount(turns.source, each, len(counts)).astype(np.int64)
+        first = each.cumsum() - each + (counts - totals.cumsum() + totals)[turns.source]
+        found += [(x, p._replace(source=p.source + first[turn]), turns.source[turn]) for x, p, turn in inner]
+        counts = counts + totals
+    return found, counts
+
+
 class Listing:
-    def __init__(self, program: Program, sizes: Bindings, items: Space, labels: Space) -> None:
+    def __init__(self, program: Program, bindings: Bindings, items: Space, labels: Space) -> None:
         require_memory(count_of(items), 8, "numbering {} items")
         self.items, self.labels = items, labels
-        self._stages, self._ranges = program.stages, Sizes(dict(sizes), {})
+        self._stages, self._ranges = program.stages, Sizes({x: bindings[x] for x in program.sizes}, {})
+        self._has_gaps = program.has_gaps
         self.rules: list[tuple[Rule, Points]] = []
         """Each rule with the points of its heads, whose `source` is the node id."""
         self.count = 0
         for stage in program.stages:
-            steps = Points.one(sizes).expand([stage.step])
-            steps = steps._replace(source=np.arange(len(steps.source)))
-            heads = [steps.expand(rule.axes) for rule in stage.rules]
-            counts = np.stack([np.bincount(h.source, minlength=len(steps.source)) for h in heads], axis=1)
-            first = self.count + np.cumsum(counts).reshape(counts.shape) - counts
-            for k, (rule, points) in enumerate(zip(stage.rules, heads, strict=True)):
-                nodes = first[points.source, k] + ranks_within(points.source)
-                self.rules.append((rule, points._replace(source=nodes)))
-            self.count += int(counts.sum())
+            heads, counts = _numbered(
+                Points.one(bindings), [(x, (stage.step, *x.loops)) for x in stage.rules]
+            )
+            self.rules += [
+                (rule, points._replace(source=points.source + self.count)) for rule, points, _ in heads
+            ]
+            self.count += int(counts[0])
         require_memory(self.count, _BYTES_A_NODE, "numbering {} nodes")
         self.item_of_node = np.empty(self.count, np.int64)
         self._rule_of_node = np.empty(self.count, np.int32)
@@ -85,6 +108,9 @@ class Listing:
             self.item_of_node[points.source] = points.ids(rule.head, items)
             self._rule_of_node[points.source] = number
         self.item_of_node.flags.writeable = False
+
+    def rule_of(self, node: int) -> Rule:
+        return self.rules[int(self._rule_of_node[node])][0]
 
     @functools.cached_property
     def node_of_item(self) -> Ids:
@@ -152,41 +178,27 @@ class Listing:
 
     def _edges_of(self, rule: Rule, heads: Points) -> Iterator[Edges]:
         nodes, rows = heads.source, heads._replace(source=np.arange(len(heads.source)))
-        next_id, next_ordinal = self.first_edge[nodes], np.zeros(len(nodes), np.int64)
+        next_id = self.first_edge[nodes]
         for clause in rule.clauses:
             if clause.leaf:
                 continue
-            stored = rows.expand(clause.axes)
-            kept = self._kept(clause, stored)
-            points = stored.take(kept)
-            ordinals = (next_ordinal[stored.source] + ranks_within(stored.source))[kept]
+            points = self._kept(clause, rows.expand(clause.axes).where(clause.when))
             ids = next_id[points.source] + ranks_within(points.source)
             next_id = next_id + np.bincount(points.source, minlength=len(nodes))
-            next_ordinal = next_ordinal + np.bincount(stored.source, minlength=len(nodes))
             if len(ids):
-                yield Edges(clause, points._replace(source=nodes[points.source]), ids, ordinals)
+                yield Edges(clause, points._replace(source=nodes[points.source]), ids)
 
-    def _kept(self, clause: Clause, points: Points) -> Any:
-        if not clause.has_dropped:
-            return slice(None)
-        return np.logical_and.reduce([points.ids(tail, self.items) != DROPPED for tail in clause.tails])
+    def _kept(self, clause: Clause, points: Points) -> Points:
+        """An alternative with a tail that is dropped or never set is no edge."""
+        for tail in clause.tails if clause.has_dropped or self._has_gaps else ():
+            ids = points.ids(tail, self.items)
+            points = points.take((ids == ABSENT) | (self.node_of_item[ids] >= 0))
+        return points
 
     def _count(self, clause: Clause, heads: Points) -> Any:
-        if not clause.axes:
-            return 1
         size = len(heads.source)
         rows = heads._replace(source=np.arange(size))
-        if clause.has_dropped:
-            stored = rows.expand(clause.axes)
-            return np.bincount(stored.source[self._kept(clause, stored)], minlength=size)
-        # Only an axis that bounds another must be spelled out; the extents of the rest multiply.
-        points, counts = rows, np.ones(size)
-        for axis in clause.axes:
-            if not counts.all():  # where an axis is empty, the bounds of later ones may be out of range
-                points, counts = points.take(counts > 0), counts[counts > 0]
-            extents = points.extent(axis)[1]
-            if any(x.uses(axis) for other in clause.axes for x in other.bounds):
-                points, counts = points.expand([axis]), np.repeat(counts, extents)
-            else:
-                counts = counts * extents
-        return np.bincount(points.source, counts, size)
+        if clause.has_dropped or clause.when or self._has_gaps:
+            chunks = rows.in_chunks(clause.axes, clause.when)
+            return sum(np.bincount(self._kept(clause, x).source, minlength=size) for x in chunks)
+        return heads.counts_along(clause.axes) if clause.axes else 1

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.graph.derivations import Derivations
+from hyperdp.graph.grids import Grid
 from hyperdp.graph.hypergraph import Edge, Hypergraph, Node
 from hyperdp.graph.labeling import labels_of
 from hyperdp.graph.listing import Edges, ids_of
+from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
+
+
+def width_of_choices(program: Program) -> int:
+    """The columns in the rows of `Derivations`."""
+    return 1 + max((len(x.axes) for x in program.clauses), default=0)
 
 
 class Path(Shown):
@@ -23,50 +31,104 @@ class Path(Shown):
     each use may take another edge; `uses` tells such derivations apart.
     """
 
-    def __init__(self, graph: Hypergraph, score: Any, choices: Callable[[], tuple[Ids, Ids]]) -> None:
-        """`choices()` gives the items of the path and the ordinal of the alternative that each takes.
-
-        It lists each item once, or once for each use.
-        """
+    def __init__(self, graph: Hypergraph, score: Any, choices: Ids) -> None:
+        """`choices` has the rows of `Derivations`: one for each item of the path, or for each use of one."""
         self.graph, self.score, self.choices = graph, score, choices
 
-    @functools.cached_property
-    def _keys(self) -> tuple[Ids, int]:
-        """For each choice, node * base + ordinal; and the base."""
-        items, ordinals = self.choices()
-        base = int(ordinals.max(initial=0)) + 1
-        return self.graph.listing.node_of_item[items] * base + ordinals, base
+    @classmethod
+    def through(cls, graph: Hypergraph, score: Any, nodes: Ids, edges: Ids) -> Path:
+        """From node ids, the root first, and the id of the edge that each takes, or -1 at a leaf."""
+        listing, program = graph.listing, graph.program
+        choices = np.zeros((len(nodes), width_of_choices(program)), np.int64)
+        pieces = {id(x.clause): x for x in listing.edges_by_id(edges[edges >= 0])}
+        heads = {id(rule): points for rule, points in listing.rules}
+        for at in program.clauses:
+            if at.clause.leaf:
+                points = heads[id(at.rule)].expand(at.clause.axes)
+                own, wanted = points.source, np.where(edges < 0, nodes, -1)
+            elif id(at.clause) in pieces:
+                points, own, wanted = pieces[id(at.clause)].points, pieces[id(at.clause)].ids, edges
+            else:
+                continue
+            rows = np.flatnonzero(np.isin(wanted, own))
+            points = points.take(np.searchsorted(own, wanted[rows]))
+            choices[rows, 0] = at.number
+            choices[rows, 1 : 1 + len(at.axes)] = np.transpose([points.bindings[x] for x in at.axes])
+        return cls(graph, score, choices)
+
+    def items(self, grid: str | Grid) -> Ids:
+        """The items of one grid that the path uses.
+
+        Parameters
+        ----------
+        grid
+            The grid's name.
+
+        Returns
+        -------
+        An integer array with one row of coordinates for each use, sorted.
+        """
+        return self.derivations.items(grid)
+
+    def entries(self, table: str | Grid) -> Ids:
+        """The entries of one table or input that the path uses, for a score or as an index.
+
+        Parameters
+        ----------
+        table
+            The name of the table, or of the recurrence's argument.
+
+        Returns
+        -------
+        An integer array with one row of coordinates for each use, sorted.
+        """
+        return self.derivations.entries(table)
 
     @functools.cached_property
+    def derivations(self) -> Derivations:
+        return Derivations(self.graph.program, self.graph.bindings, self.choices)
+
+    @functools.cached_property
+    def _listed(self) -> tuple[list[Edges], Ids]:
+        """Its edges, and the id of the one that each choice takes, or -1."""
+        listing, taken = self.graph.listing, np.full(len(self.choices), -1)
+        nodes = listing.node_of_item[self.derivations.heads]
+        listed, pieces = {id(x.clause): x for x in listing.edges(nodes)}, []
+        for at, points in self.derivations.taken:
+            if piece := listed.get(id(at.clause)):
+                both = [(nodes[points.source], piece.points.source)]
+                both += [(points.bindings[axis], piece.points.bindings[axis]) for axis in at.clause.axes]
+                kinds = np.unique(np.column_stack([*map(np.concatenate, both)]), axis=0, return_inverse=True)[
+                    1
+                ]
+                mine, all_of_them = np.split(kinds.ravel(), [len(points.source)])
+                rows = np.searchsorted(all_of_them, mine)
+                taken[points.source] = piece.ids[rows]
+                pieces.append(piece.take(np.unique(rows)))
+        return pieces, taken
+
+    @property
     def pieces(self) -> list[Edges]:
-        keys, base = self._keys
-        listed = self.graph.listing.edges(keys // base)
-        return [
-            x.take((x.ordinals < base) & np.isin(x.points.source * base + x.ordinals, keys)) for x in listed
-        ]
+        return self._listed[0]
 
     @functools.cached_property
     def node_count(self) -> int:
         """`len(nodes)`, without numbering the nodes of the whole graph."""
-        return len(np.unique(self.choices()[0]))
+        return len(np.unique(self.derivations.heads))
 
     @property
     def lists_each_use(self) -> bool:
-        return self.node_count < len(self._keys[0])
+        return self.node_count < len(self.choices)
 
     @property
     def uses(self) -> Ids:
         """The edge id of each choice, from the root down."""
-        (keys, base), edges = self._keys, np.full(len(self._keys[0]), -1)
-        for piece in self.pieces:
-            own = piece.points.source * base + piece.ordinals
-            mine = np.isin(keys, own)
-            edges[mine] = piece.ids[np.searchsorted(own, keys[mine])]
-        return edges[edges >= 0]
+        taken = self._listed[1]
+        return taken[taken >= 0]
 
     @property
     def node_ids(self) -> Ids:
-        return np.unique(self._keys[0] // self._keys[1])
+        return np.unique(self.graph.listing.node_of_item[self.derivations.heads])
 
     @property
     def edge_ids(self) -> Ids:
@@ -82,11 +144,21 @@ class Path(Shown):
 
     @property
     def node_labeling(self) -> Ids:
-        return self.graph.node_labeling[self.node_ids]
+        items, public = self.derivations.heads[self.derivations.order], self.graph.program.public
+        is_new = items[1:] != items[:-1]
+        items = items if is_new.all() else items[np.append(True, is_new)]
+        return items if public is None else public[items]
 
     @property
     def labeling(self) -> NDArray[Any]:
-        return labels_of(self.pieces, self.graph.labels)
+        order, ranks, pieces = self.derivations.order, np.full(len(self.choices), -1), []
+        ranks[order] = np.arange(len(order))
+        for at, points in self.derivations.taken:
+            if not at.clause.leaf:
+                points = points._replace(source=ranks[points.source])
+                points = points if len(order) == len(ranks) else points.take(points.source >= 0)
+                pieces.append(Edges(at.clause, points, points.source))
+        return labels_of(pieces, self.graph.labels)
 
     def __repr__(self) -> str:
         return f"<Path: {self.node_count:,} nodes, score {self.score}>"

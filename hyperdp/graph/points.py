@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,19 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Bindings
+from hyperdp.graph.formulas import Formula
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.limits import require_memory
 
+_POINTS_AT_ONCE = 2**20
+
 
 class Points(NamedTuple):
     """`bindings` holds an array for each axis and an integer for each size. `source` follows each point."""
 
-    bindings: dict[Affine, Any]
+    bindings: dict[Any, Any]
     source: Ids
 
     @classmethod
@@ -28,7 +32,7 @@ class Points(NamedTuple):
         return cls(dict(sizes), np.zeros(1, np.int64))
 
     def take(self, rows: Any) -> Points:
-        chosen = {key: value[rows] if np.ndim(value) else value for key, value in self.bindings.items()}
+        chosen = {key: value[rows] if _varies(value) else value for key, value in self.bindings.items()}
         return Points(chosen, self.source[rows])
 
     def extent(self, axis: Axis) -> tuple[Ids, Ids]:
@@ -47,6 +51,49 @@ class Points(NamedTuple):
             points = points.take(rows)
             points.bindings[axis] = np.arange(len(rows)) - (np.cumsum(count) - count - start)[rows]
         return points
+
+    def in_chunks(self, axes: Sequence[Axis], conditions: Sequence[Formula] = ()) -> Iterator[Points]:
+        """`expand(axes).where(conditions)`, in order and a bounded number of points at a time."""
+        if not axes:
+            yield self.where(conditions)
+            return
+        ends = self.extent(axes[0])[1].cumsum(dtype=float)
+        cuts = np.flatnonzero(np.diff(ends // _POINTS_AT_ONCE)) + 1
+        for start, stop in itertools.pairwise([0, *cuts.tolist(), len(ends)]):
+            yield from self.take(slice(start, stop)).expand(axes[:1]).in_chunks(axes[1:], conditions)
+
+    def counts_along(self, axes: Sequence[Axis]) -> NDArray[np.float64]:
+        """How many points of these axes each has. Only an axis that bounds another is spelled out."""
+        size = len(self.source)
+        points, counts = self._replace(source=np.arange(size)), np.ones(size)
+        for axis in axes:
+            if not counts.all():  # where an axis is empty, the bounds of later ones may be out of range
+                points, counts = points.take(counts > 0), counts[counts > 0]
+            extents = points.extent(axis)[1]
+            if any(x.uses(axis) for other in axes for x in other.bounds):
+                points, counts = points.expand([axis]), np.repeat(counts, extents)
+            else:
+                counts = counts * extents
+        return np.asarray(np.bincount(points.source, counts, size), np.float64)
+
+    def values(self, found: Formula | Affine) -> NDArray[Any]:
+        """One for each point."""
+        values = found.evaluate(self.bindings) if len(self.source) else np.zeros(0, np.int64)
+        return values if _varies(values) else np.full(self.source.shape, values)
+
+    def where(self, conditions: Iterable[Formula]) -> Points:
+        points = self
+        for condition in conditions:
+            points = points.take(points.values(condition).astype(bool))
+        return points
+
+    # As a `calculus.Scope`.
+
+    def given(self, conditions: Sequence[Formula]) -> Iterator[Points]:
+        yield self.where(conditions)
+
+    def over(self, axis: Axis, body: Formula) -> Iterator[Points]:
+        yield self.expand([axis])
 
     def ids(self, operand: Operand, space: Space) -> Ids:
         """The id that `operand` names at each point."""
@@ -67,6 +114,10 @@ class Points(NamedTuple):
         """One row for each point, one column for each operand."""
         columns = [self.ids(operand, space) for operand in operands]
         return np.array(columns, np.int64).reshape(len(columns), len(self.source)).T
+
+
+def _varies(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0
 
 
 def ranks_within(groups: NDArray[Any]) -> Ids:

@@ -2,32 +2,30 @@
 
 The points of a rule are the integer solutions of linear inequalities, and so is each way in which
 a chart can be wrong. Fourier-Motzkin elimination shows that those systems have no solution. The
-proof is only a short cut: a chart that it fails on is checked point by point instead.
+proof is only a short cut: a chart that it fails on is checked point by point instead. One whose validity
+depends on its inputs is the business of `hazards.py`.
 """
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hyperdp.graph.affine import Affine, Axis, Lookup, Size, affine
+from hyperdp.graph.affine import Affine, Axis, Lookup, affine
 from hyperdp.graph.grids import Space, tables_of
+from hyperdp.graph.inequalities import System, is_covered, is_empty, within
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Operand, Rule
 
-System = list[Affine]
-"""Each entry is at least 0."""
-
-_MOST_RULES, _MOST_AXES, _MOST_INEQUALITIES, _MOST_CASES = 64, 16, 200, 2000
+_MOST_RULES, _MOST_AXES = 64, 16
 
 
 class _Written(NamedTuple):
     """The items that a rule sets, in terms of their coordinates, and the step that sets each."""
 
     grid: str
-    coordinates: list[Size]
+    coordinates: list[Axis]
     system: System
     step: Affine
 
@@ -50,12 +48,15 @@ def take_as_valid(program: Program) -> None:
 
 def _prove(program: Program) -> bool:
     rules = [(stage, rule) for stage in program.stages for rule in stage.rules]
-    if len(rules) > _MOST_RULES or any(len(rule.axes) > _MOST_AXES for _, rule in rules):
+    if (
+        program.is_general
+        or len(rules) > _MOST_RULES
+        or any(len(rule.axes) > _MOST_AXES for _, rule in rules)
+    ):
         return False
     written = [found for stage, rule in rules if (found := _written(rule, stage.step))]
     if len(written) < len(rules):
         return False
-    positive = [size - 1 for size in program.sizes]
     cases = itertools.count()
 
     def is_set(item: Operand, points: System, reader: int) -> bool:
@@ -65,19 +66,19 @@ def _prove(program: Program) -> bool:
             if writer.grid == item.grid and (together or number < reader):
                 system, step = writer.at(item.index)
                 pieces.append([*system, stage.step - step - int(number >= reader)] if together else system)
-        return _is_covered(points, pieces[::-1], cases)
+        return is_covered(points, pieces[::-1], cases)
 
     for number, (stage, rule) in enumerate(rules):
-        heads = positive + _within([stage.step, *rule.axes])
+        heads = within([stage.step, *rule.axes])
         rivals = [other.at(rule.head.index)[0] for other in written[:number] if other.grid == rule.head.grid]
-        if not _in_range(rule.head, program.items, heads) or not all(_is_empty(heads + x) for x in rivals):
+        if not _in_range(rule.head, program.items, heads) or not all(is_empty(heads + x) for x in rivals):
             return False
         for clause in rule.clauses:
             points = heads
             for axis in clause.axes:
                 if not _lookups_in_range(axis.bounds, points):
                     return False
-                points = points + _within([axis])
+                points = points + within([axis])
             if not all(_in_range(label, program.labels, points) for label in clause.labels + clause.running):
                 return False
             if not all(
@@ -86,10 +87,10 @@ def _prove(program: Program) -> bool:
                 return False
             if clause.running:
                 earlier, prefixes = clause.prefixes()
-                if not all(_in_range(x, program.labels, heads + _within([earlier])) for x in prefixes):
+                if not all(_in_range(x, program.labels, heads + within([earlier])) for x in prefixes):
                     return False
     root = program.root
-    return root is None or (_in_range(root, program.items, positive) and is_set(root, positive, len(rules)))
+    return root is None or (_in_range(root, program.items, []) and is_set(root, [], len(rules)))
 
 
 def _written(rule: Rule, step: Axis) -> _Written | None:
@@ -98,10 +99,10 @@ def _written(rule: Rule, step: Axis) -> _Written | None:
     expressions = [*rule.head.index, *(bound for axis in axes for bound in axis.bounds)]
     if rule.head.grid == BY_ID or any(isinstance(atom, Lookup) for x in expressions for atom in x.terms):
         return None
-    coordinates = [Size("x") for _ in rule.head.index]
+    coordinates = [Axis(0) for _ in rule.head.index]
     zeros = [x - coordinate for x, coordinate in zip(index, coordinates, strict=True)]
     zeros += [axis - axis.starts[0] for axis in axes if axis.has_one_value]
-    system, when = _within(axes), affine(step)
+    system, when = within(axes), affine(step)
     while axes:
         solvable = [(axis, zero) for zero in zeros for axis in axes if abs(zero.terms.get(axis, 0)) == 1]
         if not solvable:
@@ -142,12 +143,6 @@ def _replaced(x: Affine, values: dict[Affine, Affine]) -> Affine:
     return Affine(constant, terms)
 
 
-def _within(axes: Iterable[Axis]) -> System:
-    return [
-        x for axis in axes for x in (*(axis - a for a in axis.starts), *(b - axis - 1 for b in axis.stops))
-    ]
-
-
 def _in_range(operand: Operand, space: Space, points: System) -> bool:
     shape = tables_of(space)[operand.grid].shape
     bounded = all(_is_between(x, extent, points) for x, extent in zip(operand.index, shape, strict=True))
@@ -166,44 +161,4 @@ def _lookups(expressions: Iterable[Affine]) -> Iterator[Lookup]:
 
 
 def _is_between(x: Affine, extent: Affine | int, points: System) -> bool:
-    return _is_empty([*points, -x - 1]) and _is_empty([*points, x - extent])
-
-
-def _is_covered(points: System, pieces: list[System], cases: Iterator[int]) -> bool:
-    """`cases` counts the splits of the whole proof, which could otherwise take exponential time."""
-    if _is_empty(points):
-        return True
-    if not pieces:
-        return False
-    piece, others = pieces[0], pieces[1:]
-    if _is_empty(points + piece):
-        return _is_covered(points, others, cases)
-    return next(cases) < _MOST_CASES and all(
-        _is_covered([*points, *piece[:k], -piece[k] - 1], others, cases) for k in range(len(piece))
-    )
-
-
-def _is_empty(system: System) -> bool:
-    """True only if no integers satisfy the system. A lookup may take any value in its vector's range."""
-    system = system + [x for at in set(_lookups(system)) for x in (at - at.index.low, at.index.high - at)]
-    atoms = list(dict.fromkeys(atom for x in system for atom in x.terms))
-    rows: Iterable[tuple[tuple[int, ...], int]]
-    rows = [(tuple([x.terms.get(atom, 0) for atom in atoms]), x.constant) for x in system]
-    for column in reversed(range(-1, len(atoms))):
-        tightest: dict[tuple[int, ...], int] = {}
-        for coefficients, constant in rows:
-            divisor = math.gcd(*coefficients)
-            if not divisor and constant < 0:
-                return True
-            if divisor:
-                key = coefficients if divisor == 1 else tuple([c // divisor for c in coefficients])
-                tightest[key] = min(constant // divisor, tightest.get(key, constant // divisor))
-        if column < 0 or len(tightest) > _MOST_INEQUALITIES:
-            break
-        lower = [row for row in tightest.items() if row[0][column] > 0]
-        upper = [row for row in tightest.items() if row[0][column] < 0]
-        rows = [row for row in tightest.items() if not row[0][column]]
-        for (a, first), (b, second) in itertools.product(lower, upper):
-            p, q = -b[column], a[column]
-            rows.append((tuple([p * x + q * y for x, y in zip(a, b, strict=True)]), p * first + q * second))
-    return False
+    return is_empty([*points, -x - 1]) and is_empty([*points, x - extent])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import LARGEST, Affine, Axis, Lookup
+from hyperdp.graph.formulas import LARGEST_WHOLE, Formula, Term
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import Stage
 
@@ -32,6 +33,8 @@ class Sizes:
         """The number of values that an axis takes, if that never changes."""
         if any(variable not in self.fixed for bound in axis.bounds for variable in bound.variables()):
             return None
+        if any(isinstance(atom, Term) for bound in axis.bounds for atom in bound.terms):
+            return None
         try:
             return int(axis.span(self.fixed)[1])
         except ChartError:  # a lookup out of range, which a valid chart never reaches
@@ -42,17 +45,25 @@ class Sizes:
         return math.prod(max(high - low + 1, 0) for low, high in map(self._ends, axes))
 
     def most_edges(self, stage: Stage) -> int:
-        return sum(self.most(stage.step, *r.axes, *clause.axes) for r in stage.rules for clause in r.clauses)
+        return sum(self.most(stage.step, *r.loops, *r.axes, *x.axes) for r in stage.rules for x in r.clauses)
 
     def _ends(self, atom: Affine) -> tuple[int, int]:
         if isinstance(atom, Lookup):
             return atom.index.low, atom.index.high
+        if isinstance(atom, Term):
+            return self._ends_of_term(atom.formula)
         if not isinstance(atom, Axis):
-            return (self.fixed[atom],) * 2 if atom in self.fixed else (1, self.lengths[atom])
+            return (self.fixed[atom],) * 2 if atom in self.fixed else (atom.least, self.lengths[atom])  # type: ignore[attr-defined]
         if atom not in self._axes:
             starts, stops = ([self.range_of(y) for y in bounds] for bounds in (atom.starts, atom.stops))
             self._axes[atom] = max(start for start, _ in starts), min(stop for _, stop in stops) - 1
         return self._axes[atom]
+
+    def _ends_of_term(self, found: Formula) -> tuple[int, int]:
+        if found.op == "//" and found.args[1].op == "number" and (divisor := found.args[1].args[0]) > 0:
+            low, high = self.range_of(found.args[0].as_index())
+            return low // divisor, high // divisor
+        return -LARGEST_WHOLE, LARGEST_WHOLE
 
     def require_small(self, expressions: Iterable[Affine]) -> None:
         for x in expressions:

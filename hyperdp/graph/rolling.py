@@ -26,12 +26,12 @@ def rolled(blocks: Sequence[Block]) -> Iterator[Stage]:
             if steps < _FEWEST_STEPS or other % period or steps * period < 4 * other:
                 steps, period = max((steps, period), (_steps(blocks, position, other), other), key=_coverage)
         if steps < _FEWEST_STEPS:
-            yield once(rule_of([blocks[position]], None))
+            yield once(rule_of([blocks[position]]))
             position += 1
             continue
         step = Step(steps, name="t")
         columns = (blocks[position + k : position + steps * period : period] for k in range(period))
-        yield Stage(step, tuple(rule_of([_generalised(column, step)], step) for column in columns))
+        yield Stage(step, tuple(rule_of([_generalised(column, step)], [step]) for column in columns))
         position += steps * period
 
 

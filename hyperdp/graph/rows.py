@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import Axis, Index
+from hyperdp.graph.affine import Axis, Index, Lookup
 from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Rule, Stage
 
 Ids = NDArray[np.int64]
@@ -183,6 +183,13 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
     return Clause((alternative,), tails, labels, running, has_dropped=has_dropped)
 
 
+def vector_of(operand: Operand) -> Ids:
+    """The ids that an operand of an irregular stage looks up."""
+    (lookup,) = operand.index
+    assert isinstance(lookup, Lookup)
+    return np.asarray(lookup.index.values)
+
+
 def rows_of(stage: Stage) -> list[Rows]:
     """What `stage_of` made this stage from."""
 
@@ -190,10 +197,10 @@ def rows_of(stage: Stage) -> list[Rows]:
         return np.asarray(lookup.index.values)
 
     def columns(operands: tuple[Operand, ...]) -> list[Ids]:
-        return [vector(operand.index[0]) for operand in operands]
+        return [*map(vector_of, operands)]
 
     (rule,) = stage.rules
-    heads = vector(rule.head.index[0])
+    heads = vector_of(rule.head)
     parts = [
         Rows(heads, vector(x.axes[0].stops[0]), columns(x.tails), columns(x.labels), columns(x.running))
         for x in rule.clauses

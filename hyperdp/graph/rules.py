@@ -1,7 +1,8 @@
 """How a chart is stored: stages that repeat rules, each a sum of products over affine indices.
 
-    for step in stage.step, for rule in stage.rules, for each point of rule.axes:
-        head = sum over clauses and their axes of  tails * labels * running labels
+    for step in stage.step, for rule in stage.rules, for each point of rule.axes where rule.when holds:
+        head = sum over clauses, and over their axes where clause.when holds, of
+               tails * labels * running labels * computed scores
 
 Regular and irregular charts share this form. An irregular run of rows is a stage whose step is
 the row and whose indices are lookups into CSR vectors.
@@ -9,10 +10,13 @@ the row and whose indices are lookups into CSR vectors.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 from hyperdp.graph.affine import Affine, Axis, Extreme
+from hyperdp.graph.formulas import Formula
 
 BY_ID = ""
 """In place of a grid's name: the one index is an id in the whole space, or one of the next two."""
@@ -23,58 +27,178 @@ DROPPED = -1
 ABSENT = -2
 """Pads an edge that has fewer tails or labels than its neighbours."""
 
+Values: TypeAlias = Mapping[Affine, Affine | int]
+
 
 @dataclass(frozen=True, eq=False)
 class Operand:
+    """`where` is the "file:line" that states it, if that is known."""
+
     grid: str
     index: tuple[Affine, ...]
+    where: str = ""
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return (self.grid, *[x.key for x in self.index])
 
     def uses(self, variable: Affine) -> bool:
         return any(coordinate.uses(variable) for coordinate in self.index)
 
+    def substitute(self, values: Values) -> Operand:
+        return replace(self, index=tuple(x.substitute(values) for x in self.index))
+
+    def __repr__(self) -> str:
+        return f"{self.grid}[{', '.join(map(repr, self.index))}]" if self.index else self.grid
+
+
+class Origin(NamedTuple):
+    """Which clause of the chart as it was stated a rewritten one is, and the values of that one's axes."""
+
+    number: int
+    values: tuple[Affine, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Clause:
-    """One hyperedge for each point of `axes`. A clause with `running` labels has exactly one axis.
+    """One hyperedge for each point of `axes` at which the conditions `when` hold, tested in order.
 
+    A clause with `running` labels has exactly one axis, and no condition on it. `scores` are log scores that
+    kernels compute; only the compiler puts formulas among the running labels too.
     A `leaf` clause adds one to its head and is not an edge.
     """
 
     axes: tuple[Axis, ...] = ()
     tails: tuple[Operand, ...] = ()
     labels: tuple[Operand, ...] = ()
-    running: tuple[Operand, ...] = ()
+    running: tuple[Any, ...] = ()
     leaf: bool = False
     has_dropped: bool = False
+    when: tuple[Formula, ...] = ()
+    scores: tuple[Formula, ...] = ()
+    origin: Origin | None = None
 
     def prefixes(self) -> tuple[Axis, list[Operand]]:
         """The positions from 0 to the stop of the axis, and the running labels as they are read there."""
         (axis,) = self.axes
         earlier = Axis(Extreme(True, axis.stops))
-        indices = (tuple(x.substitute({axis: earlier}) for x in label.index) for label in self.running)
-        return earlier, [
-            Operand(label.grid, index) for label, index in zip(self.running, indices, strict=True)
-        ]
+        return earlier, [label.substitute({axis: earlier}) for label in self.running]
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [x for x in (*self.tails, *self.labels, *self.running) if isinstance(x, Operand)]
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [x for x in (*self.when, *self.scores, *self.running) if isinstance(x, Formula)]
+
+    def substitute(self, values: Values) -> Clause:
+        """With new axes, whose bounds have these values too."""
+        axes, values = moved(self.axes, values)
+        return self.over(axes, values)
+
+    def over(self, axes: tuple[Axis, ...], values: Values) -> Clause:
+        """With other axes, in terms of which `values` gives the old ones."""
+
+        def each(parts: Iterable[Any]) -> tuple[Any, ...]:
+            return tuple(x.substitute(values) for x in parts)
+
+        return replace(
+            self,
+            axes=axes,
+            tails=each(self.tails),
+            labels=each(self.labels),
+            running=each(self.running),
+            when=each(self.when),
+            scores=each(self.scores),
+            origin=self.origin and self.origin._replace(values=each(self.origin.values)),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """The heads along `axes` are set together. `loops` are the repeats between the stage's step and them.
+
+    Neighbouring rules whose `loops` start with the same axes lie in the same repeats.
+    """
+
     head: Operand
     axes: tuple[Axis, ...]
     clauses: tuple[Clause, ...]
+    loops: tuple[Axis, ...] = ()
+    when: tuple[Formula, ...] = ()
 
     def expressions(self) -> Iterator[Affine]:
-        yield from (bound for axis in self.axes for bound in axis.bounds)
+        """Every bound and index. The bounds of an axis come before its uses."""
+        yield from (bound for axis in self.loops + self.axes for bound in axis.bounds)
+        yield from (x for condition in self.when for x in condition.indices())
         yield from self.head.index
         for clause in self.clauses:
             yield from (bound for axis in clause.axes for bound in axis.bounds)
-            yield from (x for operand in clause.tails + clause.labels + clause.running for x in operand.index)
+            yield from (x for operand in clause.operands for x in operand.index)
+            yield from (x for found in clause.formulas for x in found.indices())
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [*self.when, *(x for clause in self.clauses for x in clause.formulas)]
+
+    def within(self, loops: tuple[Axis, ...], values: Values) -> Rule:
+        """In other repeats, in terms of which `values` gives the old ones."""
+        axes, values = moved(self.axes, values)
+        clauses = tuple(clause.substitute(values) for clause in self.clauses)
+        when = tuple(x.substitute(values) for x in self.when)
+        return Rule(self.head.substitute(values), axes, clauses, loops, when)
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
     step: Axis
     rules: tuple[Rule, ...]
+
+
+class Placed(NamedTuple):
+    """A clause with its rule. `axes` are all that an edge of it has a value for, outermost first.
+
+    `places` has a number for each of those: the first clause that lies within it. So edges are in the order
+    of definition when they are sorted by (place, value, place, value, ..., the clause's number).
+    """
+
+    number: int
+    rule: Rule
+    clause: Clause
+    axes: tuple[Axis, ...]
+    places: tuple[int, ...]
+
+
+def placed(stages: Sequence[Stage]) -> Iterator[Placed]:
+    numbers = itertools.count()
+    for stage in stages:
+        repeats: list[tuple[Axis, int]] = []
+        for rule in stage.rules:
+            first = None
+            for clause in rule.clauses:
+                number = next(numbers)
+                first = number if first is None else first
+                nest = (stage.step, *rule.loops)
+                shared = common_depth([axis for axis, _ in repeats], nest)
+                repeats = repeats[:shared] + [(axis, number) for axis in nest[shared:]]
+                places = [place for _, place in repeats] + [first] * len(rule.axes)
+                axes = (*nest, *rule.axes, *clause.axes)
+                yield Placed(number, rule, clause, axes, (*places, *[number] * len(clause.axes)))
+
+
+def common_depth(first: Sequence[Axis], second: Sequence[Axis]) -> int:
+    """How many repeats two nests share."""
+    return len(list(itertools.takewhile(lambda pair: pair[0] is pair[1], zip(first, second, strict=False))))
+
+
+def moved(axes: Sequence[Axis], values: Values) -> tuple[tuple[Axis, ...], Values]:
+    """Copies of nested axes with these values in their bounds, and the values with the copies added."""
+    copies, values = [], dict(values)
+    for axis in axes:
+        values[axis] = copy = axis.moved(values)
+        copies.append(copy)
+    return tuple(copies), values
 
 
 def once(rule: Rule) -> Stage:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, affine, options_of
+from hyperdp.graph.formulas import Formula
 from hyperdp.graph.grids import Grid
 from hyperdp.graph.rules import Clause, Operand, Rule
 
@@ -34,6 +35,8 @@ class Block(NamedTuple):
     pattern: Pattern
     extents: tuple[Any, ...]
     origins: tuple[tuple[Any, ...], ...]
+    scores: tuple[Formula, ...] = ()
+    when: tuple[Formula, ...] = ()
 
 
 def broadcast(
@@ -85,25 +88,27 @@ def block_of(
     return Block(pattern, extents, tuple(grid.origin for grid in grids))
 
 
-def rule_of(blocks: Sequence[Block], step: Axis | None) -> Rule:
-    """The rule with one clause for each block. They all set the same heads."""
+def rule_of(blocks: Sequence[Block], steps: Sequence[Axis] = (), when: Sequence[Formula] = ()) -> Rule:
+    """The rule with one clause for each block, within these repeats. They all set the same heads."""
     first = blocks[0]
     dimensions = [Axis(extent) for extent in first.extents[: first.pattern.head_rank]]
     head = _operand(first.pattern.walks[0], first.origins[0], dimensions)
-    head_axes = _axes_in([*head.index, *dimensions], [step])
+    head_axes = _axes_in([*head.index, *dimensions, *when], steps)
     clauses = []
-    for (walks, rank, tails, labels, leaf), extents, origins in blocks:
+    for (walks, rank, tails, labels, leaf), extents, origins, scores, tests in blocks:
         alternatives = [Axis(extent) for extent in extents[rank:]]
         operands = tuple(map(_operand, walks[1:], origins[1:], [dimensions + alternatives] * len(walks)))
         coordinates = [x for operand in operands for x in operand.index]
-        axes = _axes_in([*coordinates, *alternatives], [step, *head_axes])
+        axes = _axes_in([*coordinates, *alternatives, *tests, *scores], [*steps, *head_axes])
         tail, plain, running = operands[:tails], operands[tails : tails + labels], operands[tails + labels :]
         if running and len(axes) > 1:
             raise ChartError(f"running() needs one axis of alternatives, but this rule has {len(axes)}")
         if running and not axes:
             plain, running = plain + running, ()
-        clauses.append(Clause(axes, tail, plain, running, leaf))
-    return Rule(head, head_axes, tuple(clauses))
+        if running and any(test.uses(axes[0]) for test in tests):
+            raise ChartError("a condition cannot leave out some alternatives of running(): bound their axis")
+        clauses.append(Clause(axes, tail, plain, running, leaf, when=tests, scores=scores))
+    return Rule(head, head_axes, tuple(clauses), tuple(steps[1:]), tuple(when))
 
 
 def _operand(walk: Walk, origin: tuple[Any, ...], axes: Sequence[Axis]) -> Operand:
@@ -112,7 +117,7 @@ def _operand(walk: Walk, origin: tuple[Any, ...], axes: Sequence[Axis]) -> Opera
     return Operand(walk.grid, tuple(index))
 
 
-def _axes_in(expressions: Iterable[Affine], bound: Sequence[Axis | None]) -> tuple[Axis, ...]:
+def _axes_in(expressions: Iterable[Affine | Formula], bound: Sequence[Axis]) -> tuple[Axis, ...]:
     """The axes that are not yet bound, with those that their bounds use, oldest first."""
     found: dict[Axis, None] = {}
     waiting = list(expressions)

@@ -11,13 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.graph.affine import INPUTS
+from hyperdp.graph.check import check_scores
+from hyperdp.graph.formulas import LARGEST_SCORE
 from hyperdp.graph.grids import count_of, tables_of
 from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
 from hyperdp.graph.listing import Edges, ids_of
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
-from hyperdp.semirings import Semiring
+from hyperdp.semirings import Boolean, Counting, Log, LogViterbi, Semiring
 from hyperdp.semirings.arrays import accumulate
 from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
 
@@ -47,7 +50,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         )
         if weight_type is not None:
             for name, table in self.tables(weight_type).items():
-                if table.dtype != object:
+                if table.dtype != object and name in graph.program.plain:
                     weight_type.check(name, table)
         else:
             self._tables(self._value_shape())  # to check their shapes
@@ -107,9 +110,15 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
     def _of(self, pieces: list[Edges]) -> NDArray[Any]:
         ring = self.weight_type
         if ring is not None:
-            return ring.evaluate(functools.partial(weigh, self.graph, pieces), self.tables(ring))
+            tables = self.tables(ring)
+            plain = {
+                name: x if name in self.graph.program.plain else np.zeros(x.shape)
+                for name, x in tables.items()
+            }
+            weights = ring.evaluate(functools.partial(weigh, self.graph, pieces), plain)
+            return _with_computed(self.graph, pieces, weights, ring, tables)
         labels = labels_of(pieces, self.graph.labels)
-        if labels.dtype == object or labels.min(initial=0) < 0:
+        if self.graph.program.has_scores or labels.dtype == object or labels.min(initial=0) < 0:
             raise InputError(
                 f"an edge with several labels or none needs a semiring; in transform(), {_WHICH}"
             )
@@ -193,12 +202,29 @@ def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays
     return accumulate(ring, "times", cells, wiring.targets, wiring.sources)[wiring.edges]
 
 
+def _with_computed(
+    graph: Hypergraph, pieces: list[Edges], weights: NDArray[Any], ring: Semiring, tables: Arrays
+) -> NDArray[Any]:
+    """With the edges' computed scores. Those are log scores, which no truth or count depends on."""
+    if not graph.program.has_scores or ring in (Boolean, Counting):
+        return weights
+    if ring not in (Log, LogViterbi):
+        raise InputError(f"this graph computes log scores, so in {ring} it takes one weight for each edge")
+    inputs = {**graph.inputs, **{name: as_float64(x) for name, x in tables.items()}}
+    ids, computed = ids_of(pieces), np.zeros(len(weights))
+    for clause, points, own in pieces:
+        points = points._replace(bindings={**points.bindings, INPUTS: inputs})
+        computed[np.searchsorted(ids, own)] = sum(points.values(score) for score in clause.scores)
+    if not (computed < LARGEST_SCORE).all():
+        check_scores(graph.program, {**graph.sizes, INPUTS: inputs}, ())
+    return np.asarray(weights + np.where(ring.is_nonzero(computed), computed, -np.inf))
+
+
 def _scores_at(labels: Ids, tables: Arrays, graph: Hypergraph, value: tuple[int, ...]) -> NDArray[Any]:
     scores = np.empty((len(labels), *value), np.result_type(bool, *tables.values()))
-    for name, (_, shape, start) in tables_of(graph.labels).items():
-        within = labels - (start or 0)
-        mine = (within >= 0) & (within < math.prod(shape))
-        scores[mine] = tables[name][np.unravel_index(within[mine], shape) if shape else ()]
+    for name, grid in tables_of(graph.labels).items():
+        mine = grid.holds(labels)
+        scores[mine] = tables[name][grid.index_of(labels[mine])]
     return scores
 
 

@@ -37,6 +37,11 @@ def stack(parts: Sequence[Any], like: Any) -> Any:
     return jnp.array(parts)
 
 
+def padded(array: Any, shape: Sequence[int]) -> Any:
+    """With zeros after it along each axis."""
+    return jnp.pad(array, [(0, room - own) for room, own in zip(shape, array.shape, strict=True)])
+
+
 def apply(call: Call, arrays: Sequence[Any]) -> Any:
     shapes = call.shapes()  # now, while the tracers that it looks at are alive
     return _apply(dataclasses.replace(call, shapes=lambda: shapes), arrays)

@@ -21,13 +21,16 @@ from hyperdp.jit.fences import IS_CHECKED
 from hyperdp.jit.values import INT, Value, builder
 
 
-def _digest(*folders: str) -> str:
+def _digest(*patterns: str) -> str:
     package = Path(__file__).parent.parent
-    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-SOURCES = _digest("jit", "semirings", "passes/kernels")
+SOURCES = _digest(
+    *(f"{folder}/**/*.py" for folder in ("jit", "semirings", "passes/kernels")),
+    *(f"graph/{name}.py" for name in ("formulas", "operators", "calculus")),
+)
 """Changes with any file that can shape a kernel. It is read at import, since an upgrade may follow."""
 
 lock = threading.RLock()

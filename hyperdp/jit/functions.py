@@ -54,6 +54,25 @@ def log(x: Value) -> Value:
     return x.apply("log")
 
 
+def exactly(op: str, x: Operand, y: Operand) -> Value:
+    """One of + - * /, rounded by itself: never fused with the next operation."""
+    x, y = align(x, y)
+    name = {"+": "add", "-": "sub", "*": "mul", "/": "div"}[op]
+    return Value(getattr(builder(), "f" * x.is_float + name)(x.code, y.code))
+
+
+def of_libm(name: str, *arguments: Value) -> Value:
+    """A function of floats from C's library, lane by lane unless the processor has an instruction for it."""
+    first, *others = align(*arguments)
+    if name in ("sqrt", "floor", "rint"):
+        return first.apply(name)
+    result = first.code
+    for lane in range(first.lanes):
+        value = call_llvm(name, FLOAT, *(x.lane(lane).code for x in (first, *others)))
+        result = value if first.lanes == 1 else builder().insert_element(result, value, INT32(lane))
+    return Value(result)
+
+
 def multiply_add(x: Operand, y: Operand, z: Operand) -> Value:
     """x * y + z with one rounding, on any processor."""
     first, *others = align(x, y, z)

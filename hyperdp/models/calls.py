@@ -96,6 +96,8 @@ class Call:
 
         def chained(tables: Tables) -> Tables:
             """From derivatives by log scores to those by the tables as given."""
+            if model._space == "cost":
+                return {name: -table for name, table in tables.items()}
             if model._space != "probability":
                 return tables
             return {
@@ -114,7 +116,7 @@ class Call:
                 slopes = [sum(np.vdot(x[name], scaled[name]) for name in names) for x in each]
                 return [np.reshape(np.array(slopes), rest[0].shape)]
             found = query.curvature(weights, scaled)
-            if scaled is not direction:
+            if model._space == "probability":
                 found = {name: found[name] - x * scaled[name] for name, x in query.gradient(weights).items()}
         found = chained(found)
         return [np.reshape(found[name], arrays[k].shape) for k, name in self.tables.items()]

@@ -14,7 +14,7 @@ from hyperdp.graph.grids import tables_of
 from hyperdp.models.model import MAX, SUM, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
 from hyperdp.models.tensors import Differentiable, bridge_for, with_lengths_apart
-from hyperdp.models.uses import Forbidden, Uses
+from hyperdp.models.uses import Computed, Forbidden, Uses
 from hyperdp.passes import queries, ranking, sampling, statistics
 from hyperdp.passes.queries import Problem
 from hyperdp.semirings import Log, LogViterbi
@@ -86,17 +86,20 @@ class Distribution(Model[Structure]):
         self._feasible(log_partition, on_empty)
         scores = chances + log_partition
         if not self.batched:
-            each = found if isinstance(found, dict) else lambda draw, score: found.of_draw(draw)(0, score)
+            each = found if isinstance(found, dict) else found.part((slice(None), 0))
             return self._repeated(n)._decode(scores[:, 0], each)
         draws = [
-            {k: x[draw] for k, x in found.items()} if isinstance(found, dict) else found.of_draw(draw)
+            {k: x[draw] for k, x in found.items()} if isinstance(found, dict) else found.part(draw)
             for draw in range(n)
         ]
         return list(map(self._decode, scores, draws))
 
     def min_risk(self, *, on_empty: OnEmpty = "raise") -> Structure:
         """The possible structure with the most parts expected to be right; its `score` is that number."""
-        gains = None
+        program, gains = self._batch.graph.program, None
+        if program.has_scores or program.has_gaps:
+            grids = tuple(filter(str.isidentifier, tables_of(program.items)))
+            return self._decoded(*statistics.best_by_items(self._problem(), grids), on_empty)
         if self.parts:
             posterior = self.marginals(*self.parts, on_empty=on_empty)
             gains = self._push({name: getattr(posterior, name) for name in self.parts})
@@ -151,7 +154,11 @@ class Distribution(Model[Structure]):
                 rest[terms.sequence] = -np.inf
                 continue
             # Whole numbers add up exactly, however large the scores.
-            fractions, integers = np.modf(terms.scores(tables[terms.table], terms.table in self.centred))
+            if isinstance(terms, Computed):
+                scores = terms.scores()
+            else:
+                scores = terms.scores(tables[terms.table], terms.table in self.centred)
+            fractions, integers = np.modf(scores)
             rest += np.bincount(terms.sequence, fractions * terms.amount, len(zeros))
             whole += np.bincount(terms.sequence, integers * terms.amount, len(zeros))
         return model._per_sequence(np.minimum(whole + rest, 0.0))
@@ -160,10 +167,13 @@ class Distribution(Model[Structure]):
         """A picture of the chart, coloured by its marginals, with the best path marked."""
         return picture(self, **options)
 
-    def _score_gradient(self, structure: Any, weights: Floats) -> dict[str, Floats]:
+    def _score_gradient(
+        self, structure: Any, weights: Floats, direction: Arrays | None = None
+    ) -> dict[str, Floats]:
         """The gradient of `weights @ scores`, with one unnormalised score for each value of `log_prob`.
 
         Like a marginal, it is by log score. A forbidden or skipped structure must have weight 0.
+        With a `direction`, it is how that gradient changes along it, which only computed scores make it do.
         """
         if self._is_list_of_results(structure):
             raise InputError("log_prob has no gradient for a list of results: call it for each, and stack")
@@ -171,9 +181,10 @@ class Distribution(Model[Structure]):
         weights = np.asarray(weights, np.float64).reshape(model._batch.count)
         tables = self._given if self.scores_given else self._problem().tables
         for terms in model._scores_of(structure):
-            if isinstance(terms, Uses):
-                found = terms.counts(tables[terms.table], weights)
-                counts[terms.table] = counts[terms.table] + found if terms.table in counts else found
+            plain = [terms] if isinstance(terms, Uses) and direction is None else []
+            for uses in terms.derivatives(direction) if isinstance(terms, Computed) else plain:
+                found = uses.counts(tables[uses.table], weights)
+                counts[uses.table] = counts[uses.table] + found if uses.table in counts else found
         needed = names if self.scores_given else self._needed_for(names)
         counts = {name: counts[name] if name in counts else np.zeros(tables[name].shape) for name in needed}
         if not self.scores_given:
@@ -181,7 +192,11 @@ class Distribution(Model[Structure]):
         return {name: np.asarray(counts[name]) for name in names}
 
     def _best(self, problem: Problem, on_empty: OnEmpty) -> Structure:
-        totals, found = (queries.best_picks if self.picks else queries.best_paths)(problem, LogViterbi)
+        find = queries.best_picks if self.picks else queries.best_paths
+        totals, found = find(problem, LogViterbi)
+        return self._decoded(totals, found, on_empty)
+
+    def _decoded(self, totals: Floats, found: Any, on_empty: OnEmpty) -> Structure:
         scores = self._scores(totals)
         self._feasible(scores, on_empty)
         return self._decode(scores, found)

@@ -19,12 +19,13 @@ from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.shown import Shown
 from hyperdp.models.given import Space
 from hyperdp.models.results import Paths
-from hyperdp.models.uses import Forbidden, Terms, uses_of
+from hyperdp.models.uses import Forbidden, Terms, Uses, uses_of
 from hyperdp.passes import inside, queries
-from hyperdp.passes.batch import Mode
+from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.matching import Lengths, batch_of, rows_of_lengths, tables_along
 from hyperdp.passes.paths import no_path
 from hyperdp.passes.queries import Problem
+from hyperdp.passes.recorded import Recorded
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
@@ -57,12 +58,12 @@ class Model(Shown, Generic[Structure]):
     """The last grids of labels, whose tables `_derive` makes from the user's."""
     scores_given: ClassVar[bool] = False
     """Whether `_scores_of` names the user's tables, and not the chart's."""
-    _space: Space | None = "log"
-    """Whether the user's tables hold probabilities, of which `_log_scores` must then take the logs."""
+    _space: Space | Literal["cost"] | None = "log"
+    """Whether the user's tables hold probabilities or costs, which `_log_scores` must then convert."""
 
     def __init__(self, graph: Hypergraph, /, *, lengths: Lengths | None = None, **tables: ArrayLike) -> None:
         require_graph(graph)
-        names = [name for name in tables_of(graph.program.labels) if name not in self.derived]
+        names = [name for name in graph.program.tables if name not in (*self.derived, *self._bound_in(graph))]
         if reserved := {"lengths", "feasible", "log_partition", "on_empty"}.intersection(names):
             raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
         if tables.keys() != set(names):
@@ -70,8 +71,13 @@ class Model(Shown, Generic[Structure]):
         arrays = {name: as_numbers(name, tables[name]) for name in names}
         self._hold(graph, arrays, rows_of_lengths(graph, lengths))
 
+    @staticmethod
+    def _bound_in(graph: Hypergraph) -> list[str]:
+        return [name for name in tables_of(graph.program.inputs) if name in graph.inputs]
+
     def _hold(self, graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> None:
-        self._given = tables
+        integers = tables_of(graph.program.inputs)
+        self._given = {name: x for name, x in tables.items() if name not in integers} if integers else tables
         matched = self._matched(tables)
         self._batch = batch_of(graph, matched, lengths)
         if matched is tables:
@@ -94,7 +100,7 @@ class Model(Shown, Generic[Structure]):
         """The chart, bound to the sizes of this sequence."""
         if self.batched:
             raise InputError("a batch has one graph for each sequence: select one, as in distribution[0]")
-        if not all(self._batch.sizes):
+        if self._batch.is_empty(0):
             raise InputError("an empty sequence has no graph")
         return self._batch.bound(0)
 
@@ -155,7 +161,10 @@ class Model(Shown, Generic[Structure]):
         return table
 
     def _select(self, sequence: int) -> Self:
-        return self._alone(self._batch.select(self._given, sequence))
+        tables = self._batch.select(self._given, sequence)
+        return self._alone(
+            tables, self._batch.alone(sequence) if self._batch.graph.program.is_general else None
+        )
 
     def _count_of(self, structure: Any) -> int | None:
         """How many structures there are, if one sequence is given several."""
@@ -163,29 +172,44 @@ class Model(Shown, Generic[Structure]):
         return len(scores) if np.ndim(scores) == 1 else None
 
     def _decode(self, score: Any, found: Any) -> Structure:
-        return Paths(score, found) if self.batched else found(0, score)  # type: ignore[return-value]
+        return Paths(score, found) if self.batched else found.path(0, score)  # type: ignore[return-value]
 
     def _scores_of(self, structure: Any) -> Iterator[Terms]:
         """The entries whose sum is each structure's score, and which structures are forbidden outright."""
-        paths = (
-            list(structure) if self.batched and isinstance(structure, Paths | list | tuple) else [structure]
+        batch, program = self._batch, self._batch.graph.program
+        recorded = self._recorded(structure)
+        counts, found = recorded.stop - recorded.first, recorded.derivations()
+        yield Forbidden(
+            np.array([k for k in np.flatnonzero(counts == 0).tolist() if not batch.is_empty(k)], np.int64)
         )
-        if len(paths) != self._batch.count or not all(isinstance(path, Path) for path in paths):
-            raise InputError(f"log_prob takes one Path for each of the {self._batch.count} sequences")
-        modes = dict(zip(tables_of(self._batch.graph.program.labels), self._batch.modes, strict=True))
+        modes = dict(zip(tables_of(program.labels), batch.modes, strict=True))
+        for terms in uses_of(found, np.arange(batch.count).repeat(counts)):
+            if isinstance(terms, Uses) and modes[terms.table] is Mode.PACKED:
+                first, *others = terms.at
+                terms = terms._replace(at=(first + batch.starts[terms.sequence], *others))
+            yield terms
+
+    def _recorded(self, structure: Any) -> Recorded:
+        """The choices of one path for each sequence, as paths of this batch."""
+        batch = self._batch
+        if (
+            isinstance(structure, Paths)
+            and batch.is_like(structure.recorded.batch)
+            and np.array_equal(structure.recorded.sequences, np.arange(batch.count))
+        ):
+            return structure.recorded._replace(batch=batch)
+        is_many = self.batched and isinstance(structure, Paths | list | tuple)
+        paths = list(structure) if is_many else [structure]
+        if len(paths) != batch.count or not all(isinstance(path, Path) for path in paths):
+            raise InputError(f"log_prob takes one Path for each of the {batch.count} sequences")
         for sequence, path in enumerate(paths):
-            sizes = self._batch.sizes_of(sequence)
-            is_empty = not all(sizes.values())
-            if len(path.node_ids) if is_empty else not path.graph.is_like(self._batch.bound(sequence)):
+            if (
+                len(path.choices)
+                if batch.is_empty(sequence)
+                else not path.graph.is_like(batch.bound(sequence))
+            ):
                 raise InputError(f"the path for sequence {sequence} belongs to another graph")
-            if len(path.node_ids):
-                for uses in uses_of(path, sequence):
-                    if modes[uses.table] is Mode.PACKED:
-                        first, *others = uses.at
-                        uses = uses._replace(at=(first + self._batch.starts[sequence], *others))
-                    yield uses
-            elif not is_empty:
-                yield Forbidden(np.array([sequence]))
+        return Recorded.of(batch, [path.choices for path in paths])
 
     def _no_path(self, sequence: int | None) -> NoPathError:
         """Called on the distribution of one sequence."""
@@ -196,10 +220,13 @@ class Model(Shown, Generic[Structure]):
     def _problem(self) -> Problem:
         return Problem(self._batch, self._derive(self._log_scores()), self.centred, self.picks)
 
-    def _alone(self, tables: Arrays) -> Self:
+    def _alone(self, tables: Arrays, batch: Batch | None = None) -> Self:
         """This model with the tables of one of its sequences."""
         single = copy.copy(self)
-        single._given, single._batch = tables, batch_of(self._batch.graph, self._matched(tables), None)
+        single._given, single._batch = (
+            tables,
+            batch or batch_of(self._batch.graph, self._matched(tables), None),
+        )
         return single
 
     def _repeated(self, count: int) -> Self:

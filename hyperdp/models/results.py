@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph import Path
+from hyperdp.graph import Grid, Path
+from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.frames import Frames
+from hyperdp.passes.recorded import Recorded
 
 
 class Marginals(Shown):
@@ -32,37 +34,49 @@ class Marginals(Shown):
             raise AttributeError(f"these marginals hold {', '.join(tables)}, and no {name}")
         return tables[name]
 
+    def by_name(self) -> dict[str, NDArray[np.float64]]:
+        return dict(self._tables)
+
     def __dir__(self) -> list[str]:
         return [*self._tables, "feasible", "log_partition"]
 
     def __repr__(self) -> str:
-        return f"Marginals({', '.join(f'{name}: {table.shape}' for name, table in self._tables.items())})"
+        shapes = {name: getattr(table, "shape", "a list") for name, table in self._tables.items()}
+        return f"Marginals({', '.join(f'{name}: {shape}' for name, shape in shapes.items())})"
 
 
 class Paths(Shown):
     """The best path of each sequence in a batch. A `Path` is made when it is asked for."""
 
-    def __init__(self, score: NDArray[np.float64], path: Callable[[int, float], Path]) -> None:
-        self.score, self.feasible, self._path = score, score > -np.inf, path
+    def __init__(self, score: NDArray[np.float64], recorded: Recorded) -> None:
+        self.score, self.feasible, self.recorded = score, np.isfinite(score), recorded
+
+    def items(self, grid: str | Grid) -> Ids:
+        """As `Path.items`, with a first column that holds the sequence, or the sample."""
+        return self.derivations.items(grid)
+
+    def entries(self, table: str | Grid) -> Ids:
+        """As `Path.entries`, with a first column that holds the sequence, or the sample."""
+        return self.derivations.entries(table)
+
+    @functools.cached_property
+    def derivations(self) -> Derivations:
+        return self.recorded.derivations()
 
     def __len__(self) -> int:
         return len(self.score)
 
     def __getitem__(self, sequence: int) -> Path:
-        return self._path(range(len(self))[sequence], float(self.score[sequence]))
+        return self.recorded.path(range(len(self))[sequence], float(self.score[sequence]))
 
     def __iter__(self) -> Iterator[Path]:
         return (self[sequence] for sequence in range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Paths, (self.score, functools.partial(_made, list(self)))
+        return Paths, (self.score, self.recorded.compact())
 
     def __repr__(self) -> str:
         return f"<Paths of {len(self):,} sequences>"
-
-
-def _made(paths: list[Path], sequence: int, score: float) -> Path:
-    return paths[sequence]
 
 
 class StatePath(Shown):

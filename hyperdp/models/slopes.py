@@ -11,7 +11,6 @@ from hyperdp.errors import InputError
 from hyperdp.models.model import SUM
 from hyperdp.models.structures import named
 from hyperdp.passes import derivatives
-from hyperdp.passes.statistics import cleaned
 from hyperdp.semirings.semiring import Arrays, Floats
 
 Tables = dict[str, Floats]
@@ -64,9 +63,7 @@ class Entropy(LogPartition):
 
     def gradient(self, weights: Floats) -> Tables:
         problem, needed = self.model._problem(), self.model._needed_for(self.names)
-        return self._pulled(
-            derivatives.covariance(problem, cleaned(problem).tables, needed, -weights), problem.tables
-        )
+        return self._pulled(derivatives.covariance(problem, None, needed, -weights), problem.tables)
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
         raise InputError(TOO_HIGH)
@@ -80,15 +77,17 @@ class BestScore(LogPartition):
         return self._structure.score if self.options["score"] is None else self.options["score"]
 
     def gradient(self, weights: Floats) -> Tables:
-        return self._used(self._possible(weights))
+        return self._used(self._of_score(weights))
 
     def _used(self, weights: Floats) -> Tables:
         counts = self.model._score_gradient(self._structure, weights)
         return {name: counts[name] for name in self.names}
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
-        structure, weights = self._structure, self._possible(weights)
+        structure, weights = self._structure, self._of_score(weights)
         bend = self.model._bend(direction, lambda moved: moved._score_gradient(structure, weights))
+        if self.model._batch.graph.program.has_scores:
+            bend = self.model._score_gradient(structure, weights, direction)
         return {name: bend.get(name, np.zeros(self.model._given[name].shape)) for name in self.names}
 
     @functools.cached_property
@@ -96,7 +95,11 @@ class BestScore(LogPartition):
         return self.model.best(on_empty=self.options["on_empty"])
 
     def _possible(self, weights: Floats) -> Floats:
-        return np.where(np.ravel(self.value) > -np.inf, weights, 0.0)
+        return np.where(np.isfinite(np.ravel(self.value)), weights, 0.0)
+
+    def _of_score(self, weights: Floats) -> Floats:
+        """The weight of the structure's log score in the weighted sum of the values."""
+        return self._possible(-weights if self.model._space == "cost" else weights)
 
 
 class LogProb(BestScore):
@@ -120,6 +123,9 @@ class LogProb(BestScore):
     @functools.cached_property
     def _structure(self) -> Any:
         return named(self.options.get("form"), self.options["structure"])
+
+    def _of_score(self, weights: Floats) -> Floats:
+        return self._possible(weights)
 
     def _by_sequence(self, weights: Floats) -> Floats:
         return weights if self.model.batched else weights.sum(keepdims=True)

@@ -150,7 +150,7 @@ class SparsePCFG(TreeModel):
     def _decode(self, score: Any, found: Any) -> Tree:
         rows = [np.zeros((0, 4), np.int64)]
         for sequence in np.flatnonzero(score > -np.inf):
-            if len(items := (path := found(sequence, 0.0)).choices()[0]):
+            if len(items := (path := found.path(sequence, 0.0)).derivations.heads):
                 width, symbol, first = np.unravel_index(np.sort(items)[::-1], path.graph.items.tree.shape)
                 nodes = [np.full(len(items), sequence), first, first + width, symbol - self._form.hidden]
                 rows.append(np.column_stack(nodes)[symbol >= self._form.hidden])

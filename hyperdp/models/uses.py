@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph import Path
-from hyperdp.graph.grids import tables_of
+from hyperdp.graph.affine import INPUTS
+from hyperdp.graph.calculus import gradient, has_derivative, tangent
+from hyperdp.graph.derivations import Derivations
+from hyperdp.graph.formulas import Formula
+from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.weights import Wiring
 from hyperdp.passes.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
-from hyperdp.semirings.semiring import Floats, as_float64
+from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 
 class Uses(NamedTuple):
-    """For each k, the structure of `sequence[k]` uses `table[at][k]`, a positive `amount` of times.
+    """For each k, the structure of `sequence[k]` uses `table[at][k]`, `amount` times.
 
     `at` is never negative. It may have or lack a first axis over the sequences, whether or not the
     table has one. `width` is where padding starts in each row of a centred table.
@@ -64,35 +66,56 @@ class Forbidden(NamedTuple):
     sequence: Ids
 
 
-Terms = Uses | Forbidden
+class Computed(NamedTuple):
+    """A score that is computed at some choices. The two arrays are indexed by their `source`."""
+
+    score: Formula
+    points: Points
+    sequences: Ids
+    amounts: Floats
+
+    @property
+    def sequence(self) -> Ids:
+        return self.sequences[self.points.source]
+
+    @property
+    def amount(self) -> Floats:
+        return self.amounts[self.points.source]
+
+    def scores(self) -> Floats:
+        return unmasked(self.points.values(self.score))
+
+    def derivatives(self, direction: Arrays | None) -> Iterator[Uses]:
+        """By each entry that it reads; with a direction, how those change along it."""
+        points, inputs = self.points, self.points.bindings[INPUTS]
+        if direction is not None:
+            other = {
+                (name, "other"): np.reshape(direction.get(name, np.zeros(x.shape)), x.shape)
+                for name, x in inputs.items()
+            }
+            points = points._replace(bindings={**points.bindings, INPUTS: inputs | other})
+        for entry, slope, where in gradient(self.score, points) if has_derivative(self.score) else ():
+            amount = where.values(slope if direction is None else tangent(slope)) * self.amounts[where.source]
+            yield Uses(
+                entry.grid, tuple(map(where.values, entry.index)), self.sequences[where.source], amount
+            )
+
+
+Terms = Uses | Forbidden | Computed
 
 
 def _has_large(table: NDArray[Any]) -> bool:
     return bool(((as_float64(table) if table.dtype.hasobject else table) > LARGE).any())
 
 
-def uses_of(path: Path, sequence: int) -> Iterator[Uses]:
-    """The labels of a path, by their coordinates in the grids of its own graph."""
-    wiring = Wiring(path.graph, path.pieces)
-    cells = _edge_counts(path) + [0.0] * (wiring.count - len(path.edge_ids))
-    for target, source in zip(wiring.targets[::-1].tolist(), wiring.sources[::-1].tolist(), strict=True):
-        cells[source] += cells[target]
-    amounts = np.array(cells[wiring.count - len(wiring.labels) :])
-    for name, (_, shape, start) in tables_of(path.graph.labels).items():
-        within = wiring.labels - (start or 0)
-        mine = np.flatnonzero((within >= 0) & (within < np.prod(shape)) & (amounts > 0))
-        if len(mine):
-            index = np.unravel_index(within[mine], shape) if shape else ()
-            yield Uses(name, index, np.full(len(mine), sequence), amounts[mine])
-
-
-def _edge_counts(path: Path) -> list[float]:
-    """How often the derivation uses each of its edges, in the order of their ids."""
-    if path.lists_each_use:
-        return [float(n) for n in np.unique(path.uses, return_counts=True)[1]]
-    edges = path.graph.listing.table(path.pieces)
-    heads, visits = edges.heads.tolist(), {path.graph.root.id: 1.0}
-    for head, tails in zip(heads[::-1], edges.tails[::-1].tolist(), strict=True):
-        for tail in tails:
-            visits[tail] = visits.get(tail, 0.0) + visits[head]
-    return [visits[head] for head in heads]
+def uses_of(found: Derivations, sequences: Ids) -> Iterator[Terms]:
+    """The labels and computed scores of some derivations. `sequences` has the sequence of each choice."""
+    amounts = np.ones(len(sequences)) if found.counts is None else found.counts
+    for name in found.program.plain:
+        for index, choices in found.labels_in(name):
+            yield Uses(name, tuple(index), sequences[choices], amounts[choices])
+    for at, points in found.taken if found.program.is_general else ():
+        for score in at.clause.scores:
+            yield Computed(score, points, sequences, amounts)
+        if conditions := at.rule.when + at.clause.when:  # the path may come from other tables
+            yield Forbidden(sequences[np.setdiff1d(points.source, points.where(conditions).source)])

@@ -151,10 +151,7 @@ def constrained_path(
 
     total = float(uses @ own[usable])
     score = float(np.exp(total)) if ring is Viterbi else -total if ring is Tropical else total
-    ordinals = np.zeros(len(own), np.int64)
-    for piece in pieces:
-        ordinals[piece.ids] = piece.ordinals
-    return Path(graph, score, lambda: _choices(graph, table, ordinals[usable], uses))
+    return Path.through(graph, score, *_choices(graph, table, uses))
 
 
 def _flow(graph: Hypergraph, table: EdgeTable) -> tuple[Any, NDArray[Any]]:
@@ -229,11 +226,10 @@ def _solve(
     raise RuntimeError(f"the integer program could not be solved accurately: {result.message}")
 
 
-def _choices(graph: Hypergraph, table: EdgeTable, ordinals: Ids, uses: Ids) -> tuple[Ids, Ids]:
-    """The items of the derivation from the root down, once for each use, and each one's alternative."""
+def _choices(graph: Hypergraph, table: EdgeTable, uses: Ids) -> tuple[Ids, Ids]:
+    """The nodes of the derivation from the root down, once for each use, and the edge of each, or -1."""
     edges = np.repeat(np.arange(len(uses)), uses)[::-1]
     tails = table.tails[edges]
     used = np.append(tails[tails >= 0], graph.root.id)
     leaves = used[graph.listing.is_leaf[used]]
-    nodes = np.concatenate([table.heads[edges], leaves])
-    return graph.listing.item_of_node[nodes], np.concatenate([ordinals[edges], np.zeros_like(leaves)])
+    return np.concatenate([table.heads[edges], leaves]), np.append(table.ids[edges], np.full(len(leaves), -1))

@@ -5,17 +5,21 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.errors import ChartError
 from hyperdp.graph import Hypergraph, Length
-from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Bindings, affine
 from hyperdp.graph.grids import shapes_of, tables_of
+from hyperdp.graph.hazards import hazards_of, suspects
+from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
+from hyperdp.passes.ordering import order_of
 from hyperdp.semirings.semiring import Arrays
 
 
@@ -32,7 +36,10 @@ class Mode(enum.IntEnum):
 
 @dataclass(eq=False)
 class Batch:
-    """`sizes` follow the program's, each length at its longest. `lengths` has a column for each length."""
+    """`sizes` follow the program's, each length at its longest. `lengths` has a column for each length.
+
+    `inputs` holds a copy of each array that formulas read, with a first axis over the sequences or without.
+    """
 
     graph: Hypergraph
     sizes: tuple[int, ...]
@@ -40,6 +47,7 @@ class Batch:
     count: int
     is_batched: bool
     lengths: Ids | None
+    inputs: Arrays = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.is_packed = Mode.PACKED in self.modes
@@ -47,7 +55,15 @@ class Batch:
         self._rows: dict[str, tuple[int, ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, (self.graph, self.sizes, self.modes, self.count, self.is_batched, self.lengths)
+        return Batch, (
+            self.graph,
+            self.sizes,
+            self.modes,
+            self.count,
+            self.is_batched,
+            self.lengths,
+            self.inputs,
+        )
 
     @functools.cached_property
     def starts(self) -> Ids:
@@ -68,10 +84,44 @@ class Batch:
             return self.frames
         return int(self.lengths.max(axis=1).sum())
 
-    def steps(self) -> int:
-        """How many one pass takes."""
-        sizes, stages = self.sizes_of(slice(None)), self.graph.program.stages
-        return int(np.broadcast_to(sum(x.step.span(sizes)[1] for x in stages), self.count).sum())
+    @functools.cached_property
+    def bindings(self) -> Bindings:
+        """The sizes and the inputs of all sequences."""
+        sequences = {SEQUENCE: np.arange(self.count)} if self.is_batched else {}
+        return {**self.sizes_of(slice(None)), INPUTS: self.inputs, **sequences}
+
+    @functools.cached_property
+    def may_guess(self) -> bool:
+        """Raises unless the chart is valid for each sequence. True if it is so in its quickest order too."""
+        program = self.graph.program
+        if not program.is_general:
+            if not (self.graph.is_proven or self.graph.is_bound):
+                self._check_each_length()
+            return True
+        for sequence in suspects(hazards_of(program), self.bindings):
+            try:
+                self.bound(sequence, is_checked=False)
+            except ChartError as error:
+                raise ChartError(f"sequence {sequence}: {error}" if self.is_batched else str(error)) from None
+        return not suspects(order_of(program, may_guess=True).guesses, self.bindings)
+
+    def _check_each_length(self) -> None:
+        checked, firsts = self.graph.program.memo.setdefault("checked", set()), range(min(self.count, 1))
+        for sequence in firsts if self.lengths is None else np.unique(self.lengths, True, axis=0)[1]:
+            sizes = tuple(self.sizes_of(sequence).values())
+            if all(sizes) and sizes not in checked:
+                self.bound(sequence, is_checked=False)
+                checked.add(sizes)
+
+    def steps(self, program: Program) -> int:
+        """How many one pass takes, with the program in the order in which it is run."""
+        steps = sum(stage.step.span(self.bindings)[1] for stage in program.stages)
+        return int(np.broadcast_to(steps, self.count).sum())
+
+    def is_empty(self, sequence: int) -> bool:
+        """Whether it is not run, and has one structure with nothing in it."""
+        lengths = self.longest if self.lengths is None else self.lengths[sequence].tolist()
+        return self.graph.program.skips_empty and not all(lengths)
 
     @functools.cached_property
     def longest(self) -> list[int]:
@@ -90,7 +140,7 @@ class Batch:
         if name not in self._rows:
             program, sizes = self.graph.program, dict(zip(self.graph.program.sizes, self.sizes, strict=True))
             grid = tables_of(program.labels).get(name) or tables_of(program.items)[name]
-            rows = tuple([affine(extent).evaluate(sizes) for extent in grid.shape[:-1]])  # type: ignore[arg-type]
+            rows = tuple([affine(extent).evaluate(sizes) for extent in grid.shape[:-1]])
             self._rows[name] = _affordable(
                 (self.frames, *rows[1:]) if self.is_packed else (self.count,) * self.is_batched + rows
             )
@@ -104,7 +154,16 @@ class Batch:
             mine == theirs
             and self.graph.program.is_like(other.graph.program)
             and bool(np.equal(first, second).all())
+            and all(self._same_input(other, name) for name in tables_of(self.graph.program.inputs))
         )
+
+    def _same_input(self, other: Batch, name: str) -> bool:
+        mine, theirs = np.broadcast_arrays(self.inputs[name], other.inputs[name])
+        return not ((mine != theirs) & self.used(name, mine)).any()
+
+    def mode_of(self, name: str, array: NDArray[Any]) -> Mode:
+        """Of an array that formulas read."""
+        return Mode.PADDED if array.ndim > len(self.graph.program.tables[name].shape) else Mode.SHARED
 
     def mode_of_item(self, name: str) -> Mode:
         first = tables_of(self.graph.program.items)[name].shape[:1]
@@ -130,11 +189,47 @@ class Batch:
             sizes.update(zip(program.lengths, chosen.T if chosen.ndim == 2 else chosen.tolist(), strict=True))
         return sizes
 
-    def bound(self, sequence: int) -> Hypergraph:
+    def bound(self, sequence: int, is_checked: bool | None = None) -> Hypergraph:
         """The graph of one sequence; for an empty one, that of length 1."""
-        if self.graph.is_bound:
-            return self.graph
-        return self.graph.bind(**{repr(size): max(n, 1) for size, n in self.sizes_of(sequence).items()})
+        graph = self.graph
+        if graph.is_bound and not self.inputs and is_checked is not False:
+            return graph
+        if is_checked is None:
+            is_checked = "may_guess" in vars(self) and not self.is_empty(sequence)
+        own = self.sizes_of(sequence)
+        sizes: dict[Affine, int] = {size: max(own[size], size.least) for size in graph.program.sizes}
+        inputs = self.inputs_of(sequence)
+        inputs = {name: inputs[name] for name in graph.program.deciding}
+        return Hypergraph(graph.program, sizes, inputs, open_labels=graph.open_labels, is_checked=is_checked)
+
+    def inputs_of(self, sequence: int) -> dict[str, NDArray[Any]]:
+        """Without padding."""
+        sizes, chosen = self.sizes_of(sequence), {}
+        for name, array in self.inputs.items():
+            own = array[sequence, ...] if self.mode_of(name, array) is Mode.PADDED else array
+            extents = [max(affine(x).evaluate(sizes), 0) for x in self.graph.program.tables[name].shape]
+            corner: Any = (*map(slice, extents), ...)
+            chosen[name] = own[corner]
+        return chosen
+
+    def of(self, program: Program) -> Batch:
+        """The same sequences, for a variant of the chart that is valid wherever the chart is."""
+        sizes = self.graph.sizes if self.graph.is_bound else None
+        return self._changed(graph=Hypergraph(program, sizes, self.graph.inputs, is_checked=True))
+
+    def with_modes(self, modes: tuple[Mode, ...]) -> Batch:
+        return self._changed(modes=modes)
+
+    def _changed(self, **fields: Any) -> Batch:
+        batch = replace(self, **fields)
+        vars(batch)["may_guess"] = self.may_guess
+        return batch
+
+    def alone(self, sequence: int) -> Batch:
+        """One sequence as a batch of its own."""
+        sizes, modes = tuple(self.sizes_of(sequence).values()), (Mode.SHARED,) * len(self.modes)
+        inputs = {name: np.array(array, order="C") for name, array in self.inputs_of(sequence).items()}
+        return Batch(self.graph, sizes, modes, 1, False, None, inputs)
 
     def select(self, tables: Arrays, sequence: int) -> dict[str, NDArray[Any]]:
         """The tables of one sequence, without padding."""
@@ -153,8 +248,8 @@ class Batch:
     def used(self, name: str, table: NDArray[Any]) -> NDArray[np.bool_]:
         """Which entries of a table are not padding."""
         program, used = self.graph.program, np.ones(table.shape, bool)
-        grids = tables_of(program.labels)
-        mode, extents = self.modes[list(grids).index(name)], grids[name].shape
+        labels, extents = list(tables_of(program.labels)), self.graph.program.tables[name].shape
+        mode = self.modes[labels.index(name)] if name in labels else self.mode_of(name, table)
         if self.lengths is None or mode is Mode.PACKED:
             return used
         lengths = self.lengths if mode is Mode.PADDED else self.lengths.max(axis=0, keepdims=True, initial=0)
@@ -162,7 +257,7 @@ class Batch:
         sizes.update(zip(program.lengths, lengths.T, strict=True))
         spread = (slice(None), *[np.newaxis] * len(extents))
         used = used.reshape(len(lengths), *table.shape[table.ndim - len(extents) :])
-        used &= (lengths.min(axis=1) > 0)[spread]
+        used &= (lengths.min(axis=1) >= program.skips_empty)[spread]
         for extent, positions in zip(extents, np.indices(used.shape[1:], sparse=True), strict=True):
             used &= positions < np.broadcast_to(affine(extent).evaluate(sizes), len(lengths))[spread]
         return used.reshape(table.shape)

@@ -112,12 +112,15 @@ def run_chart(
     entries = count_of(graph.items) + count_of(graph.labels)
     require_memory(entries, 8 * ring.parts, "a pass over {} items and labels")
     tables = {name: as_floats(table) for name, table in tables.items()}
-    batch = Batch(graph, tuple(graph.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None)
+    batch = Batch(
+        graph, tuple(graph.sizes.values()), (Mode.SHARED,) * len(tables), 1, False, None, graph.inputs
+    )
     plan = plan_for(graph, batch.sizes)
     singles = tuple(name for name, table in tables.items() if table.dtype == np.float32)
     nodes, space = graph.listing.item_of_node, graph.labels if of_labels else graph.items
     output = np.empty((count_of(space), *ring.value_shape))
-    arrays = [*tables.values(), *_by_grid(space, output)]
+    inputs = [np.array(graph.inputs[grid.name], order="C") for grid in plan.inputs]
+    arrays = [*inputs, *tables.values(), *_by_grid(space, output)]
     for name, chart in charts.items():
         ring.check(name, chart.astype(float))
         by_item = np.full((count_of(graph.items), *ring.value_shape), ring.zero, np.float64)
@@ -146,7 +149,8 @@ def _routine(
     given: tuple[str, ...],
     of_labels: bool,
 ) -> Routine:
-    calls = [plan.constants(), *(plan.load("scores", grid, grid.name in singles) for grid in plan.labels)]
+    calls = [plan.constants(), *(plan.copy("input", grid) for grid in plan.inputs), *plan.blank()]
+    calls += [plan.load("scores", x, x.name in singles) for x in plan.labels if x.name in plan.plain]
     calls += (
         [plan.load(_INSIDE, grid) for grid in plan.items]
         if _INSIDE in given
@@ -154,7 +158,7 @@ def _routine(
     )
     if result != "inside" and (of_labels or _OUTSIDE not in given):
         calls += plan.clear(plan.items + (plan.labels if of_labels else []), "outside")
-        calls += [plan.seed("outside"), *plan.outside(of_labels)[::-1]]
+        calls += [plan.seed("outside"), *plan.outside("totals" if of_labels else "nothing")[::-1]]
     elif _OUTSIDE in given:
         calls += [plan.load(_OUTSIDE, grid, plane=ring.planes) for grid in plan.items]
     calls += [
@@ -162,6 +166,7 @@ def _routine(
         for grid in (plan.labels if of_labels else plan.items)
     ]
     roles = [
+        ("input", plan.inputs),
         ("scores", plan.labels),
         ("result", plan.labels if of_labels else plan.items),
         *((x, plan.items) for x in given),

@@ -6,10 +6,9 @@ import numpy as np
 
 from hyperdp.passes import queries
 from hyperdp.passes.batch import Mode
-from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries import Problem
 from hyperdp.passes.statistics import apart, cleaned
-from hyperdp.semirings.dual import Dual
+from hyperdp.semirings.dual import Dual, DualOfScores
 from hyperdp.semirings.semiring import Arrays, Floats
 
 
@@ -23,19 +22,26 @@ def gradient(problem: Problem, names: tuple[str, ...], weights: Floats) -> dict[
 
 
 def covariance(
-    problem: Problem, features: Arrays, names: tuple[str, ...], weights: Floats
+    problem: Problem, direction: Arrays | None, names: tuple[str, ...], weights: Floats
 ) -> dict[str, Floats]:
-    """Of each entry's use with the sum of a path's features: the Hessian times the features."""
-    each = apart(cleaned(problem), tuple(problem.tables))
+    """The Hessian times a direction; with None, the covariance of each entry's use with a path's score."""
+    each, inputs = apart(cleaned(problem), tuple(problem.tables)), problem.batch.inputs
+    features = each.tables if direction is None else direction
+    other = {
+        name: np.array(
+            np.broadcast_to(features.get(name, 0.0), problem.tables[name].shape), np.float64
+        ).reshape(x.shape)
+        for name, x in inputs.items()
+        if name in problem.tables and direction is not None
+    }
     pairs = {
         name: np.stack([table, np.where(table > -np.inf, features.get(name, 0.0), 0.0)], axis=-1)
         for name, table in each.tables.items()
     }
-    totals, through = queries.label_totals(each._replace(tables=pairs), Dual, names)
-    counts, mean = queries.posteriors(each, names)[1], totals[:, Total.ROOT + 1]
-    for name in counts:
-        counts[name] *= through[name][..., 1] - _spread(each, name, mean)
-    return _gathered(problem, counts, weights)
+    ring = DualOfScores if direction is None and problem.batch.graph.program.has_scores else Dual
+    return _gathered(
+        problem, queries.tangents(each._replace(tables=pairs, other=other), ring, names), weights
+    )
 
 
 def _spread(problem: Problem, name: str, values: Floats) -> Floats:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Bindings, affine
-from hyperdp.graph.grids import Space, shapes_of
+from hyperdp.graph.affine import Affine, Axis, affine
+from hyperdp.graph.demands import reads_memory
+from hyperdp.graph.formulas import Formula, Term
+from hyperdp.graph.grids import shapes_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
@@ -66,15 +68,32 @@ def lanes_for(extent: int | None) -> int:
 
 
 def is_repeated(stage: Stage) -> bool:
-    return any(bound.terms for bound in stage.step.bounds) or stage.step.span({})[1] > 1
+    is_nested = any(rule.loops for rule in stage.rules)
+    return is_nested or any(bound.terms for bound in stage.step.bounds) or int(stage.step.span({})[1]) > 1
 
 
 def lane_axis(rule: Rule) -> Axis | None:
     """The axis of heads that moves along their last coordinate, unless it bounds another axis."""
     axes = [*rule.axes, *(axis for clause in rule.clauses for axis in clause.axes)]
+    axes += _summed_in([*rule.formulas, *rule.expressions()])
     free = [axis for axis in rule.axes if not any(x.uses(axis) for other in axes for x in other.bounds)]
+    # The lanes become the innermost loop, so the bounds of the axes after them must be safe to read without.
+    free = [x for x in free if not any(map(reads_memory, _bounds_after(x, rule.axes)))]
     lane = next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
     return None if lane is None or all(_reads_better_along(clause, lane) for clause in rule.clauses) else lane
+
+
+def _summed_in(parts: Iterable[Formula | Affine]) -> Iterator[Axis]:
+    for part in parts:
+        if isinstance(part, Formula):
+            yield from (node.args[0] for node in part.nodes if node.op == "sum")
+            yield from _summed_in(part.indices())
+        else:
+            yield from _summed_in(atom.formula for atom in part.terms if isinstance(atom, Term))
+
+
+def _bounds_after(axis: Axis, axes: tuple[Axis, ...]) -> list[Affine]:
+    return [bound for later in axes[axes.index(axis) + 1 :] for bound in later.bounds]
 
 
 def _reads_better_along(clause: Clause, lane: Axis) -> bool:
@@ -99,8 +118,13 @@ class Layout:
         rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
         self._sliding = timeline.grids if timeline else {}
         votes = collections.Counter(_votes(program))
-        self.items = self._place_all(program.items, sizes.fixed | rows, votes, True, ())
-        self.labels = self._place_all(program.labels, sizes.fixed | rows, votes, False, pinned)
+        items, labels, inputs = (
+            shapes_of(space, sizes.fixed | rows) for space in (program.items, program.labels, program.inputs)
+        )
+        self.items = self._place_all(items, votes, True, ())
+        self.labels = self._place_all(labels, votes, False, pinned)
+        read = {name: (labels | inputs)[name] for name in program.read}
+        self.inputs = self._place_all(read, collections.Counter(), False, ())
 
     def addresses(self, ids: Ids, is_item: bool) -> Ids:
         """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
@@ -115,28 +139,15 @@ class Layout:
             first += count
         return result
 
-    def item_ids(self, addresses: Ids, shapes: dict[str, tuple[int, ...]]) -> Ids:
-        """The inverse of `addresses`, for items whose grids have these shapes."""
-        ids, first = np.empty_like(addresses), 0
-        for name, place in self.items.items():
-            mine = addresses >= place.offset
-            rest, index = addresses[mine] - place.offset, [np.zeros(0, np.int64)] * len(place.shape)
-            for axis in place.order:
-                index[axis], rest = np.divmod(rest, max(place.strides[axis], 1))
-            ids[mine] = first + sum(x * math.prod(shapes[name][k + 1 :]) for k, x in enumerate(index))
-            first += math.prod(shapes[name])
-        return ids
-
     def _place_all(
         self,
-        space: Space,
-        sizes: Bindings,
+        shapes: dict[str, tuple[int, ...]],
         votes: collections.Counter[tuple[bool, str, int]],
         is_item: bool,
         pinned: tuple[str, ...],
     ) -> dict[str, Place]:
         places = {}
-        for name, shape in shapes_of(space, sizes).items():
+        for name, shape in shapes.items():
             axes = list(range(len(shape)))
             inner = max(reversed(axes), key=lambda axis: votes[is_item, name, axis], default=0)
             inner = len(shape) - 1 if name in pinned else inner
@@ -168,7 +179,7 @@ def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
             operands: list[tuple[bool, Operand]] = [(True, rule.head)]
             for clause in rule.clauses:
                 operands += [(True, x) for x in clause.tails] + [
-                    (False, x) for x in clause.labels + clause.running
+                    (False, x) for x in clause.labels + clause.running if isinstance(x, Operand)
                 ]
             for is_item, operand in operands:
                 grid, index = operand.grid, operand.index

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.affine import Affine, Axis, Index, Lookup, Opaque, affine
+from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.ranges import Sizes
-from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
+from hyperdp.graph.rules import BY_ID, Clause, Operand, Origin, Rule, Stage
 from hyperdp.passes.kernels.shapes import (
     RUN_PLANES,
     STEP,
     Block,
+    Computed,
     Dense,
+    Entry,
     Factor,
     Fetch,
     Form,
@@ -41,6 +47,10 @@ class Context(NamedTuple):
     picks: tuple[str, ...]
     port: Callable[[str, str], int]
     shortcuts: bool
+    clauses: dict[int, Origin]
+    """Of a program that is run as it was stated, by the `id` of each clause."""
+    width: int
+    """Of a row of choices."""
 
 
 class Numbers:
@@ -49,6 +59,7 @@ class Numbers:
     def __init__(self, context: Context) -> None:
         self.context, self.sizes = context, context.sizes
         self.values: list[int] = []
+        self._sums = itertools.count()
         self._ports: dict[tuple[str, str], Slot] = {}
         self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
         self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
@@ -83,7 +94,26 @@ class Numbers:
         starts = tuple(self.form(bound, max(known_up_to, 0)) for bound in axis.starts)
         return Loop(name, starts, tuple(self.form(bound, known_up_to) for bound in axis.stops))
 
-    def _atom(self, atom: Affine) -> str | int | Fetch:
+    def formula(self, found: Formula) -> Formula:
+        layout = self.context.layout
+
+        def leaf(node: Formula) -> Formula:
+            first = node.args[0]
+            if node.op == "index":
+                return Formula(node.op, (self.form(first, 0),), node.kind)
+            if node.op == "sum":
+                loop = self.loop(first, f"s{next(self._sums)}", 0)
+                return Formula(node.op, (loop, self.formula(node.args[1])), node.kind)
+            label = self.address(layout.labels[first.grid], first.index) if node.kind == "real" else Form(0)
+            return Formula(
+                node.op, (Entry(self.address(layout.inputs[first.grid], first.index), label),), node.kind
+            )
+
+        return found.mapped(leaf)
+
+    def _atom(self, atom: Affine) -> str | int | Fetch | Computed:
+        if isinstance(atom, Term):
+            return Computed(self.formula(atom.clipped))
         if not isinstance(atom, Lookup):
             return self.names[atom]
         vector = atom.index.values
@@ -101,6 +131,7 @@ class Lowering(Numbers):
         super().__init__(context)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
+        self._nest: dict[Axis, Loop] = {}
         self.prepared: set[str] | None = None
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
         for role in "choices", "state", "detours":  # their slots must not depend on which query comes first
@@ -112,6 +143,14 @@ class Lowering(Numbers):
         self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
 
     def _block(self, rule: Rule) -> Block:
+        for axis in rule.loops:
+            self._nest[axis] = self._nest.get(axis) or self.loop(axis, f"n{len(self._nest)}", 1)
+        block = self._heads(rule)
+        return block._replace(
+            nest=tuple(self._nest[x] for x in rule.loops), when=tuple(map(self.formula, rule.when))
+        )
+
+    def _heads(self, rule: Rule) -> Block:
         lane = lane_axis(rule)
         axes = [axis for axis in rule.axes if axis is not lane] + ([] if lane is None else [lane])
         loops = [self._loop(axis, f"h{k}") for k, axis in enumerate(axes)]
@@ -122,14 +161,20 @@ class Lowering(Numbers):
             return Block(head, tuple(loops), None, width, 1, False, sums)
         count = self.sizes.count(lane)
         width, tile = lanes_for(count), 1
-        if self._repeated and not any(clause.running for clause in rule.clauses):
+        has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
+        if self._repeated and not (has_conditions or any(clause.running for clause in rule.clauses)):
             tile = 2 if count is None else tile_for(-(-count // width))
         place, index = self.context.layout.items[rule.head.grid], rule.head.index
         row = index[place.order[-1]]
         whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}
-        whole = whole and head.at.stride(loops[-1].name) == 1 and -(-(count or 0) // width) % tile == 0
+        whole = (
+            whole
+            and not rule.when
+            and head.at.stride(loops[-1].name) == 1
+            and -(-(count or 0) // width) % tile == 0
+        )
         block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
-        if not (self._repeated and self.context.shortcuts):
+        if not (self._repeated and self.context.shortcuts) or has_conditions or rule.loops:
             return block
         finder = Finder(self, rule, lane, block)
         shortcut = finder.shortcut()
@@ -144,12 +189,19 @@ class Lowering(Numbers):
         running = tuple(self._factor(label, False, clause.axes) for label in clause.running)
         # All bounds at once guard the common factors, but these need a point of the outer axes.
         ragged = any(
-            isinstance(atom, Lookup) or atom in clause.axes
+            isinstance(atom, Opaque) or atom in clause.axes
             for inner in clause.axes[1:]
             for bound in inner.bounds
             for atom in bound.terms
         )
-        varies = [ragged or any(factor.at.uses(loop.name) for loop in loops) for factor in factors]
+        when = [*itertools.takewhile(lambda x: not ragged and not any(map(x.uses, clause.axes)), clause.when)]
+        each = clause.when[len(when) :]
+        for is_varying in False, True:  # one weight for each group, since a weight can cost an exp
+            if scores := [x for x in clause.scores if any(map(x.uses, clause.axes)) == is_varying]:
+                factors.append(self._factor(functools.reduce(operator.add, scores), False, clause.axes))
+        varies = [
+            ragged or bool(each) or any(factor.at.uses(loop.name) for loop in loops) for factor in factors
+        ]
         common, varying = (
             tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
         )
@@ -157,15 +209,22 @@ class Lowering(Numbers):
         if running:
             low, high = self.sizes.range_of(clause.axes[0])
             scratch = self.reserve(RUN_PLANES * jit.LANES * max(high + 1 - min(low, 0), 0))
-        return Sum(loops, common, varying, running, scratch)
+        number, values = clause.origin or self.context.clauses[id(clause)]
+        row = [Form(self.slot(number)), *(self.form(x, 0) for x in values)]
+        origin = (*row, *[Form(0)] * (self.context.width - len(row)))
+        conditions = (tuple(map(self.formula, part)) for part in (when, each))
+        return Sum(loops, common, varying, running, scratch, origin, *conditions)
 
     def _loop(self, axis: Axis, name: str) -> Loop:
         return self.loop(
             axis, name, jit.LANES if self._repeated and self.sizes.count(axis) is not None else -1
         )
 
-    def _factor(self, operand: Operand, is_item: bool, axes: Sequence[Axis]) -> Factor:
+    def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
         layout = self.context.layout
+        if isinstance(operand, Formula):
+            score = self.formula(operand)
+            return Factor(Form(0, ((1, Computed(score)),)), False, None, score)
         if operand.grid == BY_ID:
             return Factor(
                 self.form(_compact(layout, operand.index[0], is_item, self.stage.step, axes), 0), is_item
@@ -182,7 +241,8 @@ class Lowering(Numbers):
     def nanoseconds(self) -> float:
         """Roughly what an inside pass takes at the most."""
         edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
-        return 10 * len(self.stage.rules) * self.sizes.most(self.stage.step) + edges / 16
+        turns = min(sum(self.sizes.most(self.stage.step, *rule.loops) for rule in self.stage.rules), 1e200)
+        return 10 * turns + edges / (4 if any(rule.formulas for rule in self.stage.rules) else 16)
 
     def reserve(self, count: int, is_own: bool = False) -> Slot:
         """Scratch that a team shares, or that each of its threads has for itself."""
@@ -194,7 +254,7 @@ def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Seq
     """The addresses for a column of CSR. One that stands still or counts up needs only the rows' starts."""
     assert isinstance(lookup, Lookup)
     addresses = layout.addresses(lookup.index.values.astype(np.int64), is_item)
-    if not axes or not len(addresses):
+    if not axes or not len(addresses) or not lookup.uses(axes[0]):
         return Index(addresses)[lookup.at]
     starts = lookup.at.evaluate({row: np.arange(row.span({})[1]), axes[0]: 0}).clip(max=len(addresses))
     within = np.ones(len(addresses) + 1, bool)

@@ -12,6 +12,7 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Length
 from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import Table, shapes_of, tables_of
+from hyperdp.graph.hypergraph import input_of
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole, first_entry
@@ -22,10 +23,36 @@ _MOST_REMEMBERED = 4096
 
 
 def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
-    """The tables must be in the order of the chart's grids.
+    """The tables must be in the order of the chart's grids, with the integer inputs last.
 
     Those for the last grids may be left out: they are shared, and a model derives them from the others.
     """
+    if graph.program.read:
+        return _with_inputs(graph, tables, lengths)
+    return _matched(graph, tables, lengths)
+
+
+def _with_inputs(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
+    program = graph.program
+    arrays = {
+        **tables,
+        **{x: tables[x] if x in tables else graph.inputs[x] for x in tables_of(program.inputs)},
+    }
+    batch, inputs = _matched(graph, arrays, lengths), {}
+    if batch.is_packed:
+        raise InputError(
+            "a chart with formulas or integer inputs takes a padded batch, and no concatenated one"
+        )
+    for name, mode in zip(arrays, batch.modes, strict=True):
+        if name in program.read:
+            inputs[name] = input_of(
+                program, name, arrays[name][0] if mode is Mode.BROADCAST else arrays[name]
+            )
+    modes = batch.modes[: len(tables_of(program.labels))]
+    return dataclasses.replace(batch, modes=modes, inputs={name: inputs[name] for name in program.read})
+
+
+def _matched(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
     each = None if lengths is None else _whole_rows("lengths", lengths, len(_names_of_lengths(graph)))
     key = (None if each is None else len(each), *[table.shape for table in tables.values()])
     batch: Batch | None = graph.batches.get(key)
@@ -106,7 +133,7 @@ def _with_lengths(batch: Batch, lengths: Ids) -> Batch:
 
 def tables_along(graph: Hypergraph) -> list[str]:
     """The tables whose shape depends on a length."""
-    return [name for name, grid in tables_of(graph.program.labels).items() if _lengths_in(grid)]
+    return [name for name, grid in graph.program.tables.items() if _lengths_in(grid)]
 
 
 def _lengths_in(grid: Table) -> list[int]:
@@ -119,7 +146,7 @@ def _lengths_in(grid: Table) -> list[int]:
 
 def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
     """`sequences` is the number of lengths, if any were given."""
-    program, grids, along = graph.program, tables_of(graph.program.labels), tables_along(graph)
+    program, grids, along = graph.program, graph.program.tables, tables_along(graph)
     for name, shape in shapes.items():
         if len(shape) - len(grids[name].shape) not in (0, 1):
             axes = ", ".join(map(str, grids[name].shape))
@@ -157,19 +184,21 @@ def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
 
 
 def _sizes(graph: Hypergraph, given: Shapes) -> dict[Affine, int]:
-    grids, sources = tables_of(graph.program.labels), dict[Affine, str]()
+    grids, sources = graph.program.tables, dict[Affine, str]()
     shapes = {name: shape[len(shape) - len(grids[name].shape) :] for name, shape in given.items()}
     sizes = dict(graph.sizes) if graph.is_bound else {}
     for name, shape in shapes.items():
         for extent, count in zip(map(affine, grids[name].shape), shape, strict=True):
             if len(extent.terms) == 1 and (size := next(iter(extent.terms))) not in sizes:
                 sizes[size], sources[size] = (count - extent.constant) // extent.terms[size], name
-                if sizes[size] < (0 if isinstance(size, Length) else 1):
+                if sizes[size] < (0 if isinstance(size, Length) else size.least):  # type: ignore[attr-defined]
                     raise InputError(f"{name} has shape {given[name]}, which leaves no {size}")
     for size in graph.program.sizes:
         if size not in sizes:
             raise InputError(f"no table gives the size {size}; fix it with graph.bind()")
-    for name, wanted in shapes_of(graph.program.labels, sizes).items():
+    for name, wanted in (
+        shapes_of(graph.program.labels, sizes) | shapes_of(graph.program.inputs, sizes)
+    ).items():
         if shapes.get(name, wanted) != wanted:
             wrong = next(x for x, a, b in zip(grids[name].shape, shapes[name], wanted, strict=True) if a != b)
             reasons = [

@@ -16,8 +16,9 @@ from hyperdp.graph.hypergraph import require_graph
 from hyperdp.passes import queries, sampling, statistics
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.paths import Solved
-from hyperdp.passes.queries import Problem, Recorded
-from hyperdp.passes.weighing import checked_logs, weighed
+from hyperdp.passes.queries import Problem
+from hyperdp.passes.recorded import Recorded
+from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
 from hyperdp.semirings import Boolean, Log, LogViterbi, Real, Semiring
 from hyperdp.semirings.semiring import Floats, as_float64
 
@@ -32,7 +33,7 @@ def sample(
     assert isinstance(recorded, Recorded)
     with np.errstate(over="ignore"):
         scores = scores if ring is Log else np.exp(scores)
-    return [solved.path(recorded.of_draw(k)(0, score)) for k, score in enumerate(scores.tolist())]
+    return [solved.path(recorded.path((k, 0), score)) for k, score in enumerate(scores.tolist())]
 
 
 def entropy(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> float:
@@ -59,6 +60,8 @@ def expectation(
     graph: Hypergraph, weights: ArrayLike, features: ArrayLike, weight_type: Semiring | None = None
 ) -> float:
     """The expected sum of the features along a path: an array by edge, or `transform(graph, by_label)`."""
+    if isinstance(features, Weights) and features.graph.program.has_scores:
+        raise InputError("this graph computes scores: give features by edge, or use Distribution.expectation")
     if not isinstance(features, Weights):
         weights, weight_type = _by_edge(weights, weight_type)
     elif not isinstance(weights, Weights):
@@ -89,7 +92,7 @@ def min_risk(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None
     """
     solved, _ = _as_logs(graph, weights, weight_type)
     totals, recorded = queries.best_paths(statistics.with_gains(solved.problem), LogViterbi)
-    return solved.path(recorded(0, _feasible(solved, totals)))
+    return solved.path(recorded.path(0, _feasible(solved, totals)))
 
 
 def _as_logs(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> tuple[Solved, Semiring]:
@@ -106,8 +109,8 @@ def _as_logs(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> t
 def _by_edge(weights: Any, weight_type: Semiring | None) -> tuple[Any, Semiring | None]:
     if not isinstance(weights, Weights):
         return weights, weight_type
-    ring, tables, _ = weighed(weights.graph, weights, weight_type)
-    return np.asarray(Weights(weights.graph, tables, ring)), ring
+    ring, tables, by_edge = weighed(weights.graph, weights, weight_type)
+    return tables[PER_EDGE] if by_edge else np.asarray(Weights(weights.graph, tables, ring)), ring
 
 
 def _pair(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -11,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph import Hypergraph, Path
-from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
 from hyperdp.passes.charts import run_chart
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.matching import batch_of
-from hyperdp.passes.queries import Problem, Recorded, best_paths
+from hyperdp.passes.queries import Problem, best_paths
 from hyperdp.passes.ranking import ranked
+from hyperdp.passes.recorded import Recorded
 from hyperdp.passes.weighing import PER_EDGE, listed, subgraph, weighed
 from hyperdp.semirings import Boolean, Semiring
 from hyperdp.semirings.arrays import accumulate
@@ -35,7 +34,11 @@ class Solved:
     def path(self, found: Path) -> Path:
         if self._twin is self.graph:
             return found
-        return Path(self.graph, found.score, functools.partial(_renumbered, self.graph, found))
+        nodes, edges = found.derivations.heads, np.full(len(found.choices), -1)
+        for at, points in found.derivations.taken:
+            for label in at.clause.labels:
+                edges[points.source] = points.values(label.index[0])
+        return Path.through(self.graph, found.score, nodes, edges)
 
     def no_path(self) -> NoPathError | InputError:
         """Why the root weighs zero."""
@@ -61,7 +64,7 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
     totals, recorded = best_paths(solved.problem, solved.ring)
     if not totals[0, Total.EXISTS]:
         raise solved.no_path()
-    return solved.path(recorded(0, solved.plain(totals[0, Total.ROOT :])))
+    return solved.path(recorded.path(0, solved.plain(totals[0, Total.ROOT :])))
 
 
 def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring | None = None) -> list[Path]:
@@ -76,8 +79,8 @@ def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring |
         assert isinstance(found, Recorded)
         weight = solved.plain(solved.ring.after_loss(best, losses))
         if math.isnan(weight):
-            weight = score(solved.path(found(0, weight)), weights, solved.ring)
-        paths.append(solved.path(found(0, weight)))
+            weight = score(solved.path(found.path(0, weight)), weights, solved.ring)
+        paths.append(solved.path(found.path(0, weight)))
     return paths
 
 
@@ -88,17 +91,6 @@ def _selective(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | No
             f"{ring} adds paths up and selects none; use hd.LogViterbi, hd.Viterbi or hd.Tropical"
         )
     return Solved(graph, ring, tables, by_edge)
-
-
-def _renumbered(graph: Hypergraph, path: Path) -> tuple[Ids, Ids]:
-    """A path of `listed(graph)` as one of `graph`, whose ordinals count dropped alternatives too."""
-    nodes, ranks = path.choices()
-    listing, ordinals = graph.listing, np.zeros(len(nodes), np.int64)
-    edges = np.where(listing.is_leaf[nodes], -1, listing.first_edge[nodes] + ranks)
-    for piece in listing.edges_by_id(edges[edges >= 0]):
-        mine = np.isin(edges, piece.ids)
-        ordinals[mine] = piece.ordinals[np.searchsorted(piece.ids, edges[mine])]
-    return listing.item_of_node[nodes], ordinals
 
 
 def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None = None) -> NoPathError:

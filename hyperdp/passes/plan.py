@@ -5,21 +5,26 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
 from hyperdp.graph.affine import Affine, affine, least
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.hazards import reads_only_set_items
+from hyperdp.graph.path import width_of_choices
+from hyperdp.graph.program import Program
 from hyperdp.graph.ranges import Sizes, require_small_indices
+from hyperdp.graph.rules import Origin
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.frame import Field, Port
-from hyperdp.passes.kernels.outside import outside
+from hyperdp.passes.kernels.outside import ForLabels, outside
 from hyperdp.passes.kernels.shapes import Transfer
-from hyperdp.passes.kernels.trace import trace
+from hyperdp.passes.kernels.trace import Record, trace
 from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
 from hyperdp.passes.layout import Layout, Place, lanes_for
 from hyperdp.passes.lowering import Context, Lowering, Numbers
+from hyperdp.passes.ordering import order_of
 from hyperdp.passes.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
 from hyperdp.semirings import Semiring
 
@@ -51,24 +56,33 @@ class Call(NamedTuple):
 
 
 class Plan:
-    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it."""
+    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it.
+
+    `program` is the graph's, in the order in which it is run.
+    """
 
     def __init__(
         self,
         graph: Hypergraph,
+        program: Program,
         sizes: Sizes,
         picks: tuple[str, ...],
         centred: tuple[str, ...],
         timeline: Timeline | None,
     ) -> None:
-        self.program, self.sizes, self.timeline = graph.program, sizes, timeline
+        self.program, self.sizes, self.timeline = program, sizes, timeline
         self.picks, self.centred = picks, centred
         self.layout = Layout(self.program, sizes, centred, timeline)
         variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
         self.frame_size = Field.LENGTHS + len(variables)
         self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
-        self._context = Context(self.layout, sizes, variables, picks, self.port, shortcuts.get())
+        origins = {id(x.clause): Origin(x.number, x.axes) for x in graph.program.clauses}
+        width, self.plain = width_of_choices(graph.program), graph.program.plain
+        self._context = Context(
+            self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
+        )
+        self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
         self.stages = [
             Lowering(self._context, x, timeline.stretch if timeline and k == timeline.main else None)
             for k, x in enumerate(self.program.stages)
@@ -79,6 +93,7 @@ class Plan:
         )
         self.items = [Grid(name, True) for name in self.layout.items]
         self.labels = [Grid(name, False) for name in self.layout.labels]
+        self.inputs = [Grid(name, False, True) for name in self.layout.inputs]
 
     def routine(self, key: object, make: Callable[[], Made]) -> Made:
         """Made once. Kernels are compiled under the same lock."""
@@ -95,7 +110,10 @@ class Plan:
         return self._ports[role, name]
 
     def place(self, grid: Grid) -> Place:
-        return (self.layout.items if grid.is_item else self.layout.labels)[grid.name]
+        layout = self.layout
+        return (layout.inputs if grid.is_input else layout.items if grid.is_item else layout.labels)[
+            grid.name
+        ]
 
     # One call for each stage, in the order of the stages.
 
@@ -106,23 +124,27 @@ class Plan:
     def finish(self, changing: set[str], again: bool) -> list[Call]:
         return self._each(stage.finish, self._preparing(changing, again))
 
+    def blank(self) -> list[Call]:
+        """Before an inside pass: an item that no rule sets must weigh zero."""
+        return self.clear(self.items, None) if self.has_gaps else []
+
     def inside(self) -> list[Call]:
         return self._each(stage.inside, self.stages)
 
     def posterior(self) -> list[Call]:
         return self._each(stage.posterior, self.stages)
 
-    def outside(self, of_labels: bool) -> list[Call]:
-        return [Call(outside, (x.shape, of_labels), x) for x in self.stages]
+    def outside(self, labels: ForLabels) -> list[Call]:
+        return [Call(outside, (x.shape, labels), x) for x in self.stages]
 
-    def trace(self, record: bool) -> list[Call]:
-        return [Call(trace, (x.shape, x.port("choices") if record else None), x) for x in self.stages]
+    def trace(self, record: Record) -> list[Call]:
+        return [Call(trace, (x.shape, x.port("choices"), record), x) for x in self.stages]
 
-    def walk(self, kind: Walk, record: bool) -> list[Call]:
-        ports = [
-            (x.port("state"), x.port("detours"), x.port("choices") if record else None) for x in self.stages
+    def walk(self, kind: Walk, record: Record) -> list[Call]:
+        ports = [(x.port("state"), x.port("detours"), x.port("choices")) for x in self.stages]
+        return [
+            Call(walk, (x.shape, kind, mine, record), x) for x, mine in zip(self.stages, ports, strict=True)
         ]
-        return [Call(walk, (x.shape, kind, mine), x) for x, mine in zip(self.stages, ports, strict=True)]
 
     def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
         return [x for x in self.stages if x.prepared is not None and bool(x.prepared & changing) == again]
@@ -148,7 +170,7 @@ class Plan:
         numbers = Numbers(self._context)
         return Call(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
-    def clear(self, grids: Iterable[Grid], what: driver.Backward) -> list[Call]:
+    def clear(self, grids: Iterable[Grid], what: driver.Backward | None) -> list[Call]:
         calls = []
         for grid in grids:
             numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
@@ -172,13 +194,17 @@ class Plan:
         centred = not grid.is_item and grid.name in self.centred
         return Call(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
 
+    def copy(self, role: Literal["input", "other"], grid: Grid) -> Call:
+        shape, numbers = self._transfer(role, grid)
+        return Call(transfer.copy, (shape, int(role == "other")), numbers)
+
     def unload(self, grid: Grid, result: transfer.Result, role: str = "result") -> Call:
         shape, numbers = self._transfer(role, grid)
         return Call(transfer.unload, (shape, result), numbers)
 
     def _extents(self, grid: Grid) -> list[Affine]:
-        space = self.program.items if grid.is_item else self.program.labels
-        return [affine(extent).substitute(self.sizes.fixed) for extent in tables_of(space)[grid.name].shape]
+        tables = tables_of(self.program.items) if grid.is_item else self.program.tables
+        return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
 
     def _transfer(self, role: str, grid: Grid) -> tuple[Transfer, Numbers]:
         numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
@@ -196,17 +222,21 @@ class Plan:
 
 
 def plan_for(
-    graph: Hypergraph, sizes: tuple[int, ...], picks: tuple[str, ...] = (), centred: tuple[str, ...] = ()
+    graph: Hypergraph,
+    sizes: tuple[int, ...],
+    picks: tuple[str, ...] = (),
+    centred: tuple[str, ...] = (),
+    may_guess: bool = False,
 ) -> Plan:
     """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
     program = graph.program
     values: dict[Affine, int] = dict(zip(program.sizes, sizes, strict=True))
     lengths: dict[Affine, int] = {length: _capacity(values.pop(length)) for length in program.lengths}
-    key = (*values.values(), *lengths.values(), picks, centred)
+    key = (*values.values(), *lengths.values(), picks, centred, may_guess)
 
     def make() -> Plan:
         require_small_indices(program, [*values.values(), *lengths.values()])
-        return Plan(graph, Sizes(values, lengths), picks, centred, None)
+        return Plan(graph, order_of(program, may_guess).program, Sizes(values, lengths), picks, centred, None)
 
     return _remembered(graph, key, make)  # type: ignore[return-value]
 
@@ -216,10 +246,12 @@ def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
 
     def make() -> Plan | None:
         sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))
-        timeline = timeline_of(graph, sizes.fixed, lambda grid: whole.place(grid).strides[0])
-        if timeline is None or any(whole.place(grid).order[0] for grid in timeline.grids):
+        timeline = timeline_of(
+            whole.program, graph.root_item, sizes.fixed, lambda x: whole.place(x).strides[0]
+        )
+        if timeline is None or whole.has_gaps or any(whole.place(grid).order[0] for grid in timeline.grids):
             return None
-        return Plan(graph, sizes, whole.picks, whole.centred, timeline)
+        return Plan(graph, whole.program, sizes, whole.picks, whole.centred, timeline)
 
     return _remembered(graph, (*whole.sizes.fixed.values(), ENDLESS, whole.picks, whole.centred), make)
 

@@ -6,7 +6,6 @@ worked out once, as a `Routine`.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,19 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.graph import Hypergraph, Path
-from hyperdp.graph.affine import affine
-from hyperdp.graph.grids import shapes_of, tables_of
+from hyperdp.graph.affine import INPUTS, affine
+from hyperdp.graph.check import check_scores
+from hyperdp.graph.grids import tables_of
+from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Status
-from hyperdp.passes.layout import Layout
 from hyperdp.passes.parts import run_batch
-from hyperdp.passes.plan import Plan, shortcuts
+from hyperdp.passes.plan import shortcuts
+from hyperdp.passes.recorded import Recorded
 from hyperdp.passes.routine import Routine
-from hyperdp.passes.schedule import Query, routine_for
+from hyperdp.passes.schedule import Inputs, Query, routine_for
 from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
@@ -39,17 +39,19 @@ class Problem(NamedTuple):
 
     Every path must use exactly one entry of each row of the `centred` tables, so a large offset can be
     taken out of a row. `picks` name grids of items or labels of which a path uses at most one entry a row.
+    `other` has a second array for each table that formulas read, for the semirings that take one.
     """
 
     batch: Batch
     tables: Arrays
     centred: tuple[str, ...] = ()
     picks: tuple[str, ...] = ()
+    other: Arrays | None = None
 
 
 def totals(problem: Problem, ring: Semiring) -> Floats:
     """One row for each sequence, with the columns of `Total`. The other queries return these first."""
-    return _run(problem, ring, "total", (), [])[0]
+    return _run(problem, ring, "total", (), [])
 
 
 def at_root(totals: Floats, is_batched: bool = True) -> Any:
@@ -69,7 +71,7 @@ def best_picks(problem: Problem, ring: Semiring) -> tuple[Floats, dict[str, Ids]
     for name in problem.picks:
         picks[name] = columns = _blank(np.empty, problem.batch.rows_of(name), np.int64)
         columns.fill(-1)
-    return _run(problem, ring, "picks", (), [*picks.values()])[0], picks
+    return _run(problem, ring, "picks", (), [*picks.values()]), picks
 
 
 def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
@@ -78,37 +80,12 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     cells = sum(math.prod([np.maximum(affine(x).evaluate(sizes), 0) for x in grid.shape]) for grid in grids)
     room = np.zeros(batch.count, np.int64) + cells
     ends = room.cumsum()
-    require_memory(most := ends[-1] if batch.count else 0, 16, "room for a path through {} items")
-    choices = np.empty((most, 2), np.int64)
-    found, plan = _run(problem, ring, "choices", (), [choices], ends - room)
-
-    def steps(_: int, sequence: int) -> Ids:
-        first, stop = found[sequence, Total.FIRST_CHOICE : Total.RECORDED + 1]
-        return choices[int(first) : int(stop)].copy()
-
-    return found, Recorded(batch, plan, steps)
-
-
-class Recorded(NamedTuple):
-    """Makes paths when they are asked for. `steps(draw, sequence)` gives rows of (address, ordinal)."""
-
-    batch: Batch
-    plan: Plan
-    steps: Callable[[int, int], Ids]
-    draw: int = 0
-
-    def of_draw(self, draw: int) -> Recorded:
-        return self._replace(draw=draw)
-
-    def __call__(self, sequence: int, score: Any) -> Path:
-        graph = self.batch.bound(sequence)
-        return Path(
-            graph, score, functools.partial(_steps, self.plan.layout, graph, self.steps(self.draw, sequence))
-        )
-
-
-def _steps(layout: Layout, graph: Hypergraph, choices: Ids) -> tuple[Ids, Ids]:
-    return layout.item_ids(choices[:, 0], shapes_of(graph.items, {})), choices[:, 1]
+    width = width_of_choices(batch.graph.program)
+    require_memory(most := ends[-1] if batch.count else 0, 8 * width, "room for a path through {} items")
+    choices = np.empty((most, width), np.int64)
+    found = _run(problem, ring, "choices", (), [choices], ends - room)
+    first, stop = found[:, Total.FIRST_CHOICE : Total.RECORDED + 1].T.astype(np.int64)
+    return found, Recorded(batch, choices, first, stop, np.arange(batch.count)).compact()
 
 
 def posteriors(
@@ -124,42 +101,51 @@ def posteriors(
     wanted = {name: table for name, table in problem.tables.items() if name in names}
     require_memory(sum([x.size for name, x in wanted.items() if name not in out]), 8, _RESULT)
     counts = {name: out[name] if name in out else blank(table.shape) for name, table in wanted.items()}
-    return _run(problem, Log, "posteriors", tuple(counts), [*counts.values()])[0], counts
+    return _run(problem, Log, "posteriors", tuple(counts), [*counts.values()]), counts
 
 
 def item_posteriors(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """The expected use of each item of these grids."""
     counts = _zeros_by_item(problem.batch, names)
-    return _run(problem, Log, "items", tuple(counts), [*counts.values()])[0], counts
+    return _run(problem, Log, "items", tuple(counts), [*counts.values()]), counts
 
 
 def halves(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Arrays, Arrays]:
     """The inside and the outside log weight of each item of these grids, all of which the chart must set."""
     inside, outside = _zeros_by_item(problem.batch, names), _zeros_by_item(problem.batch, names)
     results = [*inside.values(), *outside.values()]
-    return _run(problem._replace(centred=()), Log, "halves", names, results)[0], inside, outside
+    return _run(problem._replace(centred=()), Log, "halves", names, results), inside, outside
 
 
 def maxima(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
     """For each entry of these tables, the best score of a path that uses it."""
-    return label_totals(problem, LogViterbi, names)
+    best = {name: _blank(np.full, x.shape, -np.inf) for name, x in problem.tables.items() if name in names}
+    return _run(problem._replace(centred=()), LogViterbi, "maxima", tuple(best), [*best.values()]), best
 
 
-def label_totals(
-    problem: Problem, ring: Semiring, names: tuple[str, ...]
-) -> tuple[Floats, dict[str, Floats]]:
-    """For each entry of these tables, the sum over its uses of the weights of the paths."""
-    sums = {
-        name: _blank(np.full, table.shape, ring.zero)
-        for name, table in problem.tables.items()
-        if name in names
+def tangents(problem: Problem, ring: Semiring, names: tuple[str, ...]) -> dict[str, Floats]:
+    """How the marginals of these tables change along the features, which are the last axis of each table."""
+    changes = {
+        name: _blank(np.zeros, table.shape[:-1]) for name, table in problem.tables.items() if name in names
     }
-    return _run(problem._replace(centred=()), ring, "maxima", tuple(sums), [*sums.values()])[0], sums
+    _run(problem._replace(centred=()), ring, "tangents", tuple(changes), [*changes.values()])
+    return changes
 
 
 def check_tables(batch: Batch, tables: Arrays, ring: Semiring) -> None:
     for name, table in tables.items():
-        ring.check(name, table, True if batch.lengths is None else batch.used(name, table))
+        if name in batch.graph.program.plain:
+            ring.check(name, table, True if batch.lengths is None else batch.used(name, table))
+
+
+def name_bad_score(batch: Batch, tables: Arrays) -> None:
+    """Raise for the first score that is in use and is NaN or +inf: a computed one, or one of these tables."""
+    for sequence in range(batch.count):
+        inputs = batch.select(tables, sequence) | batch.inputs_of(sequence)
+        try:
+            check_scores(batch.graph.program, {**batch.sizes_of(sequence), INPUTS: inputs}, tuple(tables))
+        except InputError as error:
+            raise InputError(f"sequence {sequence}: {error}" if batch.is_batched else str(error)) from None
 
 
 def _blank(make: Callable[..., NDArray[Any]], shape: tuple[int, ...], *rest: Any) -> NDArray[Any]:
@@ -178,28 +164,33 @@ def _run(
     names: tuple[str, ...],
     results: list[NDArray[Any]],
     first_choices: Ids | None = None,
-) -> tuple[Floats, Plan]:
+) -> Floats:
     routine, tables = routine_of(problem, ring, query, names)
     found = np.zeros((problem.batch.count, _ROOT + ring.parts))
     if status := run_batch(routine, problem.batch, [*tables, found, *results], first_choices, ring.parameter):
         raise_for(status, problem, ring)
-    return found, routine.plan
+    return found
 
 
 def routine_of(
     problem: Problem, ring: Semiring, query: Query, names: tuple[str, ...]
 ) -> tuple[Routine, list[NDArray[Any]]]:
-    """The routine, and the tables as it reads them."""
-    batch, given, centred, picks = problem
+    """The routine, and the inputs and tables as it reads them."""
+    batch, given, centred, picks, other = problem
     tables = [*map(as_floats, given.values())]
     itemsizes = [table.itemsize for table in tables]
-    key = (ring.family, query, names, centred, picks, shortcuts.get(), *itemsizes)
+    key: tuple[Any, ...] = (ring.family, query, names, centred, picks, shortcuts.get(), *itemsizes)
+    inputs: Inputs = ()
+    if batch.inputs:
+        arrays = [("input", *x) for x in batch.inputs.items()] + [
+            ("other", *x) for x in (other or {}).items()
+        ]
+        inputs = tuple((role, name, batch.mode_of(name, array)) for role, name, array in arrays)  # type: ignore[misc]
+        key, tables = (*key, inputs), [array for *_, array in arrays] + tables
     routine: Routine | None = batch.routines.get(key)
     if routine is None:
-        if not (batch.graph.is_proven or batch.graph.is_bound):
-            _check_each_length(batch)
         routine = batch.routines[key] = routine_for(
-            batch, ring.family, query, names, centred, picks, itemsizes
+            batch, ring.family, query, names, centred, picks, itemsizes, inputs
         )
     return routine, tables
 
@@ -208,14 +199,7 @@ def raise_for(status: int, problem: Problem, ring: Semiring) -> None:
     if not status:
         return
     check_tables(problem.batch, problem.tables, ring)
+    if problem.batch.graph.program.has_scores:
+        name_bad_score(problem.batch, {})
     if status & Status.OVERFLOW:
         raise InputError("the scores are too large: their sums along a path lose every digit in float64")
-
-
-def _check_each_length(batch: Batch) -> None:
-    checked, firsts = batch.graph.program.memo.setdefault("checked", set()), range(min(batch.count, 1))
-    for sequence in firsts if batch.lengths is None else np.unique(batch.lengths, True, axis=0)[1]:
-        sizes = tuple(batch.sizes_of(sequence).values())
-        if all(sizes) and sizes not in checked:
-            batch.bound(sequence)
-            checked.add(sizes)

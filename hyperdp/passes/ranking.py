@@ -10,13 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperdp.errors import InputError, TooLargeError
+from hyperdp.graph.points import Points
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.batch import Batch
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import State
-from hyperdp.passes.queries import Problem, Recorded, at_root, totals
+from hyperdp.passes.queries import Problem, at_root, totals
+from hyperdp.passes.recorded import Recorded
+from hyperdp.passes.statistics import of_tables
 from hyperdp.passes.walks import (
     BYTES_AN_OBJECT,
     DETOURS,
@@ -52,17 +55,23 @@ def _most_paths(problem: Problem, ring: Semiring) -> float:
     """No sequence has more derivations than this."""
     require_structures(1, 9 * sum(table.size for table in problem.tables.values()))
     allowed = {name: np.where(ring.is_nonzero(x), 0.0, -np.inf) for name, x in problem.tables.items()}
-    found = totals(Problem(problem.batch, allowed), Log)
+    found = totals(Problem(problem.batch, allowed), of_tables(Log, problem))
     logarithm = at_root(found).max(initial=0.0)
     return math.exp(logarithm + 1e-6) if logarithm < 100 else math.inf
 
 
 def _require_narrow_ordinals(batch: Batch, sizes: Sizes) -> None:
-    rules = (rule for stage in batch.graph.program.stages for rule in stage.rules)
-    if any(sum(sizes.most(*clause.axes) for clause in rule.clauses) > _MOST_RANKED for rule in rules):
-        for sequence in range(batch.count):
-            if (most := np.diff(batch.bound(sequence).listing.first_edge).max()) > _MOST_RANKED:
-                raise InputError(f"an item has {most:,} alternatives; kbest ranks at most {_MOST_RANKED:,}")
+    for stage in batch.graph.program.stages:
+        for rule in stage.rules:
+            if sum(sizes.most(*clause.axes) for clause in rule.clauses) <= _MOST_RANKED:
+                continue
+            sequences = Points(dict(batch.bindings), np.arange(batch.count))
+            for heads in sequences.in_chunks((stage.step, *rule.loops, *rule.axes), rule.when):
+                counts = sum(heads.counts_along(clause.axes) for clause in rule.clauses)
+                if (most := int(np.max(counts, initial=0))) > _MOST_RANKED:
+                    raise InputError(
+                        f"an item has {most:,} alternatives; kbest ranks at most {_MOST_RANKED:,}"
+                    )
 
 
 def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found]]:
@@ -89,12 +98,10 @@ def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Foun
                 frontier.extend(route, detours)
 
     session.for_each(list_best, k)
-    empty = np.empty((0, 2), np.int64)
-    recorded = Recorded(
-        batch, session.routine.plan, lambda rank, sequence: choices.get((rank, sequence), empty)
-    )
+    empty = np.empty((0, session.width), np.int64)
     structures = [
-        {name: x[0] for name, x in found.items()} or recorded.of_draw(rank)
+        {name: x[0] for name, x in found.items()}
+        or Recorded.of(batch, [choices.pop((rank, sequence), empty) for sequence in range(batch.count)])
         for rank, found in enumerate(picks)
     ]
     return session.totals, list(map(Found, losses, structures))
@@ -157,7 +164,7 @@ class _Ranker:
         self._make_room(1024)
 
     def _make_room(self, rows: int) -> None:
-        self._detours, self._choices = np.empty((rows, 3)), np.empty((rows, 2), np.int64)
+        self._detours, self._choices = np.empty((rows, 3)), np.empty((rows, self._session.width), np.int64)
         self._session.connect(DETOURS, self._detours)
 
     def walk(self, route: _Route, limit: float) -> tuple[Ids, Floats]:

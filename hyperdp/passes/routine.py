@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import array
+import functools
 import itertools
 import math
+import operator
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -78,7 +80,9 @@ class Routine:
         self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
         _require_storage(self._own + self._own_size)
         self._code = self.code([phases.before, phases.each(), phases.after])
-        self._drive = jit.compile_kernel(drive, len(plan.program.lengths), ring.is_positive_sum).run
+        self._drive = jit.compile_kernel(
+            drive, len(plan.program.lengths), plan.program.skips_empty, ring.is_positive_sum
+        ).run
         slots = [plan.port(role, name) for role, name, _ in ports]
         self._blank = blank = array.array("q", bytes(8 * plan.frame_size))
         blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = (
@@ -110,7 +114,7 @@ class Routine:
         passes = 1 + (self.backward is not None) * (draws + bool(self.plan.timeline))
         return Job(
             batch.extent * (self.nanoseconds_a_frame + max(draws - 1, 0) * _NANOSECONDS_TO_WALK),
-            lambda: passes * batch.steps(),
+            lambda: passes * batch.steps(self.plan.program),
         )
 
     def code(self, phases: Sequence[Sequence[Call]]) -> array.array[int]:
@@ -190,13 +194,19 @@ class Routine:
 
         threads.together(team, work, release)
         frame[Field.TEAM] = 1
+        frame[_STATUS] = functools.reduce(operator.or_, (member[_STATUS] for member in frames))
         if barrier[Barrier.LAST]:
             frame[Field.WORKED] = frame[Field.WAITED] = 0
             threads.note_busy_cores()
 
 
 def planes_for(ring: Semiring, backward: Backward | None) -> int:
-    return ring.planes + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "walk": 4}[backward]
+    return (
+        ring.planes
+        + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "tangents": ring.planes, "walk": 4}[
+            backward
+        ]
+    )
 
 
 def _require_storage(floats: int) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.graph.rows import Ids
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import State
-from hyperdp.passes.queries import Problem, Recorded
+from hyperdp.passes.queries import Problem
+from hyperdp.passes.recorded import Recorded
 from hyperdp.passes.walks import (
     BYTES_AN_OBJECT,
     RESULTS,
@@ -37,26 +37,27 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
             f"seed is {seed!r}; it must be an integer from 0, a NumPy generator or None"
         ) from None
     state, walks, picks = np.zeros(State.ROUTE + 1), np.zeros((count, batch.count, 3)), session.picks(count)
-    choices = [np.empty((0, 2), np.int64)] * batch.count
+    choices = [np.empty((0, session.width), np.int64)] * batch.count
     session.connect(STATE, state, np.zeros(0), walks, *picks.values())
 
     def draw(sequence: int, is_empty: bool) -> None:
         if not (is_empty or picks) and count > 64 * _TRIAL_DRAWS:  # a few show how long a path is
             state[State.ROOM], state.view(np.int64)[State.SEED] = 0, seeds[sequence]
             session.walk(state, _TRIAL_DRAWS)
-            require_structures(count, 16 * session.frame[Field.RECORDED] / _TRIAL_DRAWS)
+            require_structures(count, 8 * session.width * session.frame[Field.RECORDED] / _TRIAL_DRAWS)
         while not is_empty:
             session.connect(RESULTS, *([] if picks else [choices[sequence]]))
             state[State.ROOM], state.view(np.int64)[State.SEED] = len(choices[sequence]), seeds[sequence]
             session.walk(state, count)
             if session.frame[Field.RECORDED] <= len(choices[sequence]):
                 break
-            require_structures(count, 16 * session.frame[Field.RECORDED] / count)
-            choices[sequence] = np.empty((session.frame[Field.RECORDED], 2), np.int64)
+            require_structures(count, 8 * session.width * session.frame[Field.RECORDED] / count)
+            choices[sequence] = np.empty((session.frame[Field.RECORDED], session.width), np.int64)
 
     session.for_each(draw, count)
-
-    def steps(draw: int, sequence: int) -> Ids:
-        return choices[sequence][int(walks[draw, sequence, 0]) : int(walks[draw, sequence, 1])]
-
-    return session.totals, Found(walks[..., 2], picks or Recorded(batch, session.routine.plan, steps))
+    if picks:
+        return session.totals, Found(walks[..., 2], picks)
+    whole = Recorded.of(batch, choices)
+    first, stop = (walks[..., k].astype(np.int64) + whole.first for k in range(2))
+    sequences = np.broadcast_to(whole.sequences, first.shape)
+    return session.totals, Found(walks[..., 2], Recorded(batch, whole.choices, first, stop, sequences))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Backward
+from hyperdp.passes.kernels.outside import ForLabels
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.plan import Call, Plan, by_stretches, plan_for, shortcuts
 from hyperdp.passes.routine import MOST_KEPT, Phases, Routine, planes_for
@@ -14,7 +15,12 @@ from hyperdp.passes.stretches import Stretched
 from hyperdp.passes.timeline import Grid
 from hyperdp.semirings import Semiring
 
-Query = Literal["total", "picks", "choices", "posteriors", "items", "halves", "maxima", "sample", "rank"]
+Query = Literal[
+    "total", "picks", "choices", "posteriors", "items", "halves", "maxima", "tangents", "sample", "rank"
+]
+Inputs = tuple[tuple[Literal["input", "other"], str, Mode], ...]
+"""The arrays that formulas read: the role, the name and the layout of each."""
+
 _BACKWARD: dict[Query, Backward] = {
     "picks": "marks",
     "choices": "marks",
@@ -22,10 +28,12 @@ _BACKWARD: dict[Query, Backward] = {
     "items": "mass",
     "halves": "outside",
     "maxima": "outside",
+    "tangents": "tangents",
     "sample": "walk",
     "rank": "walk",
 }
 _ITEM_RESULTS: dict[Query, tuple[Result, ...]] = {"items": ("count",), "halves": ("inside", "outside")}
+_FOR_LABELS: dict[Query, ForLabels] = {"maxima": "totals", "tangents": "tangents"}
 _STRETCHABLE = ("total", "picks", "posteriors", "items", "sample")
 
 _CACHED_BYTES = 24 * 2**20
@@ -43,17 +51,23 @@ def routine_for(
     centred: tuple[str, ...],
     picks: tuple[str, ...],
     itemsizes: Sequence[int],
+    inputs: Inputs,
 ) -> Routine:
-    plan = _plan(batch, plan_for(batch.graph, batch.sizes, picks, centred), ring, query)
+    plan = _plan(batch, plan_for(batch.graph, batch.sizes, picks, centred, batch.may_guess), ring, query)
 
     def make() -> Routine:
         modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
-        ports = [("scores", name, mode) for name, mode in modes.items()] + [("totals", "", Mode.PADDED)]
-        ports += _results(batch, query, names, picks, modes)
+        ports = [*inputs, *(("scores", name, mode) for name, mode in modes.items())]
+        ports += [("totals", "", Mode.PADDED), *_results(batch, query, names, picks, modes)]
         phases = _phases(plan, query, names, modes, itemsizes)
+        copies = [(mode.is_shared, plan.copy(role, Grid(name, False, True))) for role, name, mode in inputs]
+        phases = phases._replace(
+            before=[*(call for is_shared, call in copies if is_shared), *phases.before],
+            begin=[*(call for is_shared, call in copies if not is_shared), *plan.blank(), *phases.begin],
+        )
         return (Stretched if plan.timeline else Routine)(plan, ring, _BACKWARD.get(query), ports, phases)
 
-    return plan.routine((ring, query, names, batch.modes, batch.result_mode, *itemsizes), make)
+    return plan.routine((ring, query, names, batch.modes, batch.result_mode, inputs, *itemsizes), make)
 
 
 def _results(
@@ -109,7 +123,7 @@ def _phases(
         return [
             plan.load("scores", x, size == 4)
             for x, size in zip(plan.labels, itemsizes, strict=True)
-            if x in grids
+            if x in grids and x.name in plan.plain
         ]
 
     def unload(grids: list[Grid]) -> list[Call]:
@@ -117,8 +131,8 @@ def _phases(
         wanted = [x for x in grids if x.name in names and x.is_item == (query in _ITEM_RESULTS)]
         if query == "posteriors":
             return [plan.unload(x, "probability" if x in once else "count") for x in wanted]
-        if query == "maxima":
-            return [plan.unload(x, "outside") for x in wanted]
+        if query in ("maxima", "tangents"):
+            return [plan.unload(x, "outside" if query == "maxima" else "count") for x in wanted]
         return [plan.unload(x, role, role) for role in _ITEM_RESULTS[query] for x in wanted]
 
     forward = plan.inside()
@@ -138,7 +152,7 @@ def _phases(
     if what is None:
         return phases
     if query == "sample" or query == "rank":
-        (begin, end), walks = plan.around_walk(), plan.walk(query, record=not plan.picks)
+        (begin, end), walks = plan.around_walk(), plan.walk(query, "picks" if plan.picks else "choices")
         return phases._replace(
             clear=plan.clear(plan.items, what) if query == "rank" else [],
             wipe=plan.clear(plan.items, "marks"),
@@ -147,12 +161,10 @@ def _phases(
             back_opening=[*walks[:main][::-1], end],
         )
     if what == "marks":
-        backward, credited = plan.trace(record=query == "choices"), plan.items
+        backward, credited = plan.trace("choices" if query == "choices" else "picks"), plan.items
     else:
-        backward, credited = (
-            plan.posterior() if what == "mass" else plan.outside(query == "maxima"),
-            plan.items + plan.labels,
-        )
+        backward = plan.posterior() if what == "mass" else plan.outside(_FOR_LABELS.get(query, "nothing"))
+        credited = plan.items + plan.labels
     phases = phases._replace(
         clear=plan.clear([x for x in credited if x not in sliding + shared], what),
         wipe=plan.clear([x for x in credited if x in sliding], what),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Lookup
+from hyperdp.graph.affine import Affine, Axis, Opaque
+from hyperdp.graph.formulas import Formula
 from hyperdp.graph.rules import Clause, Operand, Rule
 from hyperdp.passes.kernels.chunked import Row
 from hyperdp.passes.kernels.shapes import Block, Dense, Factor, Sliding, Window
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from hyperdp.passes.lowering import Lowering
 
 _SHORTEST_SLIDE = 16
+_MOST_STEPS = 2**39
+"""Only steps that an input bounds may be more, and the methods keep scratch for each step."""
 _ENTRIES_TO_SHARE = 40_000
 """From here on, a step of a dense block takes long enough for threads to meet after each."""
 
@@ -31,7 +34,9 @@ class Finder:
 
     def shortcut(self) -> Dense | Sliding | Window | None:
         clauses = self._rule.clauses
-        if not self._heads:
+        if not self._heads or self._lowering.most_steps > _MOST_STEPS:
+            return None
+        if any(factor.score is not None for terms in self._block.sums for factor in terms.varying):
             return None
         if len(clauses) == 1 and (found := self._dense(clauses[0]) or self._window(clauses[0])):
             return found
@@ -124,7 +129,7 @@ class Finder:
 
     def _window(self, clause: Clause) -> Window | None:
         """The one alternative is the product of frames[t - L + 1 .. t]."""
-        if not self._slides(clause):
+        if not self._slides(clause) or clause.formulas:
             return None
         stops = [stop.substitute(self._fixed) for stop in clause.axes[0].stops]
         length = min((stop.constant for stop in stops if not stop.terms), default=0)
@@ -144,11 +149,13 @@ class Finder:
         is_steady = all(terms in ({}, {self._step: 1}) for terms in stops)
         return is_steady and all(self._moves_with_the_step(x, clause.axes[0]) for x in clause.running)
 
-    def _moves_with_the_step(self, operand: Operand, axis: Axis) -> bool:
+    def _moves_with_the_step(self, operand: Operand | Formula, axis: Axis) -> bool:
+        if isinstance(operand, Formula):
+            return operand.substitute({self._step: self._step + 1, axis: axis + 1}).key == operand.key
         return all(
             x.terms.get(self._step, 0) == -x.terms.get(axis, 0)
             and not any(
-                isinstance(atom, Lookup) and (atom.uses(axis) or atom.uses(self._step)) for atom in x.terms
+                isinstance(atom, Opaque) and (atom.uses(axis) or atom.uses(self._step)) for atom in x.terms
             )
             for x in operand.index
         )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
+from hyperdp.graph.formulas import Term
+from hyperdp.graph.variants import conditions_as_scores, gain_of, with_item_labels
 from hyperdp.passes import queries
 from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.plan import without_shortcuts
 from hyperdp.passes.queries import Problem
+from hyperdp.passes.recorded import Recorded
 from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
-from hyperdp.semirings.builtin import FORBIDDEN, LARGE, OVERFLOWS
+from hyperdp.semirings.builtin import FORBIDDEN, LARGE, OF_TABLES, OVERFLOWS
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 from hyperdp.semirings.surprise import Surprise
 
@@ -55,6 +57,8 @@ def _expected(problem: Problem, features: Arrays) -> tuple[Floats, Floats, Float
 
 def entropy(problem: Problem) -> tuple[Floats, Floats]:
     """The totals, and the entropy in nats."""
+    if problem.batch.graph.program.has_scores:
+        return _computed_cross_entropy(problem, problem)
     problem = apart(cleaned(problem), tuple(problem.tables))
     totals, counts = queries.posteriors(problem, tuple(problem.tables))
     return totals, _surprise(problem, problem, totals, *_weighted(problem, counts, problem.tables))
@@ -62,6 +66,9 @@ def entropy(problem: Problem) -> tuple[Floats, Floats]:
 
 def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
     """The totals of `problem`, and the expected negative log probability under `other`."""
+    program = problem.batch.graph.program
+    if program.has_scores or set(program.deciding) & set(problem.tables):
+        return _computed_cross_entropy(problem, other)
     problem, other = cleaned(problem), cleaned(other)
     totals, *sums = _expected(problem, {k: np.where(x > -np.inf, x, 0.0) for k, x in other.tables.items()})
     result = _surprise(problem, other, queries.totals(other, Log), *sums)
@@ -80,13 +87,53 @@ def _surprise(problem: Problem, other: Problem, totals: Floats, expected: Floats
         raise InputError(OVERFLOWS)
     result = log_partition - expected
     if (unsure := size / _MOST_CANCELLED > np.maximum(result, 1.0)).any():
-        each = apart(problem, tuple(problem.tables))
-        triples = {
-            name: np.stack(np.broadcast_arrays(x, other.tables[name], 0.0), axis=-1)
-            for name, x in each.tables.items()
-        }
-        result[unsure] = queries.totals(Problem(each.batch, triples), Surprise)[unsure, Total.ROOT + 2]
+        result[unsure] = _surprises(problem, other)[unsure, Total.ROOT + 2]
     return np.asarray(np.maximum(result, 0.0))
+
+
+def _surprises(problem: Problem, other: Problem) -> Floats:
+    """The totals in the cross-entropy semiring."""
+    pairs = zip(problem.tables, other.batch.modes, strict=True)
+    each = apart(problem, tuple(name for name, mode in pairs if not mode.is_shared))
+    triples = {}
+    for name, table in each.tables.items():
+        theirs = other.tables[name]
+        theirs = theirs[0] if theirs.ndim > table.ndim else theirs
+        triples[name] = np.stack(np.broadcast_arrays(table, theirs, 0.0), axis=-1)
+    inputs = {name: x for name, x in other.batch.inputs.items() if name in triples}
+    return queries.totals(Problem(each.batch, triples, other=inputs), Surprise)
+
+
+def _computed_cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
+    """Where no table holds the scores, so that their expectation takes a pass of its own."""
+    totals, batch, program = queries.totals(problem, Log), problem.batch, problem.batch.graph.program
+    theirs = totals if other is problem else queries.totals(other, Log)
+    may_differ = any(
+        not np.array_equal(batch.inputs[x], other.batch.inputs[x])
+        for x in program.deciding
+        if x in problem.tables
+    )
+    if may_differ and any(
+        x.kind == "real" for atom in program.atoms if isinstance(atom, Term) for x in atom.formula.nodes
+    ):
+        raise InputError(
+            "an index or a bound depends on a table of reals, so other must have the same such tables"
+        )
+    if may_differ:  # the other's conditions forbid some of these edges, and allow some that are not here
+        problem = problem._replace(batch=batch.of(conditions_as_scores(program)))
+    found = _surprises(cleaned(problem), cleaned(other))
+    result = found[:, Total.ROOT + 2]
+    if may_differ:
+        with np.errstate(invalid="ignore"):
+            result = np.where(
+                result < np.inf, result + queries.at_root(theirs) - found[:, Total.ROOT + 1], result
+            )
+    return totals, np.maximum(result, 0.0)
+
+
+def of_tables(ring: Semiring, problem: Problem) -> Semiring:
+    """The semiring in which the problem's computed scores only allow an edge or forbid it."""
+    return OF_TABLES.get(ring, ring) if problem.batch.graph.program.has_scores else ring
 
 
 def kl(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
@@ -99,9 +146,10 @@ def count(problem: Problem, ring: Semiring = Log) -> NDArray[Any]:
     batch = problem.batch
     queries.check_tables(batch, problem.tables, ring)
     is_empty = not all(batch.longest) if batch.lengths is None else ~batch.lengths.all(axis=1)
+    is_empty &= batch.graph.program.skips_empty
 
     def compute(ring: Semiring, tables: Arrays) -> NDArray[Any]:
-        totals = queries.totals(Problem(batch, tables), ring)
+        totals = queries.totals(Problem(batch, tables), of_tables(ring, problem))
         return np.where(is_empty, ring.one, queries.at_root(totals))
 
     return Counting.evaluate(
@@ -118,6 +166,17 @@ def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
     problem = apart(problem, tuple(k for k, x in gains.items() if x.size > problem.tables[k].size))
     scores = {k: np.where(x > -np.inf, gains.get(k, 0.0), x) for k, x in problem.tables.items()}
     return problem._replace(tables=scores, centred=())
+
+
+def best_by_items(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Recorded]:
+    """The path with the most items of these grids expected to be right."""
+    batch, gains = problem.batch, queries.item_posteriors(problem, names)[1]
+    tables = with_gains(problem, {}).tables
+    gaining = batch.of(with_item_labels(batch.graph.program, names))
+    gaining = gaining.with_modes(batch.modes + (batch.result_mode,) * len(names))
+    tables = {**tables, **{gain_of(name): gains[name] for name in names}}
+    totals, found = queries.best_paths(Problem(gaining, tables), of_tables(LogViterbi, problem))
+    return totals, found._replace(batch=batch)
 
 
 def cleaned(problem: Problem) -> Problem:
@@ -140,7 +199,7 @@ def apart(problem: Problem, names: tuple[str, ...]) -> Problem:
         if name in names and modes[k].is_shared:
             tables[name] = np.broadcast_to(table, (batch.count, *table.shape[modes[k] is Mode.BROADCAST :]))
             modes[k] = Mode.PADDED
-    return problem._replace(batch=dataclasses.replace(batch, modes=tuple(modes)), tables=tables)
+    return problem._replace(batch=batch.with_modes(tuple(modes)), tables=tables)
 
 
 def _weighted(problem: Problem, counts: Arrays, features: Arrays) -> tuple[Floats, Floats]:

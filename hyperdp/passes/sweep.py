@@ -85,7 +85,7 @@ def _routine(plan: Plan, ring: Semiring, names: tuple[str, ...]) -> Routine:
     forward = [plan.constants(), *(plan.load("scores", grid) for grid in plan.labels)]
     forward += plan.prepare(False, set(), False) + plan.inside()
     forward += [plan.unload(grid, "inside") for grid in plan.items if grid.name in names]
-    backward = plan.trace(record=True)[::-1] if ring.selective else []
+    backward = plan.trace("ordinals")[::-1] if ring.selective else []
     roles = [*(("scores", x.name) for x in plan.labels), *(("result", x) for x in names), ("choices", "")]
     ports = [(role, name, Mode.SHARED) for role, name in roles]
     phases = Phases(main=forward, back_main=backward)

@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from hyperdp.graph import Hypergraph, Size
+from hyperdp.graph import Size
 from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.program import Program
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import Operand, Stage
 
@@ -23,6 +24,8 @@ _FLOATS_A_STRETCH = 2**16
 class Grid(NamedTuple):
     name: str
     is_item: bool
+    is_input: bool = False
+    """Whether it is the copy that formulas read, of an integer input or a table."""
 
 
 class Timeline(NamedTuple):
@@ -39,11 +42,10 @@ class Timeline(NamedTuple):
 
 
 def timeline_of(
-    graph: Hypergraph, fixed: dict[Affine, int], stride_of: Callable[[Grid], int]
+    program: Program, root: Operand, fixed: dict[Affine, int], stride_of: Callable[[Grid], int]
 ) -> Timeline | None:
     """`stride_of` gives the floats from one row of a grid to the next in storage."""
-    program = graph.program
-    if len(program.lengths) != 1:
+    if len(program.lengths) != 1 or program.read or any(x.loops or x.formulas for x in program.rules):
         return None
     (length,), grids = program.lengths, dict[Grid, int]()
     for is_item, space in (True, program.items), (False, program.labels):
@@ -56,7 +58,7 @@ def timeline_of(
                 grids[Grid(name, is_item)] = 0
     sizes = Sizes(fixed, {length: ENDLESS})
     endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
-    if len(endless) != 1 or Grid(graph.root_item.grid, True) in grids:
+    if len(endless) != 1 or Grid(root.grid, True) in grids:
         return None
     (main,), reach, period = endless, 1, 64
     step = program.stages[main].step

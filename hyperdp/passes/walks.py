@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.errors import InputError
+from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import MOST_USES
-from hyperdp.passes.queries import Problem, Recorded, raise_for, routine_of
+from hyperdp.passes.queries import Problem, raise_for, routine_of
+from hyperdp.passes.recorded import Recorded
 from hyperdp.passes.stretches import Course
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import Floats
@@ -39,6 +41,7 @@ class Session:
 
     def __init__(self, problem: Problem, ring: Semiring, query: Any) -> None:
         self.problem, self.ring, self.batch = problem, ring, problem.batch
+        self.width = width_of_choices(self.batch.graph.program)
         self.routine, tables = routine_of(problem, ring, query, ())
         self.totals = np.zeros((self.batch.count, Total.ROOT + 1))
         blank = [np.zeros(0)] * (RESULTS + max(len(problem.picks), 1))
@@ -68,11 +71,11 @@ class Session:
                 lengths = batch.longest if batch.lengths is None else batch.lengths[sequence].tolist()
                 frame[Field.SEQUENCE] = sequence
                 frame[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
-                if all(lengths):
+                if not (is_empty := batch.is_empty(sequence)):
                     self._course.forward("clear", "end")
                     self._check()
-                if not all(lengths) or self.totals[sequence, Total.EXISTS]:
-                    visit(sequence, not all(lengths))
+                if is_empty or self.totals[sequence, Total.EXISTS]:
+                    visit(sequence, is_empty)
                 frame[Field.START] += lengths[0] if lengths else 0
 
         self.routine.job(batch, draws).run(work, [frame])

@@ -43,6 +43,8 @@ def weighed(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> We
     declared = weights.weight_type
     if declared is not None and (declared.one, declared.zero) != (ring.one, ring.zero):
         raise InputError(f"weights were declared as {declared}, and cannot be read as {ring}")
+    if graph.program.has_scores:
+        return Weighed(ring, {PER_EDGE: np.asarray(Weights(graph, weights.tables(ring), ring))}, True)
     return Weighed(ring, _in_range(weights.tables(ring), ring), False)
 
 
@@ -69,7 +71,7 @@ def checked_logs(tables: Arrays) -> Arrays:
 
 def listed(graph: Hypergraph) -> Hypergraph:
     """The same nodes and edges as CSR, with node ids for items and edge ids for labels."""
-    key = ("listed", *graph.sizes.values())
+    key = ("listed", *graph.sizes.values(), *(x.tobytes() for x in graph.inputs.values()))
     if graph.program.memo.get("listed", [None])[0] != key:
         graph.program.memo["listed"] = (
             key,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,7 @@ class LogScores(Builtin):
     """A semiring whose values are log scores."""
 
     has_cutoff = True
+    of_score: ClassVar[tuple[str, ...]] = ("score",)
 
     def lift(self, value: Weight) -> Weight:
         return self.from_log(unmasked(value[0]))
@@ -192,5 +194,21 @@ Boolean: Semiring = _Truth(
     lanes=True,
     domain=Domain(0.0, 1.0, whole=True, description="True, False, 1 or 0"),
 )
+
+
+class _MaxPlusOfTables(_MaxPlus):
+    of_score = ("allowed",)
+
+
+class _LogSumOfTables(_LogSum):
+    of_score = ("allowed",)
+
+
+OF_TABLES: dict[Semiring, Semiring] = {
+    ring: kind(f"{ring} of tables", **{x.name: getattr(ring, x.name) for x in dataclasses.fields(ring)[1:]})
+    for ring, kind in ((LogViterbi, _MaxPlusOfTables), (Log, _LogSumOfTables))
+}
+"""The same semirings, where a computed score only allows an edge or forbids it."""
+
 Mass: Semiring = Builtin("Mass", zero=0.0, one=1.0, plus=operator.add, times=operator.mul, lanes=True)
 """Plain floats, for posteriors: they lie between 0 and about 1, and need no exponent of their own."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 from hyperdp import jit
 from hyperdp.semirings import scaled
 from hyperdp.semirings.builtin import Builtin, unmasked
-from hyperdp.semirings.semiring import Semiring, Weight
+from hyperdp.semirings.semiring import Weight
 
 
 def _plus(x: Weight, y: Weight) -> Weight:
@@ -21,6 +22,8 @@ def _times(x: Weight, y: Weight) -> Weight:
 
 class _Dual(Builtin):
     """A value is (log weight, mean feature). Kernels hold (mantissa, exponent, mantissa × mean)."""
+
+    of_score: ClassVar[tuple[str, ...]] = ("score", "tangent")
 
     @property
     def planes(self) -> int:
@@ -44,4 +47,17 @@ class _Dual(Builtin):
         return mantissa, weight[1] + shift, jit.select(weight[0] > 0.0, jit.scale(weight[2], -shift), 0.0)
 
 
-Dual: Semiring = _Dual("Dual", zero=(-math.inf, 0.0), one=(0.0, 0.0), plus=_plus, times=_times, lanes=True)
+class _DualOfScores(_Dual):
+    of_score = ("score", "feature")
+
+
+def inverse(weight: Weight) -> Weight:
+    """Of a weight that is not zero."""
+    return 1.0 / weight[0], -weight[1], -weight[2] / (weight[0] * weight[0])
+
+
+Dual, DualOfScores = (
+    kind(name, zero=(-math.inf, 0.0), one=(0.0, 0.0), plus=_plus, times=_times, lanes=True)
+    for kind, name in ((_Dual, "Dual"), (_DualOfScores, "Dual of scores"))
+)
+"""The feature of a computed score is its derivative along a direction, or else the score itself."""

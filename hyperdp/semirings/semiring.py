@@ -77,6 +77,12 @@ class Semiring:
     is_positive_sum: ClassVar[bool] = False
     """Whether weights are (mantissa, exponent) pairs, never negative, under the usual plus and times."""
 
+    of_score: ClassVar[tuple[str, ...]] = ()
+    """What each part of a value is, for a log score that a kernel computes; see `kernels/formulas.py`.
+
+    With none, such a score weighs one unless it forbids.
+    """
+
     def __post_init__(self) -> None:
         if np.shape(self.zero) != np.shape(self.one) or np.ndim(self.zero) > 1:
             raise InputError(f"{self}: zero and one must both be numbers, or tuples of one length")

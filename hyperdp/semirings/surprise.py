@@ -29,6 +29,8 @@ def _times(x: Weight, y: Weight) -> Weight:
 class _Surprise(Builtin):
     """A value is (log weight in p, log weight in q, cross-entropy). Kernels hold each weight as a pair."""
 
+    of_score = ("score", "other", "zero")
+
     @property
     def planes(self) -> int:
         return 5

@@ -45,6 +45,12 @@ def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
     return torch.stack([x if holds(x) else as_tensor(x) for x in parts])
 
 
+def padded(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """With zeros after it along each axis."""
+    ends = [room - own for room, own in zip(shape, tensor.shape, strict=True)]
+    return torch.nn.functional.pad(tensor, [x for end in reversed(ends) for x in (0, end)])
+
+
 def widest(tensors: Sequence[torch.Tensor]) -> torch.dtype:
     """float64 if one of these is, and otherwise float32."""
     return torch.float64 if any(x.dtype == torch.float64 for x in tensors) else torch.float32

@@ -155,7 +155,7 @@ def symbolic(rule, start=1):
         ),
         (lambda c, at, ids, t, s: t == 0, "stands for many numbers"),
         (lambda c, at, ids, t, s: min(t, 3), "hd.least"),
-        (lambda c, at, ids, t, s: c.repeat(3).__enter__(), "do not nest"),
+        (lambda c, at, ids, t, s: c.repeat(s).__enter__(), "but no axis"),
     ],
 )
 def test_a_faulty_repeat_is_refused_with_its_cause(rule, message):

@@ -81,7 +81,7 @@ def test_samples_follow_the_distribution(chart):
     drawn = hd.sample(graph, weights, n, seed=1)
     by_choices = {}
     seen = collections.Counter(
-        by_choices.setdefault(x.choices()[0].tobytes() + x.choices()[1].tobytes(), x) for x in drawn
+        by_choices.setdefault(x.choices.tobytes(), x) for x in drawn
     )
     counts = collections.Counter()
     for path, count in seen.items():

@@ -19,10 +19,9 @@ from hyperdp.passes.kernels.boosted import BOOST, LARGEST_RATE, boosted, is_doub
 from hyperdp.passes.kernels.cutoff import Segments
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.machine import Cursor
-from hyperdp.passes.kernels.plain import credit
 from hyperdp.passes.kernels.shapes import STEP, Sum
 from hyperdp.passes.kernels.sides import total_of
-from hyperdp.passes.kernels.terms import Run
+from hyperdp.passes.kernels.terms import Run, credit
 from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 

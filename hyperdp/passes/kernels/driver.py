@@ -15,8 +15,9 @@ from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.passes.kernels.walk import Plane
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.builtin import Mass
+from hyperdp.semirings.dual import inverse
 
-Backward = Literal["marks", "mass", "outside", "walk"]
+Backward = Literal["marks", "mass", "outside", "tangents", "walk"]
 """What the backward planes hold."""
 
 
@@ -35,7 +36,7 @@ class Total(enum.IntEnum):
     ROOT = enum.auto()  # one column for each part of a value
 
 
-def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -> None:
+def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, skips_empty: bool, flush: bool) -> None:
     """`routine` holds the bounds of three phases, then (kernel, numbers, is shared) for each call."""
     team = Team(frame, True)
 
@@ -61,7 +62,7 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, flush: bool) -
                 for k in range(lengths):
                     frame[Field.LENGTHS + k] = row[k]
             with jit.block() as skip:
-                for k in range(lengths):
+                for k in range(lengths * skips_empty):
                     skip(frame[Field.LENGTHS + k] < 1)
                 run(1)
             if lengths:
@@ -83,17 +84,17 @@ def clear(
     family: Semiring,
     start: Form,
     stops: tuple[Form, ...],
-    what: Backward,
+    what: Backward | None,
 ) -> None:
-    """Zeroes the backward planes over a range that starts on a whole vector."""
+    """Zeroes the backward planes, or with None the weights, over a range that starts on a whole vector."""
     machine = Machine(numbers, frame, family)
     first, last = map(jit.constant, Cursor(machine).span(Loop("cell", (start,), stops)))
     if what == "marks":
         with jit.loop(first >> 6, (last >> 6) + 1) as word:
             marks(machine)[word] = 0
         return
-    zeros = (machine.ring if what == "outside" else Mass).zeros()
-    planes = machine.planes[machine.backward + (Plane.TOP_TWO if what == "walk" else 0) :]
+    zeros = (Mass if what in ("mass", "walk") else machine.ring).zeros()
+    planes = machine.planes[(machine.backward if what else 0) + (Plane.TOP_TWO if what == "walk" else 0) :]
     with jit.loop(first, last, jit.LANES) as cell:
         machine.team.heed_halt()
         for plane, zero in zip(planes, zeros, strict=False):
@@ -111,6 +112,8 @@ def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form,
     with jit.when(~ring.same(weight, ring.zeros())):
         if what == "marks":
             mark(at.machine, at.number(root))
+        elif what == "tangents":
+            at.write(root, ring.settle(inverse(weight)), at.machine.backward)
         else:
             at.write(root, Mass.ones(), at.machine.backward)
             with jit.when(~(abs(weight[1]) < 2.0**52)):  # exponents are no longer whole numbers

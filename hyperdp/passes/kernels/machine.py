@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from hyperdp import jit
+from hyperdp.graph.formulas import Formula
 from hyperdp.jit.memory import Kind
+from hyperdp.passes.kernels.formulas import Evaluator, weight_of
 from hyperdp.passes.kernels.frame import DATA, ONE, RANK, SHAPE, STRIDES, Field, Port
 from hyperdp.passes.kernels.shapes import (
     SLACK,
     STEP,
     Block,
+    Computed,
     Factor,
     Fetch,
     Form,
@@ -94,11 +98,29 @@ class Machine:
         if is_quick:
             self.frame[Field.STEPS] += jit.maximum(stop - start, 0)
 
+    def blocks(
+        self, shape: StageShape, backward: bool = False, is_quick: bool = False
+    ) -> Iterator[tuple[int, Cursor]]:
+        """The number of each block in turn, from within the steps and its further repeats."""
+
+        def within(at: Cursor, numbers: Sequence[int], depth: int) -> Iterator[tuple[int, Cursor]]:
+            for loops, group in itertools.groupby(numbers, lambda k: shape.blocks[k].nest[depth : depth + 1]):
+                if not loops:
+                    yield from ((number, at) for number in group)
+                    continue
+                self.team.heed_halt()
+                with (jit.countdown if backward else jit.loop)(*at.span(loops[0])) as turn:
+                    yield from within(at.at(loops[0].name, turn), list(group), depth + 1)
+
+        for step in self.steps(shape, backward, is_quick):
+            yield from within(step, range(len(shape.blocks))[:: -1 if backward else 1], 0)
+
 
 @dataclass(frozen=True, eq=False)
 class Cursor:
     """A point in the loops. Along `axis` it covers `width` lanes, of which the first `count` are real.
 
+    Under a condition, only the lanes that are `live` are real, and at least one is.
     Methods that yield do so from inside the loops that they open.
     """
 
@@ -108,14 +130,14 @@ class Cursor:
     width: int = 1
     count: jit.Operand = 1
     limits: dict[str, tuple[jit.Operand, jit.Operand]] = field(default_factory=dict)
+    live: jit.Value | None = None
 
     def at(self, name: str, value: jit.Operand) -> Cursor:
         return replace(self, position=self.position | {name: value})
 
     def across(self, name: str, first: jit.Operand, stop: jit.Operand, width: int) -> Cursor:
-        return replace(
-            self.at(name, first), axis=name if width > 1 else None, width=width, count=stop - first
-        )
+        axis = name if width > 1 else None
+        return replace(self.at(name, first), axis=axis, width=width, count=stop - first, live=None)
 
     def limited(self, loop: Loop, start: jit.Operand, stop: jit.Operand) -> Cursor:
         """The same point, from which `loop` covers only part of its range."""
@@ -123,7 +145,13 @@ class Cursor:
 
     @property
     def mask(self) -> jit.Value:
-        return jit.lane_numbers(self.width) < self.count
+        return jit.lane_numbers(self.width) < self.count if self.live is None else self.live
+
+    def only(self, live: jit.Value) -> Cursor:
+        return replace(self, live=live)
+
+    def given(self, conditions: Sequence[Formula]) -> Iterator[Cursor]:
+        return (inner.at for inner in Evaluator.of(self).given(conditions))
 
     # Loops.
 
@@ -150,12 +178,11 @@ class Cursor:
         for outer in self.within(block.loops):
             if block.loops:
                 self.machine.team.heed_halt()
-            if block.lane is None:
-                yield [outer]
-            elif self.machine.ring.lanes:
-                yield from outer.vectors(block.lane, block.width, tile)
-            else:
-                yield from outer.vectors(block.lane, 1)
+            width, tile = (block.width, tile) if self.machine.ring.lanes else (1, 1)
+            for first, *others in [[outer]] if block.lane is None else outer.vectors(block.lane, width, tile):
+                yield from (
+                    [at, *others] for at in first.given(block.when)
+                )  # it has no others, if any conditions
 
     # Addresses.
 
@@ -163,13 +190,19 @@ class Cursor:
         """The form's value in the first lane."""
         return self._evaluate(form, None)
 
+    def in_each_lane(self, form: Form) -> jit.Operand:
+        return self._evaluate(form, self.axis)
+
     def _evaluate(self, form: Form, axis: str | None) -> jit.Operand:
         total = self.machine.number(form.constant)
         for coefficient, atom in form.terms:
             total = total + self.machine.number(coefficient) * self._atom(atom, axis)
         return total
 
-    def _atom(self, atom: str | int | Fetch, axis: str | None) -> jit.Operand:
+    def _atom(self, atom: str | int | Fetch | Computed, axis: str | None) -> jit.Operand:
+        if isinstance(atom, Computed):
+            in_one_lane = replace(self, axis=None, width=1, count=1, live=None)
+            return Evaluator.of(self if axis and atom.at.uses(axis) else in_one_lane).value(atom.at)
         if isinstance(atom, Fetch):
             machine = self.machine
             vector = jit.Pointer(jit.constant(machine.number(atom.vector)), atom.kind)
@@ -201,7 +234,7 @@ class Cursor:
         return tuple(self.load(array, form, self.axis) for array in arrays)
 
     def read_all(self, factors: Sequence[Factor]) -> list[Weight]:
-        return [self.read(factor.at) for factor in factors]
+        return [self.read(x.at) if x.score is None else weight_of(x.score, self) for x in factors]
 
     def write(self, form: Form, weight: Weight, plane: int = 0, whole: bool = False) -> None:
         self._verify(form)

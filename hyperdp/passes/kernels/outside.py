@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
+from typing import Literal
 
 from hyperdp import jit
+from hyperdp.graph.calculus import tangent
+from hyperdp.passes.kernels.formulas import chain, derivatives
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.shapes import Block, StageShape, Sum
-from hyperdp.passes.kernels.terms import Run, alternatives, term_lanes, unless_empty
+from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum
+from hyperdp.passes.kernels.terms import Give, Run, alternatives, applying, credit, term_lanes
 from hyperdp.semirings import Semiring, Weight
+from hyperdp.semirings.builtin import Mass
+
+ForLabels = Literal["nothing", "totals", "tangents"]
 
 
 def outside(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, labels: bool
+    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, labels: ForLabels
 ) -> None:
-    """With `labels`, each label gets its marginal: the sum over the paths through the edges that use it."""
     machine = Machine(numbers, frame, family)
-    for step in machine.steps(shape, backward=True):
-        for block in reversed(shape.blocks):
-            for (head,) in step.heads(block):
-                above = head.read(block.head.at, machine.backward)
-                for clause in block.sums:
-                    with unless_empty(clause, head):
-                        _hand_down(block, clause, head, above, labels)
+    give = {"nothing": None, "totals": _give_totals, "tangents": _give_tangents}[labels]
+    for number, step in machine.blocks(shape, backward=True):
+        block = shape.blocks[number]
+        for (head,) in step.heads(block):
+            above = head.read(block.head.at, machine.backward)
+            for clause in block.sums:
+                for at in applying(clause, head):
+                    _hand_down(block, clause, at, above, give)
 
 
-def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, labels: bool) -> None:
+def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Give | None) -> None:
     ring, run, factors = head.machine.ring, Run(clause, head), clause.common + clause.varying
 
     def times(x: Weight, y: Weight) -> Weight:
@@ -37,13 +44,37 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, labels: b
             start = ring.multiply(above, run.extend(at)) if clause.running else above
             before = list(itertools.accumulate(weights[:-1], times, initial=start))
             after = list(itertools.accumulate(reversed(weights[1:]), times))[::-1]
-            whole = ring.product([before[-1], *weights[-1:]])
+            whole = at.only_real(ring, ring.product([before[-1], *weights[-1:]]))
             for k, factor in enumerate(factors):
-                if factor.is_item or labels:
-                    weight = ring.product([before[k], *after[k : k + 1]]) if factor.is_item else whole
-                    at.credit(ring, factor.at, at.only_real(ring, weight))
-            if labels and clause.running:
-                run.remember(at, at.only_real(ring, whole))
+                if factor.is_item:
+                    at.credit(
+                        ring, factor.at, at.only_real(ring, ring.product([before[k], *after[k : k + 1]]))
+                    )
+            if give:
+                give(at, [factor for factor in factors if not factor.is_item], whole)
+            if give and clause.running:
+                run.remember(at, whole)
             run.settle()
-    if labels and clause.running:
-        run.hand_back(head, ring, ring.zeros())
+    if give and clause.running:
+        run.hand_back(head, ring, ring.zeros(), give)
+
+
+def _give_totals(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
+    """Each entry gets the sum over the paths through the edges that use it."""
+    ring = at.machine.ring
+    for label in labels:
+        if label.score is None:
+            at.credit(ring, label.at, paths)
+            continue
+        for entry, _, inner in derivatives(label.score, at):
+            inner.at.credit(ring, entry.label, inner.at.only_real(ring, paths))
+
+
+def _give_tangents(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
+    """Each entry gets the change in its marginal. `paths` is a dual number: a posterior and its change."""
+    posterior, change = (jit.scale(part, paths[1]) for part in paths[::2])
+    credit(at, labels, change)
+    for score in [x.score for x in labels if x.score is not None and "tangent" in at.machine.ring.of_score]:
+        for entry, slope, inner in derivatives(score, at):
+            bend = chain(posterior, inner.value(tangent(slope)))
+            inner.at.credit(Mass, entry.label, inner.at.only_real(Mass, (bend,)))

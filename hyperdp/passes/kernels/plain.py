@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.shapes import STEP, Block, Factor, Loop, Sum
-from hyperdp.passes.kernels.terms import Run, alternatives, finished, term_lanes, unless_empty
+from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum
+from hyperdp.passes.kernels.terms import Run, alternatives, applying, credit, finished, term_lanes
 from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 
@@ -48,9 +48,11 @@ class Plain:
             mass = self.mass(head)
             with jit.when(jit.any_lane(mass > self.least_mass)):
                 for clause in self.block.sums:
-                    with unless_empty(clause, head):
-                        total = self.hand_down(clause, head, mass)
-                        credit(head, clause.common, total if len(self.block.sums) > 1 else mass)
+                    for at in applying(clause, head):
+                        total = self.hand_down(
+                            clause, at, at.only_real(Mass, (mass,))[0] if clause.when else mass
+                        )
+                        credit(at, clause.common, total if len(self.block.sums) > 1 else mass)
 
     def after_posterior(self) -> None: ...
 
@@ -74,11 +76,13 @@ class Plain:
         head = self.band_of(head)
         ordinal = jit.Variable([sum(start for start, _ in head.limits.values())])
         for clause in self.block.sums:
-            run = Run(clause, head)
-            for at in head.within(clause.loops):
-                yield clause, at, finished(clause, at, run.term(at)), ordinal.value
-                run.settle()
-                ordinal.value += 1
+            for live in applying(clause, head) if clause.when else [head]:
+                run = Run(clause, live)
+                for alternative in live.within(clause.loops):
+                    for at in alternative.given(clause.each):
+                        yield clause, at, finished(clause, at, run.term(at)), ordinal.value
+                    run.settle()
+                    ordinal.value += 1
 
     # The parts.
 
@@ -98,9 +102,11 @@ class Plain:
 
     def clause(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
         results = [jit.Variable(self.ring.zeros(), at.width) for at in tile]
-        with unless_empty(clause, tile[0]):
-            for result, at, total in zip(results, tile, self.sums(clause, tile), strict=True):
-                result.set(finished(clause, at, total))
+        for first in applying(clause, tile[0]):
+            live = [first, *tile[1:]]  # a tile with conditions is one vector
+            for result, at, total in zip(results, live, self.sums(clause, live), strict=True):
+                weight = finished(clause, at, total)
+                result.set(at.only_real(self.ring, weight) if clause.when else weight)
         return [result.get() for result in results]
 
     def sums(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
@@ -112,7 +118,7 @@ class Plain:
         together = 1 if first.width == 1 else 4 if len(tile) <= 2 else 2 if len(tile) <= 4 else 1
         for group in alternatives(clause, first, lanes, together):
             for total, run, at in zip(totals, runs, tile, strict=True):
-                if lanes > 1:
+                if lanes > 1 or clause.each:
                     terms = [x.only_real(ring, run.term(x)) for x in group]
                 else:
                     terms = [run.term(replace(at, position=x.position | at.position)) for x in group]
@@ -151,7 +157,7 @@ class Plain:
         total = jit.Variable([0.0], max(lanes, head.width))
         for group in alternatives(clause, head, lanes):
             for at in group:
-                live = at.mask if lanes > 1 else mass > 0.0
+                live = at.mask if lanes > 1 else (mass > 0.0) & at.mask if clause.each else mass > 0.0
                 probability = jit.select(live, scaled.to_float(self.ring.multiply(run.term(at), rate)), 0.0)
                 credit(at, clause.varying, probability)
                 total.value += probability
@@ -159,8 +165,3 @@ class Plain:
                     run.remember(at, (probability,))
             run.settle()
         return jit.mix_lanes(total.get(), Mass.add)[0].lane(0) if lanes > 1 else total.value
-
-
-def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> None:
-    for factor in factors:
-        at.credit(Mass, factor.at, (probability,))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
+from hyperdp.graph.formulas import Formula
 from hyperdp.jit.memory import Kind
 
 RUN_PLANES = 3
@@ -36,16 +37,22 @@ class Fetch(NamedTuple):
     at: Form
 
 
+class Computed(NamedTuple):
+    """A formula with a `Form` for each index, an `Entry` for each read and a `Loop` for each sum."""
+
+    at: Formula
+
+
 class Form(NamedTuple):
-    """`constant + sum(coefficient * atom)`. An atom is a loop's name, a length's number or a `Fetch`."""
+    """`constant + sum(coefficient * atom)`. An atom is a loop's name, a length's number, or looked up."""
 
     constant: Number
-    terms: tuple[tuple[Number, str | int | Fetch], ...] = ()
+    terms: tuple[tuple[Number, str | int | Fetch | Computed], ...] = ()
     grid: Slot | None = None
     """In the checked mode, the part of storage that an address must lie in."""
 
     def uses(self, name: str) -> bool:
-        return any(atom.at.uses(name) if isinstance(atom, Fetch) else atom == name for _, atom in self.terms)
+        return any(atom.at.uses(name) if isinstance(atom, tuple) else atom == name for _, atom in self.terms)
 
     def stride(self, name: str | None) -> int | None:
         """0 if it stands still along a loop, 1 if it walks through neighbours, and None otherwise."""
@@ -62,6 +69,20 @@ class Loop(NamedTuple):
     starts: tuple[Form, ...]
     stops: tuple[Form, ...]
 
+    @property
+    def bounds(self) -> tuple[Form, ...]:
+        return self.starts + self.stops
+
+
+class Entry(NamedTuple):
+    """Where a formula finds an input's value. A real one's results gather at `label`."""
+
+    at: Form
+    label: Form
+
+    def uses(self, name: str) -> bool:
+        return self.at.uses(name)
+
 
 class Pick(NamedTuple):
     """When a best path uses this entry of a grid, its last coordinate is written to a port."""
@@ -75,10 +96,16 @@ class Factor(NamedTuple):
     at: Form
     is_item: bool
     pick: Pick | None = None
+    score: Formula | None = None
+    """If it is computed. `at` is then no address, and only tells which loops it uses."""
 
 
 class Sum(NamedTuple):
-    """A clause: `common` times the sum over `loops` of `varying` times the running product."""
+    """A clause: `common` times the sum over `loops` of `varying` times the running product.
+
+    It applies where `when` holds, and each alternative where `each` holds. `origin` is a row of
+    `Derivations` for it.
+    """
 
     loops: tuple[Loop, ...]
     common: tuple[Factor, ...]
@@ -86,6 +113,9 @@ class Sum(NamedTuple):
     running: tuple[Factor, ...]
     scratch: Slot | None = None
     """With `running`: room for one vector per alternative."""
+    origin: tuple[Form, ...] = ()
+    when: tuple[Formula, ...] = ()
+    each: tuple[Formula, ...] = ()
 
 
 class Dense(NamedTuple):
@@ -147,7 +177,8 @@ class Block(NamedTuple):
     """A rule. Its heads are `loops` and then `lane`, which runs `width` at a time, `tile` vectors together.
 
     With no `lane`, the lanes run over each sum's last loop. `whole` says that the lanes beyond the
-    last head are padding, so that a store needs no mask.
+    last head are padding, so that a store needs no mask. It lies within the loops of `nest`, which run in
+    order and which its neighbours may share, and it sets only the heads for which `when` holds.
     """
 
     head: Factor
@@ -158,6 +189,8 @@ class Block(NamedTuple):
     whole: bool
     sums: tuple[Sum, ...]
     shortcut: Dense | Sliding | Window | None = None
+    nest: tuple[Loop, ...] = ()
+    when: tuple[Formula, ...] = ()
 
 
 class StageShape(NamedTuple):

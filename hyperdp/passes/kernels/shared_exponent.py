@@ -10,9 +10,8 @@ from hyperdp import jit
 from hyperdp.passes.kernels.banded import Banded
 from hyperdp.passes.kernels.boosted import LARGEST_RATE, boosted, is_doubtful, unboosted
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import credit
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop
-from hyperdp.passes.kernels.terms import finished
+from hyperdp.passes.kernels.terms import credit, finished
 from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 

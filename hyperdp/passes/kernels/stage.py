@@ -48,10 +48,9 @@ def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: St
         for method in methods:
             with _turn(method):
                 method.before_inside()
-        for step in machine.steps(shape):
-            for method in methods:
-                with _turn(method):
-                    method.inside(step)
+        for number, step in machine.blocks(shape):
+            with _turn(methods[number]) as method:
+                method.inside(step)
 
 
 def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
@@ -61,10 +60,9 @@ def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape:
         for method in methods:
             with _turn(method):
                 method.before_posterior()
-        for step in machine.steps(shape, backward=True):
-            for method in methods:
-                with _turn(method):
-                    method.posterior(step)
+        for number, step in machine.blocks(shape, backward=True):
+            with _turn(methods[~number]) as method:
+                method.posterior(step)
         for method in methods:
             with _turn(method):
                 method.after_posterior()

@@ -5,20 +5,38 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hyperdp import jit
+from hyperdp.graph.formulas import Formula
+from hyperdp.passes.kernels.formulas import chain, derivatives
 from hyperdp.passes.kernels.machine import Cursor, chunks
-from hyperdp.passes.kernels.shapes import RUN_PLANES, Block, Sum
+from hyperdp.passes.kernels.shapes import RUN_PLANES, Block, Computed, Factor, Form, Loop, Sum
 from hyperdp.semirings import Semiring, Weight
+from hyperdp.semirings.builtin import Mass
+
+Give = Callable[[Cursor, Sequence[Factor], Weight], None]
+"""Adds what flows back to some labels."""
 
 
-def unless_empty(clause: Sum, at: Cursor) -> Any:
-    """Guards the common factors: their addresses are checked only where the sum has an alternative."""
-    spans = [at.span(loop) for loop in clause.loops] if clause.common else []
+def applying(clause: Sum, at: Cursor) -> Iterator[Cursor]:
+    """The heads that the sum applies to. Its common factors are checked only where it has an alternative."""
+    spans = [at.span(loop) for loop in clause.loops] if clause.common or clause.when else []
     tests = [jit.constant(start) < stop for start, stop in spans]
-    return jit.when(functools.reduce(operator.and_, tests)) if tests else contextlib.nullcontext()
+    with jit.when(functools.reduce(operator.and_, tests)) if tests else contextlib.nullcontext():
+        yield from at.given(clause.when)
+
+
+def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> None:
+    """Adds to the expected uses of each factor; for a computed score, to the derivatives by what it reads."""
+    for factor in factors:
+        if factor.score is None:
+            at.credit(Mass, factor.at, (probability,))
+            continue
+        for entry, slope, inner in derivatives(factor.score, at):
+            inner.at.credit(
+                Mass, entry.label, inner.at.only_real(Mass, (chain(probability, inner.value(slope)),))
+            )
 
 
 def finished(clause: Sum, at: Cursor, total: Weight) -> Weight:
@@ -57,21 +75,24 @@ class Run:
         """Keeps what flows back through one alternative."""
         self._shares(at, len(share)).store_vectors(share, at.width)
 
-    def hand_back(self, head: Cursor, ring: Semiring, beyond: Weight) -> None:
+    def hand_back(self, head: Cursor, ring: Semiring, beyond: Weight, give: Give | None = None) -> None:
         """Position j of the product is part of alternative j, of later ones, and of those `beyond`."""
         (loop,) = self._clause.loops
         (start, stop), later = head.span(loop), jit.Variable(beyond, head.width)
 
-        def credit(position: jit.Value) -> None:
-            for factor in self._clause.running:
-                head.at(loop.name, position).credit(ring, factor.at, later.get())
+        def hand(position: jit.Value) -> None:
+            at, factors = head.at(loop.name, position), self._clause.running
+            if give is None:
+                credit(at, factors, later.value)
+            else:
+                give(at, factors, later.get())
 
         with jit.countdown(start, stop) as position:
             shares = self._shares(head.at(loop.name, position), ring.planes)
             later.set(ring.add(later.get(), shares.vectors(ring.planes, head.width)))
-            credit(position)
+            hand(position)
         with jit.when(jit.any_lane(~ring.same(later.get(), ring.zeros()))), jit.loop(0, start) as position:
-            credit(position)
+            hand(position)
 
     def _shares(self, at: Cursor, planes: int) -> jit.Pointer:
         assert self._clause.scratch is not None
@@ -91,8 +112,23 @@ def term_lanes(block: Block, clause: Sum, at: Cursor) -> int:
     ring = at.machine.ring
     if block.lane is not None or clause.running or not clause.loops or not clause.varying or not ring.lanes:
         return 1
-    gathers = any(factor.at.stride(clause.loops[-1].name) is None for factor in clause.varying)
-    return 1 if gathers and ring.planes == 1 else block.width
+    name, scores = clause.loops[-1].name, [x.score for x in clause.varying if x.score is not None]
+    forms = [x.at for x in clause.varying]
+    if any(bound.uses(name) for loop in _summed_in(forms, clause.each) for bound in loop.bounds):
+        return 1
+    gathers = any(form.stride(name) is None for form in forms)
+    return 1 if gathers and ring.planes == 1 and not scores else block.width
+
+
+def _summed_in(forms: Iterable[Form], formulas: Iterable[Formula] = ()) -> Iterator[Loop]:
+    """The loops of the sums that are computed within these."""
+    within = [atom.at for form in forms for _, atom in form.terms if isinstance(atom, Computed)]
+    for node in (node for x in (*within, *formulas) for node in x.nodes):
+        if node.op == "sum":
+            yield node.args[0]
+            yield from _summed_in(node.args[0].bounds)
+        elif node.op in ("index", "read"):
+            yield from _summed_in([node.args[0] if node.op == "index" else node.args[0].at])
 
 
 def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1) -> Iterator[list[Cursor]]:
@@ -102,7 +138,10 @@ def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1) -> 
         return
     loop = clause.loops[-1]
     for outer in at.within(clause.loops[:-1]):
-        if lanes > 1:
+        if clause.each:
+            each = (x for (x,) in outer.vectors(loop, lanes)) if lanes > 1 else outer.within([loop])
+            yield from ([x] for alternative in each for x in alternative.given(clause.each))
+        elif lanes > 1:
             yield from outer.vectors(loop, lanes)
         else:
             for positions in chunks(*outer.span(loop), together):

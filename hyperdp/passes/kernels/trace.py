@@ -5,7 +5,9 @@ One bit for each item marks those on the path.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Field
@@ -15,31 +17,44 @@ from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.semirings import Semiring
 
+Record = Literal["picks", "choices", "ordinals"]
+"""What each head on a path writes: its picks; a row of `Derivations`; or its address and ordinal."""
+
 
 def trace(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, record: Slot | None
+    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, port: Slot, record: Record
 ) -> None:
-    """Each head on the path appends its address and its alternative's ordinal to the port `record`."""
     machine = Machine(numbers, frame, family)
-    tracers = [
-        Tracer(method_for(machine, shape.step, block), picks=not record) for block in reversed(shape.blocks)
-    ]
-    count, choices = (
-        jit.Variable([frame[Field.RECORDED]]),
-        record and machine.port(record, "i64")[0],
-    )
+    rows = None if record == "picks" else Rows(machine, port)
+    tracers = [Tracer(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     with unless_no_steps(machine, shape):
-        for step in machine.steps(shape, backward=True, is_quick=True):
-            for tracer in tracers:
-                for head in tracer.marked_heads(step):
-                    ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head
-                    tracer.pick(item, head)
-                    if choices:
-                        choices[2 * count.value], choices[2 * count.value + 1] = head.number(item.at), ordinal
-                        count.value += 1
+        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+            tracer = tracers[number]
+            for head in tracer.marked_heads(step):
+                ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head
+                tracer.pick(item, head)
+                if rows and record == "ordinals":
+                    rows.append([head.number(item.at), ordinal])
         for tracer in tracers:
             tracer.hand_over()
-    frame[Field.RECORDED] = count.value
+    if rows:
+        rows.close()
+
+
+class Rows:
+    """Appends rows of integers to a port. Those beyond its `room` are only counted."""
+
+    def __init__(self, machine: Machine, port: Slot, room: jit.Value | None = None) -> None:
+        self._frame, self._room = machine.frame, room
+        self._array, self._count = machine.port(port, "i64")[0], jit.Variable([machine.frame[Field.RECORDED]])
+
+    def append(self, row: Sequence[jit.Operand]) -> None:
+        with contextlib.nullcontext() if self._room is None else jit.when(self._count.value < self._room):
+            (self._array + self._count.value * len(row)).store_vectors([*map(jit.constant, row)], 1)
+        self._count.value += 1
+
+    def close(self) -> None:
+        self._frame[Field.RECORDED] = self._count.value
 
 
 def marks(machine: Machine) -> jit.Pointer:
@@ -61,7 +76,8 @@ class Tracer:
 
     carries_marks = True
 
-    def __init__(self, method: Plain, picks: bool) -> None:
+    def __init__(self, method: Plain, record: Record, rows: Rows | None) -> None:
+        self._rows, picks = rows if record == "choices" else None, record == "picks"
         self.method, shortcut = method, method.block.shortcut
         is_recurrent = self.carries_marks and isinstance(shortcut, Dense) and shortcut.is_recurrent
         self._source = (
@@ -79,10 +95,11 @@ class Tracer:
     def marked_heads(self, step: Cursor) -> Iterator[Cursor]:
         block, words = self.method.block, marks(step.machine)
         lane = block.lane
-        if lane is None or block.head.at.stride(lane.name) != 1:
-            for head in step.within((*block.loops, *([lane] if lane else []))):
-                with jit.when(is_marked(step.machine, head.number(block.head.at))):
-                    yield head
+        if lane is None or block.when or block.head.at.stride(lane.name) != 1:
+            for point in step.within((*block.loops, *([lane] if lane else []))):
+                for head in point.given(block.when):
+                    with jit.when(is_marked(step.machine, head.number(block.head.at))):
+                        yield head
             return
         for outer in step.within(block.loops):
             start, stop = outer.span(lane)
@@ -95,6 +112,8 @@ class Tracer:
                     yield outer.at(lane.name, first + lane_number)
 
     def take(self, clause: Sum, at: Cursor) -> None:
+        if self._rows:
+            self._rows.append([at.number(x) for x in clause.origin])
         for factor in clause.common + clause.varying:
             if factor is self._source:
                 self._carried.value |= 1 << jit.constant(at.position[clause.loops[0].name])

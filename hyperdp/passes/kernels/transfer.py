@@ -50,11 +50,12 @@ class _Row(NamedTuple):
             self.array.scatter(first + jit.lane_numbers(self.width) * self.stride, value, at.mask)
 
 
-def _rows(machine: Machine, shape: Transfer, kind: Kind) -> Iterator[_Row]:
+def _rows(machine: Machine, shape: Transfer, kind: Kind, of_values: bool = True) -> Iterator[_Row]:
+    """With `of_values`, the array holds the semiring's values, which may take a last axis of their own."""
     array, strides = machine.port(shape.port, kind)
     loops = [shape.loops[axis] for axis in shape.order]
     last = shape.order[-1]
-    contiguous = last == len(shape.order) - 1 and not machine.ring.value_shape
+    contiguous = last == len(shape.order) - 1 and not (of_values and machine.ring.value_shape)
     stride = 1 if contiguous else strides.fixed(last) >> (3 if kind == "f64" else 2)
     for outer in Cursor(machine).within(loops[:-1]):
         machine.team.heed_halt()
@@ -80,7 +81,7 @@ def load(
     huge = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
 
-    def copy(row: _Row, top: jit.Operand) -> None:
+    def convert(row: _Row, top: jit.Operand) -> None:
         for at in row.vectors():
             value = tuple(row.load(at, part) for part in range(ring.parts))
             for part in value:
@@ -96,10 +97,10 @@ def load(
         if centred and converter:
             with jit.when(_copy_unless_large(row, converter), likely=False):
                 top = _largest(row)
-                copy(row, top)
+                convert(row, top)
                 shift.add(top.lane(0))
         else:
-            copy(row, 0.0)
+            convert(row, 0.0)
         if converter:
             converter.catch_up(_CONVERTED_TOGETHER)
     if converter:
@@ -109,6 +110,13 @@ def load(
         machine.flag(Status.BAD_VALUE)
     with jit.when(jit.any_lane(huge.value)):
         machine.flag(Status.OVERFLOW)
+
+
+def copy(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: Transfer, plane: int) -> None:
+    """An input of formulas, bit for bit, whether it holds float64 or int64."""
+    for row in _rows(Machine(numbers, frame, family), shape, "f64", of_values=False):
+        for at in row.vectors():
+            at.write(shape.at, (row.load(at),), plane)
 
 
 class _Converter:
@@ -179,7 +187,7 @@ def unload(
     numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: Transfer, result: Result
 ) -> None:
     machine = Machine(numbers, frame, family)
-    for row in _rows(machine, shape, "f64"):
+    for row in _rows(machine, shape, "f64", of_values=result not in ("count", "probability")):
         for at in row.vectors():
             for part, value in enumerate(_result(at, shape.at, result)):
                 row.store(at, part, value)

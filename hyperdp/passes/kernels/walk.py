@@ -16,7 +16,8 @@ from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.plain import Plain
 from hyperdp.passes.kernels.shapes import Form, Slot, StageShape
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
-from hyperdp.passes.kernels.trace import Tracer, is_marked, mark
+from hyperdp.passes.kernels.terms import applying
+from hyperdp.passes.kernels.trace import Record, Rows, Tracer, is_marked, mark
 from hyperdp.passes.kernels.window import MovingWindow
 from hyperdp.semirings import Semiring, scaled
 
@@ -73,36 +74,30 @@ def walk(
     family: Semiring,
     shape: StageShape,
     kind: Walk,
-    ports: tuple[Slot, Slot, Slot | None],
+    ports: tuple[Slot, Slot, Slot],
+    record: Record,
 ) -> None:
-    """The `ports` are the state, the detours that may come next, and the choices if recorded."""
+    """The `ports` are the state, the detours that may come next, and the choices."""
     machine = Machine(numbers, frame, family)
-    state, detours, choices = (port and machine.port(port)[0] for port in ports)
-    assert state is not None
-    assert detours is not None
+    state, detours = (machine.port(port)[0] for port in ports[:2])
+    rows = None if record == "picks" else Rows(machine, ports[2], state[State.ROOM].to_int())
     chooser = _Sampler(state) if kind == "sample" else _Ranker(state, detours)
-    walkers = [_Walker(method_for(machine, shape.step, x), picks=not choices) for x in reversed(shape.blocks)]
+    walkers = [_Walker(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     use = jit.Variable([state[State.USE].to_int()])
     with unless_no_steps(machine, shape):
-        for step in machine.steps(shape, backward=True, is_quick=True):
-            for walker in walkers:
-                for head in walker.marked_heads(step):
-                    item = walker.method.block.head
-                    cell = head.number(item.at)
-                    walker.pick(item, head)
-                    with jit.loop(0, jit.minimum(_plane(machine, Plane.USES)[cell], MOST_USES - use.value)):
-                        is_forced = isinstance(walker.method, MovingWindow)
-                        ordinal = (
-                            jit.constant(0) if is_forced else chooser.choose(walker.method, head, use.value)
-                        )
-                        walker.follow(head, ordinal)
-                        if choices:
-                            with jit.when(frame[Field.RECORDED].to_float() < state[State.ROOM]):
-                                (choices.viewed_as("i64") + 2 * frame[Field.RECORDED]).store_vectors(
-                                    [jit.constant(cell), ordinal], 1
-                                )
-                            frame[Field.RECORDED] += 1
-                        use.value += 1
+        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+            walker = walkers[number]
+            for head in walker.marked_heads(step):
+                item = walker.method.block.head
+                walker.pick(item, head)
+                uses = _plane(machine, Plane.USES)[head.number(item.at)]
+                with jit.loop(0, jit.minimum(uses, MOST_USES - use.value)):
+                    is_forced = isinstance(walker.method, MovingWindow)
+                    ordinal = jit.constant(0) if is_forced else chooser.choose(walker.method, head, use.value)
+                    walker.follow(head, ordinal)
+                    use.value += 1
+    if rows:
+        rows.close()
     state[State.USE] = use.value.to_float()
 
 
@@ -131,7 +126,8 @@ class _Walker(Tracer):
         left = jit.Variable([ordinal])
         with jit.block() as done:
             for clause in self.method.block.sums:
-                for outer in head.within(clause.loops[:-1]):
+                heads = applying(clause, head) if clause.when else [head]
+                for outer in (x for live in heads for x in live.within(clause.loops[:-1])):
                     start, stop = outer.span(clause.loops[-1]) if clause.loops else (0, 1)
                     with jit.when(left.value < stop - start):
                         self.take(

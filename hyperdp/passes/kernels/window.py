@@ -5,9 +5,9 @@ from __future__ import annotations
 from hyperdp import jit
 from hyperdp.passes.kernels.chunked import NEGLIGIBLE
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import Plain, Take, credit
+from hyperdp.passes.kernels.plain import Plain, Take
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum, Window
-from hyperdp.passes.kernels.terms import Run
+from hyperdp.passes.kernels.terms import Run, credit
 from hyperdp.semirings import Weight
 
 _NOT_NEGATIVE = 2**63 - 1

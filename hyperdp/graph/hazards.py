@@ -1,0 +1,181 @@
+"""Shows that a chart is valid for given sizes and inputs, in time that is linear in the inputs.
+
+Each way in which a chart can be wrong is a system of inequalities. Most have no solution at all. Those that
+are left, the hazards, are projected once onto the sizes and the inputs, so that a call only evaluates them.
+This is a short cut: a sequence for which a hazard may come true is checked point by point.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Axis, Bindings, Lookup, Opaque
+from hyperdp.graph.conditions import cases, has_exact_cases, inside
+from hyperdp.graph.demands import demands_of
+from hyperdp.graph.dependences import collisions, flows, statements_of, written_by
+from hyperdp.graph.formulas import Term
+from hyperdp.graph.grids import tables_of
+from hyperdp.graph.inequalities import (
+    System,
+    atoms_of,
+    axis_of,
+    eliminated,
+    is_covered,
+    is_empty,
+    with_facts,
+    within,
+)
+from hyperdp.graph.points import Points
+from hyperdp.graph.program import Program
+from hyperdp.graph.rules import BY_ID
+
+_MOST_RULES = 64
+_POINTS_FOR_FREE, _POINTS_AN_ENTRY = 2**21, 16
+
+
+class _End(Opaque):
+    """The least or the greatest entry of an integer input, over the whole batch."""
+
+    def __init__(self, name: str, reduce: np.ufunc) -> None:
+        self.name, self.reduce = name, reduce
+        super().__init__(0, {self: 1})
+
+    def fetch(self, bindings: Bindings) -> Any:
+        table = bindings[INPUTS][self.name]
+        return int(self.reduce.reduce(table, axis=None)) if table.size else 0
+
+    def inner_variables(self) -> Iterator[Affine]:
+        return iter(())
+
+
+class Hazard:
+    """A system that must have no solution."""
+
+    def __init__(self, system: System) -> None:
+        self._system = with_facts(system)
+
+    @functools.cached_property
+    def _roughly(self) -> System | None:
+        """What the sizes and the ranges of the inputs must satisfy for it to have one."""
+        system, moving = list(self._system), [x for x in atoms_of(self._system) if _axes_in([x])]
+        for atom in moving:
+            if isinstance(atom, Term) and atom.formula.op == "read":
+                low, high = (_end(atom.formula.args[0].grid, reduce) for reduce in (np.minimum, np.maximum))
+                system += [atom - low, high - atom]
+        return eliminated(system, moving)
+
+    @functools.cached_property
+    def _closely(self) -> tuple[list[Axis], System] | None:
+        """Only the axes that inputs are read along, and what must hold at a point of those."""
+        opaque = [atom for atom in atoms_of(self._system) if isinstance(atom, Opaque)]
+        kept = _axes_in(opaque)
+        system = eliminated(self._system, [x for x in _axes_in(self._system) if x not in kept])
+        if system is None:
+            return [], [Affine(-1, {})]
+        axes, values = [], dict[Affine, Affine]()
+        for k, old in enumerate(kept):
+            later = [x for x in atoms_of(system) if x is not old and any(map(x.uses, kept[k:]))]
+            bounds = [x.substitute(values) for x in eliminated(system, later) or []]
+            if (axis := axis_of(bounds, old, old.name)) is None:
+                return None
+            axes.append(axis)
+            values[old] = axis
+        return axes, [x.substitute(values) for x in system]
+
+    def may_happen(self, bindings: Bindings, count: int) -> NDArray[np.int64]:
+        """The sequences for which it may have a solution."""
+        nothing = np.zeros(0, np.int64)
+        possible: Any = self._roughly is not None
+        for x in self._roughly or ():
+            if not np.any(possible := possible & (x.evaluate(bindings) >= 0)):
+                return nothing
+        suspects = np.flatnonzero(np.broadcast_to(possible, count))
+        if not len(suspects) or self._closely is None:
+            return suspects
+        axes, system = self._closely
+        points = Points(dict(bindings), np.arange(count)).take(suspects)
+        budget = _POINTS_FOR_FREE + _POINTS_AN_ENTRY * sum(x.size for x in bindings[INPUTS].values())
+        for axis in axes:
+            if points.extent(axis)[1].sum(dtype=float) > budget:
+                return suspects
+            points = points.expand([axis])
+        holds = np.ones(len(points.source), bool)
+        for x in system if len(holds) else ():
+            holds &= x.evaluate(points.bindings) >= 0
+        return np.unique(points.source[holds])
+
+
+@functools.cache
+def _end(name: str, reduce: np.ufunc) -> _End:
+    return _End(name, reduce)
+
+
+def _axes_in(system: Iterable[Affine]) -> list[Axis]:
+    axes = {variable for x in system for variable in x.variables() if isinstance(variable, Axis)}
+    return sorted(axes, key=lambda axis: axis.serial)
+
+
+def suspects(hazards: Iterable[Hazard], bindings: Bindings) -> list[int]:
+    """The sequences for which some hazard may come true. Without a batch, that is sequence 0 or none."""
+    count = len(bindings[SEQUENCE]) if SEQUENCE in bindings else 1
+    return sorted({k for hazard in hazards for k in hazard.may_happen(bindings, count).tolist()})
+
+
+def hazards_of(program: Program) -> list[Hazard]:
+    if "hazards" not in program.memo:
+        program.memo["hazards"] = [Hazard(x) for x in _faults(program) if not is_empty(x)]
+    return program.memo["hazards"]  # type: ignore[no-any-return]
+
+
+def _faults(program: Program) -> Iterator[System]:
+    statements = statements_of(program.stages)
+    if (
+        len(statements) > _MOST_RULES
+        or any(x.rule.head.grid == BY_ID for x in statements)
+        or any(isinstance(atom, Lookup) for atom in program.atoms)
+        or not (program.has_gaps or reads_only_set_items(program))
+    ):
+        yield []  # which always has a solution
+        return
+    for demand in demands_of(program):
+        yield from cases([*demand.region.conditions, ~demand.condition], within(demand.region.axes))
+    if program.root:
+        for test in inside(program.root.index, tables_of(program.items)[program.root.grid].shape):
+            yield from cases([~test], [])
+    for first, second in itertools.combinations_with_replacement(statements, 2):
+        yield from (x.system for x in collisions(first, second))
+    for writer, reader in itertools.product(statements, repeat=2):
+        yield from (x.system for _, x in flows(writer, reader, in_time=False))
+
+
+def reads_only_set_items(program: Program) -> bool:
+    """Whether some rule sets each item that a valid chart reads, so that no storage must start as zero."""
+    if "has no gaps" not in program.memo:
+        program.memo["has no gaps"] = _reads_only_set_items(program)
+    return bool(program.memo["has no gaps"])
+
+
+def _reads_only_set_items(program: Program) -> bool:
+    statements, splits = statements_of(program.stages), itertools.count()
+    if len(statements) > _MOST_RULES or any(x.rule.head.grid == BY_ID for x in statements):
+        return False
+    reads = [(tail, *region) for x in statements for tail, region in x.reads()]
+    for item, axes, conditions in reads + ([(program.root, (), ())] if program.root else []):
+        pieces: list[System] = []
+        for writer in statements:
+            if writer.rule.head.grid == item.grid:
+                system, where, _, is_determined = written_by(writer, item)
+                if is_determined and has_exact_cases(where.conditions):
+                    pieces += cases(where.conditions, system)
+        in_range = inside(item.index, tables_of(program.items)[item.grid].shape)
+        if not all(
+            is_covered(x, pieces[::-1], splits) for x in cases([*conditions, *in_range], within(axes))
+        ):
+            return False
+    return True

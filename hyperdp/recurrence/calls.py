@@ -1,0 +1,199 @@
+"""The calls that a recurrence may make: choices, sums, the usual functions, and the user's own helpers."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Axis, affine
+from hyperdp.graph.formulas import Formula, apply, formula, total, truth, whole
+from hyperdp.graph.functions import FUNCTIONS
+from hyperdp.recurrence import python
+from hyperdp.recurrence.expressions import Table, as_number, as_ways, combined, merged
+from hyperdp.recurrence.ranges import Range, integer
+from hyperdp.recurrence.source import Source
+from hyperdp.recurrence.ways import Choice, Given, Over, Ways, Weighted
+
+if TYPE_CHECKING:
+    from hyperdp.recurrence.statements import Frame
+
+_MOST_UNROLLED = 16
+_LIBRARIES = ("numpy", "scipy", "torch", "jax")
+"""Their functions are no plain helpers, even those that are written in Python."""
+
+Scope = tuple[Axis | Formula, ...]
+"""The axes and conditions of a comprehension, outermost first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Enumerated:
+    over: Any
+    start: Formula
+
+
+def called(frame: Frame, node: ast.Call) -> Any:
+    function, name = frame.value(node.func), ast.unparse(node.func)
+    if function is python.maximum or function is python.minimum:
+        frame.chart.choose(is_cost=function is python.minimum)
+        _refuse_keywords(node, f"{name} of nothing is no alternative, so it needs no default")
+        return Choice(tuple(_chosen(*each) for each in _operands(frame, node.args, is_choice=True)))
+    if any(function is x for x in (sum, np.sum, max, min, any, all)):
+        _refuse_keywords(node, f"{name} takes a generator, or several numbers")
+        return _reduced(frame, function, node.args)
+    arguments = frame.values(node.args)
+    keywords = {x.arg or "**": frame.value(x.value) for x in node.keywords}
+    library = str(getattr(function, "__module__", "")).partition(".")[0]
+    if isinstance(function, FunctionType) and function is not python.grid and library not in _LIBRARIES:
+        return frame.helper(Source(function), arguments, keywords)
+    if function is enumerate and arguments:
+        return Enumerated(arguments[0], integer((*arguments[1:], keywords.get("start", 0))[0]))
+    _refuse_keywords(node, f"{name} takes its arguments by position here")
+    return _builtin(function, name, arguments)
+
+
+def _builtin(function: Any, name: str, arguments: tuple[Any, ...]) -> Any:
+    match arguments:
+        case (tuple(shape),) | shape if function is python.grid:
+            return Table("", tuple(affine(integer(as_number(x, "an extent"))) for x in shape), None)
+        case (Table() | tuple() as owner,) if function is len:
+            return len(owner) if isinstance(owner, tuple) else owner.extents[0]
+        case (Range() as turns,) if function is reversed:
+            return turns.reversed()
+        case (tuple(values),) if function is reversed:
+            return values[::-1]
+        case (str(text),) if function is float or function is ord:
+            return _tried(function, name, [text])
+    if function is range:
+        return Range.of(*(as_number(x, "a bound") for x in arguments))
+    if function is print or function is breakpoint:
+        raise ChartError(f"{name} cannot be compiled: call the function's .python(...) to run it as written")
+    if function is len and arguments and isinstance(arguments[0], Formula):
+        raise ChartError("len needs an array: give this argument's shape in the decorator")
+    if any(function is x for x in (np.zeros, np.full, np.empty, np.ones)):
+        raise ChartError(f"{name} is not part of a recurrence: make the table of items with hd.grid(...)")
+    if not any(function is x for x in FUNCTIONS):
+        raise ChartError(
+            f"{name} is not part of a recurrence: it may call hd.max, hd.min, sum, the usual functions of "
+            "one entry in math and NumPy, and your own plain functions. Work the rest out before the call"
+        )
+    return _tried(FUNCTIONS[function], name, [as_number(x, f"the argument of {name}") for x in arguments])
+
+
+def _tried(function: Any, name: str, arguments: Sequence[Any]) -> Any:
+    try:
+        return function(*arguments)
+    except ChartError:
+        raise
+    except (TypeError, ValueError, IndexError):
+        raise ChartError(f"{name} cannot take these {len(arguments)} arguments") from None
+
+
+def _refuse_keywords(node: ast.Call, reason: str) -> None:
+    if node.keywords:
+        raise ChartError(f"{node.keywords[0].arg or '**'}= is not part of a recurrence: {reason}")
+
+
+def _operands(frame: Frame, nodes: Sequence[ast.expr], is_choice: bool) -> Iterator[tuple[Scope, Any]]:
+    """What a reduction runs over: several arguments, or one tuple, one vector or one comprehension."""
+    only = nodes[0] if len(nodes) == 1 else None
+    if isinstance(only, ast.GeneratorExp | ast.ListComp):
+        outer = dict(frame.names)
+        yield from _comprehended(frame, only.elt, only.generators, is_choice)
+        frame.names = outer
+        return
+    values = frame.values(nodes)
+    if only is not None and isinstance(values[0], Table | tuple):
+        yield from (
+            ((axis,) if axis is not None else (), x)
+            for axis, x in turns_of(values[0], "k", not is_choice, frame.source.where(only))
+        )
+    else:
+        yield from (((), value) for value in values)
+
+
+def _comprehended(
+    frame: Frame, element: ast.expr, loops: Sequence[ast.comprehension], is_choice: bool
+) -> Iterator[tuple[Scope, Any]]:
+    if not loops:
+        yield (), frame.value(element)
+        return
+    loop, over = loops[0], frame.value(loops[0].iter)
+    if (
+        not is_choice
+        and isinstance(over, Range)
+        and over.numbers is not None
+        and len(over.numbers) <= _MOST_UNROLLED
+    ):
+        over = tuple(map(formula, over.numbers))
+    for axis, value in turns_of(over, ast.unparse(loop.target), not is_choice, frame.source.where(loop.iter)):
+        frame.assign(loop.target, value)
+        scope: Scope = (*([] if axis is None else [axis]), *map(frame.test, loop.ifs))
+        yield from ((scope + inner, x) for inner, x in _comprehended(frame, element, loops[1:], is_choice))
+
+
+def turns_of(over: Any, name: str, from_zero: bool, where: str) -> Iterator[tuple[Axis | None, Any]]:
+    """One axis with the value that it stands for; or for a tuple, each value."""
+    if isinstance(over, tuple):
+        yield from ((None, value) for value in over)
+    elif isinstance(over, Range):
+        axis, offset, factor = over.axis(name, from_zero)
+        yield axis, offset + formula(axis) * factor
+    elif isinstance(over, Table) and over.extents:
+        axis = Axis(affine(over.extents[0]), name=name)
+        yield axis, over.at([axis], where)
+    elif isinstance(over, Enumerated):
+        for k, (found, value) in enumerate(turns_of(over.over, name, True, where)):
+            yield found, (over.start + formula(k if found is None else found), value)
+    else:
+        raise ChartError("a loop runs over range(...), an array, enumerate(...) or a tuple")
+
+
+def _chosen(scope: Scope, value: Any) -> Ways:
+    ways = as_ways(value)
+    for part in reversed(scope):
+        ways = Over(part, ways) if isinstance(part, Axis) else Given(part, ways)
+    return ways
+
+
+def _reduced(frame: Frame, function: Any, nodes: Sequence[ast.expr]) -> Any:
+    name = function.__name__
+    start = frame.values(nodes[1:]) if name == "sum" else ()
+    operands = list(_operands(frame, nodes[:1] if name == "sum" else nodes, is_choice=False))
+    if name in ("max", "min"):
+        if any(isinstance(value, Weighted) for _, value in operands):
+            raise ChartError(
+                f"Python's {name} is arithmetic on inputs and indices; to choose among items, use hd.{name}"
+            )
+        if any(scope for scope, _ in operands) or not operands:
+            raise ChartError(
+                f"Python's {name} takes a fixed number of values here; to choose among many, use hd.{name}"
+            )
+        return functools.reduce(functools.partial(apply, name), (as_number(x) for _, x in operands))
+    if name == "sum":
+        return functools.reduce(
+            functools.partial(combined, "+"), [*start, *(summed(*x) for x in operands)] or [0]
+        )
+    tests = [(scope, truth(as_number(x, "a condition"))) for scope, x in operands]
+    count = functools.reduce(
+        operator.add, (summed(s, whole(x if name == "any" else ~x)) for s, x in tests), formula(0)
+    )
+    return count > 0 if name == "any" else apply("==", count, 0)
+
+
+def summed(scope: Scope, value: Any) -> Any:
+    if isinstance(value, Weighted) and any(isinstance(part, Axis) for part in scope):
+        raise ChartError(
+            "sum adds up inputs, or a fixed number of items. To add up many items, keep the running total in "
+            "a grid: S[k + 1] = S[k] + A[k]"
+        )
+    for part in reversed(scope):
+        value = total(part, as_number(value)) if isinstance(part, Axis) else merged(part, value, formula(0))
+    return value

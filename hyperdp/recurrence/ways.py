@@ -1,0 +1,160 @@
+"""The right side of an assignment as a tree of choices and sums, and its clauses once multiplied out."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from hyperdp.errors import ChartError
+from hyperdp.graph.affine import Affine, Axis, Extreme, affine
+from hyperdp.graph.conditions import inside, undecided, with_axis
+from hyperdp.graph.demands import Region, entries_read, reads_memory
+from hyperdp.graph.formulas import Formula, apply, real
+from hyperdp.graph.inequalities import System, is_linear, within
+from hyperdp.graph.rules import Clause, Operand
+from hyperdp.graph.sliding import addends, with_running
+
+_MOST_CLAUSES, _MOST_MULTIPLIED = 256, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    operand: Operand
+    shape: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    options: tuple[Ways, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Over:
+    """A choice among the values of an axis."""
+
+    axis: Axis
+    ways: Ways
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    condition: Formula
+    ways: Ways
+
+
+@dataclass(frozen=True, eq=False)
+class Added:
+    first: Ways
+    second: Ways
+
+
+Weighted: TypeAlias = Item | Choice | Over | Given | Added
+Ways: TypeAlias = Weighted | Formula
+
+
+class Expander:
+    """`new_item` sets an item of its own to some clauses, and returns it.
+
+    That spares a sum of two long choices from becoming one choice among all their pairs.
+    """
+
+    def __init__(self, is_cost: bool, new_item: Callable[[list[Clause]], Operand]) -> None:
+        self._is_cost, self._new_item = is_cost, new_item
+
+    def clauses(self, ways: Ways, given: System, known: Sequence[Formula]) -> list[Clause]:
+        """`given` and `known` hold at each head."""
+        self._heads, self._known = given, list(known)
+        return self._finished(self._expanded(ways, given, ()))
+
+    def _finished(self, clauses: list[Clause]) -> list[Clause]:
+        found = []
+        for clause in clauses:
+            when = undecided(clause.when, self._heads + within(clause.axes), self._known)
+            if when is not None:
+                clause = with_running(replace(clause, when=when), self._heads, only_entries=True)
+                found.append(clause)
+        return found
+
+    def _expanded(self, ways: Ways, given: System, outer: tuple[Formula, ...] | None) -> list[Clause]:
+        """`outer` has the conditions around it; None within a choice over an axis."""
+        match ways:
+            case Item(operand, shape):
+                when = undecided(inside(operand.index, shape), given, self._known)
+                return [] if when is None else [Clause(tails=(operand,), when=when)]
+            case Choice(options):
+                return [x for option in options for x in self._expanded(option, given, outer)]
+            case Over(axis, inner):
+                clauses = self._expanded(inner, given + within([axis]), None)
+                return [replace(x, axes=(axis, *x.axes)).substitute({}) for x in clauses]
+            case Given(condition, inner):
+                if (when := undecided([condition], given, self._known)) is None:
+                    return []
+                return [
+                    _guarded(x, when)
+                    for x in self._expanded(inner, given, outer if outer is None else outer + when)
+                ]
+            case Added(first, second):
+                return self._product(
+                    self._expanded(first, given, outer), self._expanded(second, given, outer), outer
+                )
+        return [_scoring(-real(ways) if self._is_cost else real(ways))]
+
+    def _product(
+        self, first: list[Clause], second: list[Clause], outer: tuple[Formula, ...] | None
+    ) -> list[Clause]:
+        are_long = all(any(x.axes for x in clauses) for clauses in (first, second))
+        are_many = min(len(first), len(second)) > 1 and len(first) * len(second) > _MOST_MULTIPLIED
+        if outer is not None and (are_long or are_many):
+            first = [Clause(tails=(self._new_item(self._finished([_guarded(x, outer) for x in first])),))]
+        if len(first) * len(second) > _MOST_CLAUSES:
+            raise ChartError(
+                "this adds up too many choices within a generator: keep some in a grid of their own"
+            )
+        return [_joined(a.substitute({}), b.substitute({})) for a in first for b in second]
+
+
+def _scoring(score: Formula) -> Clause:
+    """Entries that are only added become labels. Any other score stays whole, to round as written."""
+    parts = [x for x in addends(score) if not (x.op == "number" and x.args[0] == 0)]
+    if not all(x.op in ("read", "sum") for x in parts):
+        return Clause(scores=(score,))
+    labels = tuple(x.args[0] for x in parts if x.op == "read")
+    return Clause(labels=labels, scores=tuple(x for x in parts if x.op == "sum"))
+
+
+def _joined(first: Clause, second: Clause) -> Clause:
+    """An alternative that one side rules out reads nothing on the other, not even a bound."""
+
+    def borders(clause: Clause) -> list[Formula]:
+        return [x for x in clause.when if is_linear(x) and not any(map(x.uses, clause.axes))]
+
+    first, second = _guarded(first, borders(second)), _guarded(second, borders(first))
+    parts = ("axes", "tails", "labels", "when", "scores")
+    return Clause(**{name: getattr(first, name) + getattr(second, name) for name in parts})
+
+
+def _guarded(clause: Clause, conditions: Sequence[Formula]) -> Clause:
+    for k in range(len(clause.axes)):
+        if (safe := under(clause.axes[k], conditions)) is not clause.axes[k]:
+            clause = with_axis(clause, clause.axes[k], safe, safe)
+    return replace(clause, when=(*conditions, *clause.when))
+
+
+def under(axis: Axis, conditions: Sequence[Formula]) -> Axis:
+    """Conditions are tested within all loops, so a bound that only they make safe must test them itself."""
+    if not conditions or not any(map(_may_fail, axis.bounds)):
+        return axis
+    test = functools.reduce(operator.and_, conditions)
+
+    def safe(bounds: Sequence[Affine]) -> Iterator[Affine]:
+        return (affine(apply("where", test, x, 0)) if _may_fail(x) else x for x in bounds)
+
+    return Axis(Extreme(False, (*safe(axis.starts),)), Extreme(True, (*safe(axis.stops),)), name=axis.name)
+
+
+def _may_fail(bound: Affine) -> bool:
+    operations = (node for node, _ in entries_read(bound, Region()) if node.op != "read")
+    return reads_memory(bound) or any(node.args[-1].op != "number" for node in operations)
