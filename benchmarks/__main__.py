@@ -18,6 +18,8 @@ GROUPS = {
     "trees": ("Parsers", "trees.table"),
     "alignment": ("Alignment and CTC", "alignment.table"),
     "charts": ("Your own charts", "charts.table"),
+    "recurrences": ("Recurrences", "recurrences.table"),
+    "reading": ("Reading a path", "recurrences.reading"),
     "queries": ("Other queries", "queries.table"),
     "rivals": ("Other calls with a peer", "rivals.table"),
     "startup": ("Start-up and growth", "startup.table"),

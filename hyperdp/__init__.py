@@ -69,7 +69,7 @@ from hyperdp.passes import (
 )
 from hyperdp.passes.jobs import progress
 from hyperdp.passes.threads import get_num_threads, set_num_threads
-from hyperdp.recurrence import Recurrence, grid, maximum, minimum, recurrence
+from hyperdp.recurrence import Recurrence, grid, maximum, memo, minimum, recurrence
 from hyperdp.semirings import (
     Boolean,
     Counting,
@@ -155,6 +155,7 @@ __all__ = [
     "least",
     "load",
     "marginals",
+    "memo",
     "min_risk",
     "outside",
     "pcfg",

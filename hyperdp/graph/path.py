@@ -84,6 +84,13 @@ class Path(Shown):
         """
         return self.derivations.entries(table)
 
+    @property
+    def calls(self) -> list[tuple[Any, ...]]:
+        """For a chart from `hd.memo`: the arguments of each call that it uses, each after those that it needs."""
+        if (names := self.graph.program.names) is None:
+            raise AttributeError("only the paths of a chart from hd.memo have calls; see .items(grid)")
+        return [getattr(names[k], "arguments", names[k]) for k in self.items("call")[:, 0].tolist()]
+
     @functools.cached_property
     def derivations(self) -> Derivations:
         return Derivations(self.graph.program, self.graph.bindings, self.choices)

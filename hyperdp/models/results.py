@@ -59,6 +59,11 @@ class Paths(Shown):
         """As `Path.entries`, with a first column that holds the sequence, or the sample."""
         return self.derivations.entries(table)
 
+    @property
+    def calls(self) -> list[list[tuple[Any, ...]]]:
+        """`Path.calls`, for each sample."""
+        return [path.calls for path in self]
+
     @functools.cached_property
     def derivations(self) -> Derivations:
         return self.recorded.derivations()

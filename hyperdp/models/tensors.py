@@ -22,7 +22,7 @@ Built = TypeVar("Built")
 _KINDS = {"torch": "Tensor", "jax": "Array"}
 _bridges: dict[str, Any] = {}  # `sys.modules` also holds one that another thread is still importing
 _PLAIN = {np.ndarray, list, str, int, float, bool, type(None)}
-_WITHOUT_GRADIENT = ("batched", "count", "draw", "graph", "kbest", "min_risk", "sample", "state_names")
+_WITHOUT_GRADIENT = ("count", "draw", "graph", "kbest", "min_risk", "sample", "state_names")
 
 
 def takes_tensors(**tables: str) -> Callable[[Callable[Arguments, Built]], Callable[Arguments, Built]]:
@@ -120,6 +120,10 @@ class Differentiable:
     ) -> None:
         self._bridge, self._build, self._tables = bridge, build, tables
         self._arguments = {key: self._stacked(key, x) for key, x in arguments.items()}
+
+    @property
+    def batched(self) -> bool:
+        return bool(self._template().batched)
 
     @_eager
     def log_partition(self) -> Any:

@@ -37,24 +37,25 @@ class Variant(NamedTuple):
     constants: tuple[tuple[str, Any], ...] = ()
     negative: frozenset[str] = frozenset()
     fixed: frozenset[str] = frozenset()
+    skips_prints: bool = False
 
 
 class Compiled:
     """`shapes` has an entry for each argument that is no constant."""
 
-    def __init__(self, source: Source, shapes: Shapes, variant: Variant, skips_prints: bool = False) -> None:
+    def __init__(self, source: Source, shapes: Shapes, variant: Variant) -> None:
         self._source, self._shapes, self._variant = source, shapes, variant
         reading = Reading(frozenset(sizes_in(shapes)) & shapes.keys())
         while True:
             try:
-                self._read(Chart(reading, skips_prints))
+                self._read(Chart(reading, variant.skips_prints))
                 break
             except Restart as restart:
                 (reading,) = restart.args
         self.integers, self.is_cost = reading
 
     def _read(self, chart: Chart) -> None:
-        (integers, is_cost), (constants, negative, fixed) = chart.reading, self._variant
+        (integers, is_cost), (constants, negative, fixed, _) = chart.reading, self._variant
         scalars = [name for name in self._shapes if name in integers - negative and not self._shapes[name]]
         sizes = {x: (Size if x in fixed else Length)(x, least=0) for x in (*sizes_in(self._shapes), *scalars)}
         names: dict[str, Any] = dict(constants) | {name: formula(sizes[name]) for name in scalars}

@@ -24,7 +24,35 @@ Listed = Mapping[str, list[tuple[int, ...]]]
 """For each argument that was a list of arrays, their shapes."""
 
 
-class RecurrenceDistribution(Distribution[Any]):
+class ScoresOrCosts(Distribution[Any]):
+    """With costs, the chart holds the tables negated, and results are turned back."""
+
+    def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
+        """For each entry of these arguments, or all: the best score or cost of a structure that uses it."""
+        found = super().max_marginals(*names, on_empty=on_empty)
+        if self._space != "cost":
+            return found
+        return changed(found, lambda _, x: [-row for row in x] if isinstance(x, list) else -x)
+
+    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Any:
+        """The possible structure with the most items expected to be right; its `score` is that number."""
+        found = super().min_risk(on_empty=on_empty)
+        found.score = -found.score if self._space == "cost" else found.score
+        return found
+
+    def _decode(self, score: Any, found: Any) -> Any:
+        return super()._decode(0.0 - score if self._space == "cost" else score, found)
+
+    def _log_scores(self) -> Arrays:
+        plain, inputs = self._batch.graph.program.plain, self._batch.inputs
+
+        def scores(table: NDArray[Any]) -> NDArray[Any]:
+            return np.asarray(-as_float64(table)) if self._space == "cost" else table
+
+        return {name: scores(table) if name in plain else inputs[name] for name, table in self._given.items()}
+
+
+class RecurrenceDistribution(ScoresOrCosts):
     """The structures of a recurrence, each in proportion to exp(score), or to exp(-cost)."""
 
     def __init__(self, name: str, batch: Batch, tables: Arrays, is_cost: bool, listed: Listed) -> None:
@@ -55,19 +83,6 @@ class RecurrenceDistribution(Distribution[Any]):
         own = filter(str.isidentifier, tables_of(self._batch.graph.program.items))
         return super().item_marginals(*(names or own), on_empty=on_empty)
 
-    def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
-        """For each entry of these arguments, or all: the best score or cost of a structure that uses it."""
-        found = super().max_marginals(*names, on_empty=on_empty)
-        if self._space != "cost":
-            return found
-        return changed(found, lambda _, x: [-row for row in x] if isinstance(x, list) else -x)
-
-    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Any:
-        """The possible structure with the most items expected to be right; its `score` is that number."""
-        found = super().min_risk(on_empty=on_empty)
-        found.score = -found.score if self._space == "cost" else found.score
-        return found
-
     def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
         """The sum of `marginals()` times features, each of which is like its argument."""
         for name, parts in features.items():
@@ -81,17 +96,6 @@ class RecurrenceDistribution(Distribution[Any]):
 
     def __repr__(self) -> str:
         return self.name + super().__repr__().removeprefix(type(self).__name__)
-
-    def _log_scores(self) -> Arrays:
-        plain, inputs = self._batch.graph.program.plain, self._batch.inputs
-
-        def scores(table: NDArray[Any]) -> NDArray[Any]:
-            return np.asarray(-as_float64(table)) if self._space == "cost" else table
-
-        return {name: scores(table) if name in plain else inputs[name] for name, table in self._given.items()}
-
-    def _decode(self, score: Any, found: Any) -> Any:
-        return super()._decode(0.0 - score if self._space == "cost" else score, found)
 
     def _as_given(self, name: str, table: NDArray[Any]) -> Any:
         return unpadded(self._listed, name, table) if self.batched else table

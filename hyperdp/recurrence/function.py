@@ -98,15 +98,14 @@ class Recurrence:
     def __call__(self, /, *args: Any, lengths: Mapping[str, Any] | None = None, **options: Any) -> Any:
         constants, (arguments, lengths, listed, bridge) = self._read(args, options, lengths)
         if bridge is None:
-            return self._distribution(constants, arguments, lengths, listed).check()
+            return self._distribution(Variant(constants), arguments, lengths, listed).check()
         keys = {
             f"argument {name}": name for name in arguments
         }  # none of which `Differentiable` takes for its own
 
         def build(lengths: Any, **given: Any) -> RecurrenceDistribution:
-            return self._distribution(
-                constants, {name: as_numbers(name, given[key]) for key, name in keys.items()}, lengths, {}
-            )
+            arrays = {name: as_numbers(name, given[key]) for key, name in keys.items()}
+            return self._distribution(Variant(constants), arrays, lengths, {})
 
         self._variant(Variant(constants))  # so that a fault in the function shows at once
         given = {key: arguments[name] for key, name in keys.items()} | {"lengths": lengths}
@@ -127,7 +126,7 @@ class Recurrence:
         shapes = self._without(constants)
         count, room, own = _layout(shapes, arguments, lengths)
         try:
-            compiled = Compiled(self._source, shapes, Variant(constants), skips_prints=True)
+            compiled = self._variant(Variant(constants, skips_prints=True))
         except SourceError:
             compiled = None
 
@@ -143,7 +142,7 @@ class Recurrence:
             if compiled is None:
                 return python.run(self._source.function, mine, dict(constants))
             mine |= {name: _whole(name, mine[name]) for name in compiled.integers}
-            check = functools.partial(self._check_reads, constants, mine)
+            check = functools.partial(self._check, Variant(constants, skips_prints=True), mine)
             return python.run(self._source.function, mine, dict(constants), compiled.is_cost, check)
 
         return run(0) if count is None else np.array([run(k) for k in range(count)])
@@ -186,11 +185,11 @@ class Recurrence:
         return self._compiled[variant]
 
     def _distribution(
-        self, constants: Constants, arrays: Mapping[str, NDArray[Any]], lengths: Any, listed: Listed
+        self, variant: Variant, arrays: Mapping[str, NDArray[Any]], lengths: Any, listed: Listed
     ) -> RecurrenceDistribution:
-        general = _sized(self._variant(Variant(constants)), self._without(constants), arrays, lengths)
-        count, room, own, negative = general
-        variant = Variant(constants, negative)
+        shapes = self._without(variant.constants)
+        count, room, own, negative = _sized(self._variant(variant), shapes, arrays, lengths)
+        variant = variant._replace(negative=negative)
         if variant not in self._fixed:
             self._fixed[variant] = self._variant(variant).sizes_to_fix()
         compiled = self._variant(variant._replace(fixed=self._fixed[variant].difference(own)))
@@ -198,16 +197,8 @@ class Recurrence:
         tables = {name: arrays[name] for name in tables_of(compiled.graph.program.labels)}
         return RecurrenceDistribution(self._name, batch, tables, compiled.is_cost, listed)
 
-    def _check_reads(self, constants: Constants, arrays: Mapping[str, NDArray[Any]]) -> None:
-        shapes = self._without(constants)
-        count, room, own, negative = _sized(
-            Compiled(self._source, shapes, Variant(constants), True), shapes, arrays, None
-        )
-        _ = (
-            Compiled(self._source, shapes, Variant(constants, negative), True)
-            .batch(arrays, room, own, count)
-            .may_guess
-        )
+    def _check(self, variant: Variant, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._distribution(variant, arrays, None, {}).check()
 
 
 def _layout(
