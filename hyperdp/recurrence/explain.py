@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import linecache
+import re
 from collections.abc import Iterator, Sequence
 
-from hyperdp.graph.affine import Axis
+from hyperdp.graph.affine import Affine, Axis
 from hyperdp.graph.rules import Operand, Rule
 from hyperdp.models.distribution import Distribution
 from hyperdp.passes.kernels.shapes import Block, Dense, Sliding, Window
@@ -55,11 +56,25 @@ def _topics(plan: Plan, stage: Lowering, rule: Rule, block: Block) -> Iterator[t
     yield "method", _method(rule, block)
 
 
-def _span(axis: Axis) -> str:
-    def bound(options: Sequence[object], extreme: str) -> str:
-        return repr(options[0]) if len(options) == 1 else f"{extreme}({', '.join(map(repr, options))})"
+def _name(axis: Axis) -> str:
+    """As the user would write it. A loop that counts down is an axis over its negative."""
+    return _tidy(axis.name).removeprefix("-")
 
-    return f"{axis.name} in range({bound(axis.starts, 'max')}, {bound(axis.stops, 'min')})"
+
+def _tidy(text: str) -> str:
+    text = re.sub(r"(\b\d+) (?=[\w(])", r"\1 * ", text)
+    return re.sub(r"\(-([\w *]+) \+ (\w+)\)", r"(\2 - \1)", text)
+
+
+def _span(axis: Axis) -> str:
+    def bound(options: Sequence[Affine], extreme: str) -> str:
+        texts = [_tidy(repr(x)) for x in options]
+        return texts[0] if len(options) == 1 else f"{extreme}({', '.join(texts)})"
+
+    if axis.name.startswith("-"):
+        first, last = bound([-x for x in axis.starts], "min"), bound([-x for x in axis.stops], "max")
+        return f"{_name(axis)} in range({first}, {last}, -1)"
+    return f"{_name(axis)} in range({bound(axis.starts, 'max')}, {bound(axis.stops, 'min')})"
 
 
 def _lanes(rule: Rule, block: Block, in_order: list[Axis]) -> str:
@@ -67,14 +82,14 @@ def _lanes(rule: Rule, block: Block, in_order: list[Axis]) -> str:
         scattered = (
             "" if block.head.at.stride(block.lane.name) == 1 else ", which are not neighbours in storage"
         )
-        return f"{block.width} items at a time along {lane.name}{scattered}"
+        return f"{block.width} items at a time along {_name(lane)}{scattered}"
     if rule.axes:
-        reason = f"the choices for each {rule.axes[-1].name} have their own range, or lie closer together"
+        reason = f"the choices for each {_name(rule.axes[-1])} have their own range, or lie closer together"
     elif in_order:
-        reason = f"each turn of {in_order[-1].name} needs an item of an earlier one"
+        reason = f"each turn of {_name(in_order[-1])} needs an item of an earlier one"
     else:
         reason = "it sets one item"
-    choices = [clause.axes[-1].name for clause in rule.clauses if clause.axes and not clause.running]
+    choices = [_name(clause.axes[-1]) for clause in rule.clauses if clause.axes and not clause.running]
     if choices:
         return f"along the choices of {', '.join(dict.fromkeys(choices))}; not along items, since {reason}"
     return f"not vectorised, since {reason}"

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from examples import gallery
-from tests.recurrence.inputs import SMALL, arguments_for, reals_of
+from tests.recurrence.inputs import COSTS, SMALL, arguments_for, reals_of
 from tests.recurrence.test_batches import ragged
 
 STEP = 1e-5
@@ -136,3 +136,28 @@ def test_results_on_tensors_are_in_the_users_coordinates():
     assert_allclose([x.score for x in model.kbest(3)], [x.score for x in plain.kbest(3)], rtol=1e-5)
     assert_allclose(model.marginals().y, plain.marginals().y, atol=1e-5)
     assert_allclose(model.numpy().item_marginals().D, plain.item_marginals().D, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["affine_alignment", "banded_dtw", "transducer"])
+def test_tensors_on_a_gpu_give_results_and_gradients_there(name):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    function, (each, arguments) = getattr(gallery, name), ragged(name)
+
+    def on_device(value):
+        if is_list(value) and np.ndim(value[0]):
+            return [*map(on_device, value)]
+        return torch.tensor(
+            np.asarray(value), device="cuda", requires_grad=np.asarray(value).dtype.kind == "f"
+        )
+
+    tensors, plain = {key: on_device(x) for key, x in arguments.items()}, function(**arguments)
+    found = function(**tensors).log_partition()
+    found.sum().backward()
+    assert found.is_cuda
+    assert_allclose(found.detach().cpu(), plain.log_partition())
+    key, sign = reals_of(each[0])[0], -1 if name in COSTS else 1
+    given, wanted = tensors[key], getattr(plain.marginals(), key)
+    for tensor, own in zip(given, wanted, strict=True) if is_list(given) else [(given, wanted)]:
+        assert_allclose(tensor.grad.cpu(), sign * own, atol=1e-10)
