@@ -124,6 +124,8 @@ _SLOPES: dict[str, Callable[..., Sequence[Quantity]]] = {
     "exp": lambda f, x: (f,),
     "expm1": lambda f, x: (f + 1,),
     "log": lambda f, x: (1 / x,),
+    "log2": lambda f, x: (1 / math.log(2) / x,),
+    "log10": lambda f, x: (1 / math.log(10) / x,),
     "log1p": lambda f, x: (1 / (1 + x),),
     "sqrt": lambda f, x: (0.5 / f,),
     "floor": lambda f, x: (0,),

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import linecache
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from hyperdp.errors import ChartError, InputError, TooLargeError
 from hyperdp.graph.affine import Bindings, Lookup
-from hyperdp.graph.demands import Region, demands_of
-from hyperdp.graph.formulas import LARGEST_SCORE, Formula
+from hyperdp.graph.demands import Demand, Region, demands_of
+from hyperdp.graph.formulas import LARGEST_SCORE, Formula, Term
 from hyperdp.graph.grids import describe, shapes_of
 from hyperdp.graph.listing import Listing
 from hyperdp.graph.points import Points
@@ -20,9 +21,13 @@ from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, placed
 _MOST_EDGES = 10**11
 """Checking this many takes about an hour."""
 
+_STAND_IN = re.compile(r"\(choice \d+ for (\w+)\)")
+"""A grid that holds a part of each item of another. Messages name the one that the user has written."""
+
 
 def located(where: str, message: str) -> str:
     """With the file and the line, and that line's text, if they are known."""
+    message = _STAND_IN.sub(r"\1", message)
     if not where:
         return message
     file, _, line = where.rpartition(":")
@@ -32,18 +37,24 @@ def located(where: str, message: str) -> str:
 
 def check_demands(program: Program, bindings: Bindings) -> None:
     """Raise for an index that is out of range. Formulas read rubbish there, so this check must come first."""
-    for rule, region, condition, subject, space in demands_of(program):
+    for demand in demands_of(program):
+        rule, region, condition, subject, _ = demand
         for points in _points_of(region, bindings):
             if len((wrong := points.where([~condition])).source):
-                if isinstance(subject, Operand) and space is not None:
-                    shape = shapes_of(space, bindings)[subject.grid]
-                    fault = f"{_entry(subject, wrong)} is out of range: {subject.grid} has shape {shape}"
-                else:
-                    fault = (
-                        f"{subject} is undefined where the last operand is {_first(subject.args[-1], wrong)}"  # type: ignore[union-attr]
-                    )
                 where = getattr(subject, "where", "") or rule.head.where
-                raise ChartError(located(where, fault + _setting(rule, wrong, subject)))
+                fault = _unmet(demand, wrong, bindings) + _setting(rule, wrong, subject)
+                raise ChartError(located(where, fault))
+
+
+def _unmet(demand: Demand, wrong: Points, bindings: Bindings) -> str:
+    subject = demand.subject
+    if isinstance(subject, Term):
+        return f"{subject} is {_first(subject.formula, wrong)}; a term of an index must be within ±2**40"
+    if isinstance(subject, Formula):
+        return f"{subject} is undefined where the last operand is {_first(subject.args[-1], wrong)}"
+    assert demand.space is not None
+    shape = shapes_of(demand.space, bindings)[subject.grid]
+    return f"{_entry(subject, wrong)} is out of range: {subject.grid} has shape {shape}"
 
 
 def check_scores(program: Program, bindings: Bindings, tables: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hyperdp.graph.affine import Affine, Axis, Opaque
 from hyperdp.graph.calculus import branches
 from hyperdp.graph.conditions import inside
-from hyperdp.graph.formulas import Formula, Term
+from hyperdp.graph.formulas import LARGEST_WHOLE, Formula, Term
 from hyperdp.graph.grids import Space, tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule
@@ -56,13 +56,18 @@ def reads_memory(found: Formula | Affine) -> bool:
     return any(not isinstance(x, Term) or reads_memory(x.formula) for x in atoms)
 
 
+def computed_terms(sums: Iterable[Affine]) -> list[Term]:
+    """The atoms that may be clipped."""
+    return [atom for x in sums for atom in x.terms if isinstance(atom, Term) and atom.formula.op != "read"]
+
+
 class Demand(NamedTuple):
-    """All over the region, `condition` must hold of `subject`: an entry of a `space`, or an operation."""
+    """All over the region, `condition` must hold of an entry of a `space`, an operation or a term."""
 
     rule: Rule
     region: Region
     condition: Formula
-    subject: Operand | Formula
+    subject: Operand | Formula | Term
     space: Space | None = None
 
 
@@ -123,6 +128,9 @@ class _Rule:
     def _in_range(self, entry: Operand, space: Space, region: Region) -> Iterator[Demand]:
         if tests := inside(entry.index, tables_of(space)[entry.grid].shape):
             yield Demand(self._rule, region, functools.reduce(operator.and_, tests), entry, space)
+        for term in computed_terms(entry.index):
+            is_small = (term.formula < LARGEST_WHOLE) & (term.formula > -LARGEST_WHOLE)
+            yield Demand(self._rule, Region(region.axes, (*region.conditions, *tests)), is_small, term)
 
     def _evaluating(self, parts: Iterable[Formula | Affine], region: Region) -> Iterator[Demand]:
         for node, where in (found for x in parts for found in entries_read(x, region)):
@@ -131,9 +139,5 @@ class _Rule:
                 space = self._program.inputs if node.kind == "whole" else self._program.labels
                 yield from self._in_range(last, space, where)
             else:
-                yield Demand(
-                    self._rule,
-                    where,
-                    last != 0 if node.op in ("//", "%") else (last >= 0) & (last < 63),
-                    node,
-                )
+                is_defined = last != 0 if node.op in ("//", "%") else (last >= 0) & (last < 63)
+                yield Demand(self._rule, where, is_defined, node)

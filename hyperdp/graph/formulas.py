@@ -15,8 +15,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Axis, Bindings, Opaque, affine
-from hyperdp.graph.operators import COMPARISONS, OPERATORS, Kind, result_kind
+from hyperdp.graph.affine import Affine, Axis, Bindings, Opaque, affine
+from hyperdp.graph.evaluation import evaluated
+from hyperdp.graph.operators import COMPARISONS, ON_INTEGERS, OPERATORS, Kind, result_kind
 
 Quantity: TypeAlias = "Formula | Affine | float | numbers.Real | np.bool_"
 
@@ -178,19 +179,8 @@ class Formula:
         return (variable for x in self.indices() for variable in x.variables() if variable not in summed)
 
     def evaluate(self, bindings: Bindings) -> Any:
-        """At each point. A read outside a table gives rubbish, since a condition may still discard it."""
-        done: dict[int, Any] = {}
-
-        def visit(node: Formula) -> Any:
-            if id(node) not in done:
-                is_operator = node.op in OPERATORS
-                done[id(node)] = (
-                    OPERATORS[node.op](*map(visit, node.args)) if is_operator else _leaf_value(node, bindings)
-                )
-            return done[id(node)]
-
-        with np.errstate(all="ignore"):
-            return visit(self)
+        """At each point."""
+        return evaluated(self, bindings)
 
     def as_index(self) -> Affine:
         """As a sum, whose atoms are `Term`s where it is none."""
@@ -285,6 +275,8 @@ def real(value: Quantity) -> Formula:
         return x
     if x.op == "number":
         return formula(float(x.args[0]))
+    if x.op == "int":  # its argument has been rounded, and may be NaN or huge
+        return x.parts[0]
     if x.op == "2**":
         return 2.0 ** real(x.args[0])
     if x.op in ("+", "-", "*", "negative"):
@@ -323,13 +315,23 @@ def apply(op: str, *values: Quantity) -> Formula:
         return args[0].parts[0]
     result = Formula(op, tuple(args), kind)
     if all(x.op == "number" for x in args):
-        if op in ("//", "%") and given == "whole" and not args[1].args[0]:
-            raise ChartError(f"{result} divides by zero")
-        return formula(result.evaluate({}))
+        return _worked_out(result)
     if op in COMPARISONS or not all(x.op in ("number", "index") for x in args) or kind != "whole":
         return result
     index = result.as_index()
     return result if isinstance(index, Term) else formula(index)
+
+
+def _worked_out(found: Formula) -> Formula:
+    """Of numbers alone. Integers are Python's, so one that is too large becomes a float and does not wrap."""
+    if found.kind != "whole" or found.op not in ON_INTEGERS:
+        return formula(found.evaluate({}))
+    try:
+        return formula(ON_INTEGERS[found.op](*(x.args[0] for x in found.args)))
+    except ZeroDivisionError:
+        raise ChartError(f"{found} divides by zero") from None
+    except (ValueError, OverflowError):
+        raise ChartError(f"{found} is undefined, or too large for a float") from None
 
 
 def total(axis: Axis, body: Quantity) -> Formula:
@@ -347,28 +349,3 @@ def _as_product(base: Formula, exponent: Formula) -> Formula | None:
     if base.op == "number" and base.kind == exponent.kind == "whole" and base.args[0] == 2:
         return apply("2**", exponent)
     return None
-
-
-def _leaf_value(node: Formula, bindings: Bindings) -> Any:
-    if node.op == "number":
-        return node.args[0]
-    if node.op == "index":
-        return node.args[0].evaluate(bindings)
-    if node.op == "sum":
-        return _sum_value(node, bindings)
-    entry = node.args[0]
-    table = bindings[INPUTS][entry.grid if node.op == "read" else (entry.grid, "other")]
-    if not table.size:
-        return table.dtype.type(0)
-    index = [x.evaluate(bindings) for x in entry.index]
-    index = [bindings[SEQUENCE], *index] if table.ndim > len(index) else index
-    return table[tuple(np.minimum(np.maximum(x, 0), n - 1) for x, n in zip(index, table.shape, strict=True))]
-
-
-def _sum_value(node: Formula, bindings: Bindings) -> Any:
-    axis, body = node.args
-    start, count = axis.span(bindings)
-    found: Any = np.int64(0) if node.kind == "whole" else np.float64(0)
-    for k in range(int(np.max(count, initial=0))):
-        found = found + np.where(k < count, body.evaluate({**bindings, axis: start + k}), 0)
-    return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +11,18 @@ import numpy as np
 from hyperdp.graph.formulas import Formula, Quantity, apply, formula, real, truth, whole
 from hyperdp.graph.operators import OF_LIBM
 
+_UNARY = {*OF_LIBM, "negative", "abs", "not"} - {"atan2"}
+
 
 def _primitive(op: str) -> Callable[..., Formula]:
-    return functools.partial(apply, op)
+    count = 3 if op == "where" else 1 if op in _UNARY else 2
+
+    def function(*arguments: Quantity) -> Formula:
+        if len(arguments) != count:
+            raise TypeError(f"{op} takes {count} arguments in a formula, not {len(arguments)}")
+        return apply(op, *arguments)
+
+    return function
 
 
 def _integer(rounded: Callable[[Formula], Formula]) -> Callable[[Quantity], Formula]:
@@ -27,6 +35,10 @@ def _keeping_integers(rounded: Callable[[Formula], Formula]) -> Callable[[Quanti
 
 def _ceil(x: Formula) -> Formula:
     return -apply("floor", -x)
+
+
+def _truncated(x: Formula) -> Formula:
+    return apply("where", x < 0, _ceil(x), apply("floor", x))
 
 
 def _log(x: Quantity, base: Quantity | None = None) -> Formula:
@@ -44,7 +56,8 @@ def _hypot(*sides: Quantity) -> Formula:
 
 
 def _sign(x: Quantity) -> Formula:
-    return whole(formula(x) > 0) - whole(formula(x) < 0)
+    sign = whole(formula(x) > 0) - whole(formula(x) < 0)
+    return apply("where", _is_nan(x), math.nan, sign) if formula(x).kind == "real" else sign
 
 
 def _is_infinite(x: Quantity) -> Formula:
@@ -95,13 +108,13 @@ FUNCTIONS: dict[Any, Callable[..., Formula]] = {
     pow: _primitive("**"),
     float: real,
     bool: truth,
-    int: _integer(lambda x: x),
+    int: _integer(_truncated),
     round: _integer(_primitive("rint")),
     math.fabs: lambda x: abs(real(x)),
     math.pow: lambda x, y: real(x) ** y,
     math.floor: _integer(_primitive("floor")),
     math.ceil: _integer(_ceil),
-    math.trunc: _integer(lambda x: x),
+    math.trunc: _integer(_truncated),
     math.log: _log,
     math.factorial: _factorial,
     np.floor: _keeping_integers(_primitive("floor")),
@@ -115,8 +128,6 @@ FUNCTIONS: dict[Any, Callable[..., Formula]] = {
 }
 for _module in math, np:
     _shared: dict[Any, Callable[..., Formula]] = {
-        _module.log2: lambda x: _log(x, 2),
-        _module.log10: lambda x: _log(x, 10),
         _module.exp2: lambda x: 2.0 ** formula(x),
         _module.hypot: _hypot,
         _module.isinf: _is_infinite,

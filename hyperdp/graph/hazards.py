@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Axis, Bindings, Lookup, Opaque
 from hyperdp.graph.conditions import cases, has_exact_cases, inside
-from hyperdp.graph.demands import demands_of
+from hyperdp.graph.demands import computed_terms, demands_of
 from hyperdp.graph.dependences import collisions, flows, statements_of, written_by
-from hyperdp.graph.formulas import Term
+from hyperdp.graph.formulas import LARGEST_WHOLE, Term
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.inequalities import (
     System,
@@ -93,7 +93,7 @@ class Hazard:
         nothing = np.zeros(0, np.int64)
         possible: Any = self._roughly is not None
         for x in self._roughly or ():
-            if not np.any(possible := possible & (x.evaluate(bindings) >= 0)):
+            if not np.any(possible := possible & _may_hold(x, bindings)):
                 return nothing
         suspects = np.flatnonzero(np.broadcast_to(possible, count))
         if not len(suspects) or self._closely is None:
@@ -107,8 +107,16 @@ class Hazard:
             points = points.expand([axis])
         holds = np.ones(len(points.source), bool)
         for x in system if len(holds) else ():
-            holds &= x.evaluate(points.bindings) >= 0
+            holds &= _may_hold(x, points.bindings)
         return np.unique(points.source[holds])
+
+
+def _may_hold(inequality: Affine, bindings: Bindings) -> Any:
+    """A term that has been clipped shows nothing."""
+    holds = inequality.evaluate(bindings) >= 0
+    for term in computed_terms([inequality]):
+        holds = holds | (np.abs(term.fetch(bindings)) == LARGEST_WHOLE)
+    return holds
 
 
 @functools.cache

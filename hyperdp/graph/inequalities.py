@@ -6,6 +6,7 @@ hold more points than it must, but never fewer.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,9 @@ from hyperdp.graph.formulas import Formula, formula
 
 System = list[Affine]
 """Each entry is at least 0."""
+
+_Row = tuple[tuple[int, ...], int]
+"""The coefficients and the constant of one inequality."""
 
 _MOST_INEQUALITIES, _MOST_CASES = 200, 2000
 
@@ -59,9 +63,16 @@ def eliminated(system: System, unknowns: Sequence[Affine]) -> System | None:
     others = set(unknowns)
     atoms = [*(atom for atom in atoms_of(system) if atom not in others), *unknowns]
     kept = len(atoms) - len(unknowns)
-    rows: Iterable[tuple[tuple[int, ...], int]]
-    rows = [(tuple([x.terms.get(atom, 0) for atom in atoms]), x.constant) for x in system]
-    for column in reversed(range(kept - 1, len(atoms))):
+    rows = tuple([(tuple([x.terms.get(atom, 0) for atom in atoms]), x.constant) for x in system])
+    if (left := _projected(rows, len(atoms), kept)) is None:
+        return None
+    return [Affine(constant, dict(zip(atoms, coefficients, strict=True))) for coefficients, constant in left]
+
+
+@functools.lru_cache(maxsize=4096)
+def _projected(rows: Sequence[_Row], columns: int, kept: int) -> list[_Row] | None:
+    """Onto the first few columns. A function is read several times, so most systems come up again."""
+    for column in reversed(range(kept - 1, columns)):
         tightest: dict[tuple[int, ...], int] = {}
         for coefficients, constant in rows:
             divisor = math.gcd(*coefficients)
@@ -78,11 +89,7 @@ def eliminated(system: System, unknowns: Sequence[Affine]) -> System | None:
         for (a, first), (b, second) in itertools.product(lower, upper):
             p, q = -b[column], a[column]
             rows.append((tuple([p * x + q * y for x, y in zip(a, b, strict=True)]), p * first + q * second))
-    return [
-        Affine(constant, dict(zip(atoms, coefficients, strict=True)))
-        for coefficients, constant in tightest.items()
-        if not any(coefficients[kept:])
-    ]
+    return [row for row in tightest.items() if not any(row[0][kept:])]
 
 
 def is_covered(points: System, pieces: list[System], cases: Iterator[int]) -> bool:

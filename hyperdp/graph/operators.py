@@ -53,8 +53,20 @@ _ON_EITHER = {
     "min": np.minimum,
     "max": np.maximum,
 }
+ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "<<": lambda x, k: x << min(k, 1024),
+    "2**": lambda k: 2 ** min(k, 1024),
+}
+"""Those whose results on Python's integers can differ from NumPy's."""
+
 OF_LIBM = {
-    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "floor", "rint")},
+    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: getattr(np, name) for name in ("sqrt", "floor", "rint")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: getattr(np, name) for name in ("asin", "acos", "atan", "atan2")},
     "erf": _special("erf"),

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +15,9 @@ from hyperdp.graph.affine import Axis, affine
 from hyperdp.graph.formulas import Formula, apply, formula, total, truth, whole
 from hyperdp.graph.functions import FUNCTIONS
 from hyperdp.recurrence import python
-from hyperdp.recurrence.expressions import Table, as_number, as_ways, combined, merged
-from hyperdp.recurrence.ranges import Range, integer
+from hyperdp.recurrence.ranges import Enumerated, Range, integer
 from hyperdp.recurrence.source import Source
+from hyperdp.recurrence.values import Table, as_number, as_ways, combined, merged
 from hyperdp.recurrence.ways import Choice, Given, Over, Ways, Weighted
 
 if TYPE_CHECKING:
@@ -31,12 +29,6 @@ _LIBRARIES = ("numpy", "scipy", "torch", "jax")
 
 Scope = tuple[Axis | Formula, ...]
 """The axes and conditions of a comprehension, outermost first."""
-
-
-@dataclass(frozen=True, eq=False)
-class Enumerated:
-    over: Any
-    start: Formula
 
 
 def called(frame: Frame, node: ast.Call) -> Any:
@@ -54,7 +46,8 @@ def called(frame: Frame, node: ast.Call) -> Any:
     if isinstance(function, FunctionType) and function is not python.grid and library not in _LIBRARIES:
         return frame.helper(Source(function), arguments, keywords)
     if function is enumerate and arguments:
-        return Enumerated(arguments[0], integer((*arguments[1:], keywords.get("start", 0))[0]))
+        start = arguments[1] if len(arguments) > 1 else keywords.get("start", formula(0))
+        return Enumerated(arguments[0], integer(as_number(start, "the start")))
     _refuse_keywords(node, f"{name} takes its arguments by position here")
     return _builtin(function, name, arguments)
 
@@ -63,8 +56,10 @@ def _builtin(function: Any, name: str, arguments: tuple[Any, ...]) -> Any:
     match arguments:
         case (tuple(shape),) | shape if function is python.grid:
             return Table("", tuple(affine(integer(as_number(x, "an extent"))) for x in shape), None)
-        case (Table() | tuple() as owner,) if function is len:
-            return len(owner) if isinstance(owner, tuple) else owner.extents[0]
+        case (tuple(values),) if function is len:
+            return len(values)
+        case (Table(extents=(first, *_)),) if function is len:
+            return first
         case (Range() as turns,) if function is reversed:
             return turns.reversed()
         case (tuple(values),) if function is reversed:
@@ -79,6 +74,8 @@ def _builtin(function: Any, name: str, arguments: tuple[Any, ...]) -> Any:
         raise ChartError("len needs an array: give this argument's shape in the decorator")
     if any(function is x for x in (np.zeros, np.full, np.empty, np.ones)):
         raise ChartError(f"{name} is not part of a recurrence: make the table of items with hd.grid(...)")
+    if function is len or function is reversed:
+        raise ChartError(f"{name} takes one {'array' if function is len else 'range'} or tuple here")
     if not any(function is x for x in FUNCTIONS):
         raise ChartError(
             f"{name} is not part of a recurrence: it may call hd.max, hd.min, sum, the usual functions of "
@@ -93,7 +90,10 @@ def _tried(function: Any, name: str, arguments: Sequence[Any]) -> Any:
     except ChartError:
         raise
     except (TypeError, ValueError, IndexError):
-        raise ChartError(f"{name} cannot take these {len(arguments)} arguments") from None
+        given = ", ".join(map(repr, arguments))
+        raise ChartError(
+            f"{name} cannot take ({given}): give it its usual arguments, and no options"
+        ) from None
 
 
 def _refuse_keywords(node: ast.Call, reason: str) -> None:
@@ -106,15 +106,14 @@ def _operands(frame: Frame, nodes: Sequence[ast.expr], is_choice: bool) -> Itera
     only = nodes[0] if len(nodes) == 1 else None
     if isinstance(only, ast.GeneratorExp | ast.ListComp):
         outer = dict(frame.names)
-        yield from _comprehended(frame, only.elt, only.generators, is_choice)
+        with frame.setting_nothing():
+            yield from _comprehended(frame, only.elt, only.generators, is_choice)
         frame.names = outer
         return
     values = frame.values(nodes)
-    if only is not None and isinstance(values[0], Table | tuple):
-        yield from (
-            ((axis,) if axis is not None else (), x)
-            for axis, x in turns_of(values[0], "k", not is_choice, frame.source.where(only))
-        )
+    if only is not None and len(values) == 1 and isinstance(values[0], Table | Range | tuple):
+        for axis, value in turns_of(values[0], "k", not is_choice, frame.source.where(only)):
+            yield () if axis is None else (axis,), value
     else:
         yield from (((), value) for value in values)
 
@@ -126,16 +125,15 @@ def _comprehended(
         yield (), frame.value(element)
         return
     loop, over = loops[0], frame.value(loops[0].iter)
-    if (
-        not is_choice
-        and isinstance(over, Range)
-        and over.numbers is not None
-        and len(over.numbers) <= _MOST_UNROLLED
-    ):
-        over = tuple(map(formula, over.numbers))
+    fixed = over.numbers if isinstance(over, Range) and not is_choice else None
+    if fixed is not None and not fixed[_MOST_UNROLLED:]:
+        over = tuple(map(formula, fixed))
     for axis, value in turns_of(over, ast.unparse(loop.target), not is_choice, frame.source.where(loop.iter)):
         frame.assign(loop.target, value)
-        scope: Scope = (*([] if axis is None else [axis]), *map(frame.test, loop.ifs))
+        tests = [frame.test(x) for x in loop.ifs]
+        if any(x.op == "number" and not x for x in tests):
+            continue
+        scope: Scope = (*([] if axis is None else [axis]), *(x for x in tests if x.op != "number"))
         yield from ((scope + inner, x) for inner, x in _comprehended(frame, element, loops[1:], is_choice))
 
 
@@ -165,27 +163,30 @@ def _chosen(scope: Scope, value: Any) -> Ways:
 
 def _reduced(frame: Frame, function: Any, nodes: Sequence[ast.expr]) -> Any:
     name = function.__name__
-    start = frame.values(nodes[1:]) if name == "sum" else ()
-    operands = list(_operands(frame, nodes[:1] if name == "sum" else nodes, is_choice=False))
-    if name in ("max", "min"):
-        if any(isinstance(value, Weighted) for _, value in operands):
-            raise ChartError(
-                f"Python's {name} is arithmetic on inputs and indices; to choose among items, use hd.{name}"
-            )
-        if any(scope for scope, _ in operands) or not operands:
-            raise ChartError(
-                f"Python's {name} takes a fixed number of values here; to choose among many, use hd.{name}"
-            )
-        return functools.reduce(functools.partial(apply, name), (as_number(x) for _, x in operands))
     if name == "sum":
-        return functools.reduce(
-            functools.partial(combined, "+"), [*start, *(summed(*x) for x in operands)] or [0]
-        )
-    tests = [(scope, truth(as_number(x, "a condition"))) for scope, x in operands]
-    count = functools.reduce(
-        operator.add, (summed(s, whole(x if name == "any" else ~x)) for s, x in tests), formula(0)
-    )
+        terms = [summed(*each) for each in _operands(frame, nodes[:1], is_choice=False)]
+        terms = [*frame.values(nodes[1:]), *terms] or [formula(0)]
+        return functools.reduce(functools.partial(combined, "+"), terms)
+    operands = list(_operands(frame, nodes, is_choice=False))
+    if name in ("max", "min"):
+        return _extreme(name, operands)
+    count = formula(0)
+    for scope, value in operands:
+        test = truth(as_number(value, "a condition"))
+        count += summed(scope, whole(test if name == "any" else ~test))
     return count > 0 if name == "any" else apply("==", count, 0)
+
+
+def _extreme(name: str, operands: Sequence[tuple[Scope, Any]]) -> Formula:
+    if any(isinstance(value, Weighted) for _, value in operands):
+        raise ChartError(
+            f"Python's {name} is arithmetic on inputs and indices; to choose among items, use hd.{name}"
+        )
+    if any(scope for scope, _ in operands) or not operands:
+        raise ChartError(
+            f"Python's {name} takes a fixed number of values here; to choose among many, use hd.{name}"
+        )
+    return functools.reduce(functools.partial(apply, name), (as_number(x) for _, x in operands))
 
 
 def summed(scope: Scope, value: Any) -> Any:

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Length, Size
 from hyperdp.graph.conditions import undecided
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.formulas import Formula, formula
 from hyperdp.graph.inequalities import within
 from hyperdp.graph.rules import Clause, Operand, Rule, Stage, once
-from hyperdp.recurrence.expressions import Restart, Table
-from hyperdp.recurrence.ways import Expander, Item, Ways
+from hyperdp.recurrence.expressions import Restart
+from hyperdp.recurrence.values import Table
+from hyperdp.recurrence.ways import Expander, Item, Ways, may_fail
 
 ROOT = "(result)"
 
@@ -50,15 +51,22 @@ class Chart:
         if names := {node.args[0].grid for node in found.nodes if node.op == "read" and node.kind == "real"}:
             raise Restart(self.reading._replace(integers=self.reading.integers | names))
 
-    def new_grid(self, name: str, grid: Table) -> Table:
+    def new_grid(self, name: str, grid: Table, where: str) -> Table:
         if self._loops or self.conditions:
             raise ChartError("make a grid before the loops and outside any if; give it an axis for each loop")
         if name in self.shapes:
             raise ChartError(f"there is a grid named {name} already: give this one another name")
         if name.startswith("_") or name in ("locate", "feasible", "log_partition"):
-            raise ChartError(f"{name} cannot name a grid")
+            raise ChartError(f"{name} cannot name a grid: rename it")
         self.shapes[name] = tuple(self._extent(x, f"{name}.shape[{k}]") for k, x in enumerate(grid.shape))
+        for extent in filter(may_fail, grid.shape):
+            self._check(extent, Operand(f"(size {len(self.shapes)} of {name})", (), where))
         return Table(name, self.shapes[name], None)
+
+    def _check(self, extent: Affine, item: Operand) -> None:
+        """Only rules are checked, so an extent that may fail becomes the condition of one."""
+        self.shapes[item.grid] = ()
+        self._rules.append(Rule(item, (), (), (), (formula(extent) < 0,)))
 
     def _extent(self, extent: Affine, name: str) -> Affine:
         if not extent.terms and extent.constant < 0:
@@ -82,9 +90,15 @@ class Chart:
         yield
         self.conditions.pop()
 
+    @contextlib.contextmanager
+    def setting_nothing(self) -> Iterator[None]:
+        """For an expression that Python would evaluate many times, or only sometimes."""
+        count = len(self._rules)
+        yield
+        if len(self._rules) > count:
+            raise ChartError("a helper that sets items must be called on a line of its own")
+
     def set(self, head: Item, ways: Ways) -> None:
-        if not head.operand.grid:
-            raise ChartError("a grid needs a name: assign hd.grid(...) to a variable of its own")
         given = within(self._loops)
         if (when := undecided(self.conditions, given)) is None:
             return

@@ -20,10 +20,11 @@ from hyperdp.passes.batch import Batch, Mode
 from hyperdp.passes.layout import is_repeated, lane_axis
 from hyperdp.passes.ordering import order_of
 from hyperdp.recurrence.chart import Chart, Reading
-from hyperdp.recurrence.expressions import Restart, Table, as_ways
+from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.shapes import Shapes, sizes_in
 from hyperdp.recurrence.source import Source
 from hyperdp.recurrence.statements import Frame
+from hyperdp.recurrence.values import Table, as_ways
 from hyperdp.semirings.semiring import as_float64
 
 

@@ -7,22 +7,32 @@ import contextlib
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, affine
-from hyperdp.graph.formulas import Formula, NotWhole, apply, formula, truth
-from hyperdp.graph.operators import Kind
-from hyperdp.graph.rules import Operand
-from hyperdp.recurrence.ranges import Range, integer
+from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.formulas import Formula, NotWhole, apply, formula, truth, whole
+from hyperdp.recurrence.ranges import integer
 from hyperdp.recurrence.source import Source, SourceError
-from hyperdp.recurrence.ways import Added, Choice, Given, Item, Ways, Weighted
+from hyperdp.recurrence.values import (
+    ITEM_IN_CONDITION,
+    WHOLE_ARRAYS,
+    Table,
+    Unavailable,
+    as_number,
+    attribute,
+    combined,
+    compared,
+    constant,
+    described,
+    merged,
+)
+from hyperdp.recurrence.ways import Weighted
 
-_OPERATORS = {
+OPERATORS = {
     ast.Add: "+",
     ast.Sub: "-",
     ast.Mult: "*",
@@ -41,46 +51,18 @@ _OPERATORS = {
     ast.GtE: ">=",
     ast.Eq: "==",
     ast.NotEq: "!=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.In: "in",
+    ast.NotIn: "not in",
 }
-_WHOLE_ARRAYS = "add up its entries with sum(... for k in range(...))"
+_LANGUAGE = "it may use arithmetic, comparisons, conditional expressions, indexing, hd.max, hd.min and sum"
 _ADVICE: dict[type, str] = {
-    ast.Slice: f"a slice is not part of a recurrence: {_WHOLE_ARRAYS}, or choose with hd.max(... for ...)",
+    ast.Slice: f"a slice is not part of a recurrence: {WHOLE_ARRAYS}, or choose with hd.max(... for ...)",
+    ast.Dict: "a dict is not part of a recurrence: keep items in hd.grid(...) and scores in an array",
     ast.Lambda: "a lambda is not part of a recurrence: define the helper outside it",
     ast.NamedExpr: ":= is not part of a recurrence: assign the name on a line of its own",
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """An argument or a grid, and its first few indices. A grid has no `kind`, and at first no name."""
-
-    name: str
-    shape: tuple[Any, ...]
-    kind: Kind | None
-    is_negated: bool = False
-    index: tuple[Affine, ...] = ()
-
-    def at(self, index: Sequence[Affine], where: str) -> Table | Ways:
-        index = (*self.index, *index)
-        if len(index) > len(self.shape):
-            raise ChartError(f"{self.name} has {len(self.shape)} axes, but got {len(index)} indices")
-        if len(index) < len(self.shape):
-            return replace(self, index=index)
-        if self.kind is None:
-            return Item(Operand(self.name, index, where), self.shape)
-        entry = Formula("read", (Operand(self.name, index, where),), self.kind)
-        return -entry if self.is_negated else entry
-
-    @property
-    def extents(self) -> tuple[Formula, ...]:
-        return tuple(map(formula, self.shape[len(self.index) :]))
-
-
-@dataclass(frozen=True)
-class Unavailable:
-    """In place of the value of a local name, why it has none here."""
-
-    reason: str
 
 
 class Restart(Exception):
@@ -97,6 +79,9 @@ class Expressions:
         raise NotImplementedError
 
     def needs_integers(self, found: Formula) -> None:
+        raise NotImplementedError
+
+    def setting_nothing(self) -> contextlib.AbstractContextManager[None]:
         raise NotImplementedError
 
     @contextlib.contextmanager
@@ -125,32 +110,29 @@ class Expressions:
         with self.blaming(node):
             found = self.value(node)
             if isinstance(found, Weighted):
-                raise ChartError(_ITEM_IN_CONDITION)
-            return (
-                formula(bool(found)) if found is None or isinstance(found, str) else truth(as_number(found))
-            )
+                raise ChartError(ITEM_IN_CONDITION)
+            if found is None or isinstance(found, str | tuple):
+                return formula(bool(found))
+            return truth(as_number(found, "a condition"))
 
     def indices(self, node: ast.expr) -> list[Affine]:
         for part in node.elts if isinstance(node, ast.Tuple) else [node]:
-            if (
-                isinstance(part, ast.UnaryOp)
-                and isinstance(part.op, ast.USub)
-                and isinstance(part.operand, ast.Constant)
-            ):
-                raise ChartError(
-                    f"the index {ast.unparse(part)} does not wrap round: count from the size, as in n - 1"
-                )
+            match part:
+                case ast.UnaryOp(ast.USub(), ast.Constant(int(k))) if k > 0:
+                    raise ChartError(
+                        f"the index -{k} does not wrap round: count from the size, as in n - {k}"
+                    )
         found = self.value(node)
-        return [
-            affine(integer(as_number(x, "an index")))
-            for x in (found if isinstance(found, tuple) else [found])
-        ]
+        parts = found if isinstance(found, tuple) else [found]
+        return [affine(integer(as_number(x, "an index"))) for x in parts]
 
     def values(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
         found: list[Any] = []
         for node in nodes:
             part = self.value(node.value if isinstance(node, ast.Starred) else node)
-            found += part if isinstance(node, ast.Starred) and isinstance(part, tuple) else [part]
+            if isinstance(node, ast.Starred) and not isinstance(part, tuple):
+                raise ChartError("* unpacks only a tuple here: write the values out, or use a generator")
+            found += part if isinstance(node, ast.Starred) else [part]
         return tuple(found)
 
     def _value(self, node: ast.expr) -> Any:
@@ -162,28 +144,30 @@ class Expressions:
             case ast.Tuple(parts) | ast.List(parts):
                 return self.values(parts)
             case ast.Attribute(owner, name):
-                return _attribute(self.value(owner), name)
+                return attribute(self.value(owner), name)
             case ast.Subscript(owner, key):
                 return self._entry(self.value(owner), key)
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return combined(_OPERATORS[type(op)], self.value(left), self.value(right))
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
+                return combined(OPERATORS[type(op)], self.value(left), self.value(right))
             case ast.UnaryOp(ast.Not(), operand):
                 return ~self.test(operand)
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.value(operand)
-            case ast.UnaryOp(op, operand):
-                return (
-                    -self.number(operand) if isinstance(op, ast.USub) else -1 - integer(self.number(operand))
-                )
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.number(operand)
+            case ast.UnaryOp(ast.Invert(), operand):
+                return -1 - whole(self.number(operand))
             case ast.BoolOp(op, parts):
                 return self._either(isinstance(op, ast.Or), parts)
             case ast.Compare(left, ops, others):
                 sides = [self.value(x) for x in (left, *others)]
-                return functools.reduce(operator.and_, map(_compared, ops, sides, sides[1:]))
+                names = [OPERATORS[type(op)] for op in ops]
+                return functools.reduce(operator.and_, map(compared, names, sides, sides[1:]))
             case ast.IfExp(test, chosen, other):
                 if (condition := self.test(test)).op == "number":
                     return self.value(chosen if condition else other)
-                return merged(condition, self.value(chosen), self.value(other))
+                with self.setting_nothing():
+                    return merged(condition, self.value(chosen), self.value(other))
             case ast.Call():
                 return self.call(node)
             case ast.GeneratorExp() | ast.ListComp():
@@ -198,7 +182,7 @@ class Expressions:
         code = self.source.function.__code__
         if name not in self.names and name in code.co_varnames + code.co_cellvars:
             raise ChartError(f"{name} is used before it is assigned")
-        found = self.names[name] if name in self.names else _constant(name, self.source.outer(name))
+        found = self.names[name] if name in self.names else constant(name, self.source.outer(name))
         if isinstance(found, Unavailable):
             raise ChartError(f"{name} {found.reason}")
         return found
@@ -208,7 +192,7 @@ class Expressions:
             return owner.at(self.indices(key), self.source.where(key))
         if not isinstance(owner, tuple):
             hint = "; an array needs its shape in the decorator" if isinstance(owner, Formula) else ""
-            raise ChartError(f"only arrays, grids and tuples can be indexed{hint}")
+            raise ChartError(f"only arrays, grids and tuples can be indexed, not {described(owner)}{hint}")
         position = integer(self.number(key))
         if position.op != "number":
             raise ChartError(
@@ -222,118 +206,12 @@ class Expressions:
         """As in Python, `a or b` is one of the two, and `b` is evaluated only if it is needed."""
         first, *others = parts
         if not others:
-            return self.test(first) if not isinstance(self.value(first), Formula) else self.number(first)
+            found = self.value(first)
+            return found if isinstance(found, Formula) else self.test(first)
         if (test := self.test(first)).op == "number":
             return self._either(is_or, [first] if bool(test) == is_or else others)
-        value, rest = self.number(first), self._either(is_or, others)
+        with self.setting_nothing():
+            value, rest = self.number(first), self._either(is_or, others)
         if value.kind == rest.kind == "truth":
             return apply("or" if is_or else "and", value, rest)
         return apply("where", test, value, rest) if is_or else apply("where", test, rest, value)
-
-
-_LANGUAGE = "it may use arithmetic, comparisons, conditional expressions, indexing, hd.max, hd.min and sum"
-_ITEM_IN_CONDITION = "a condition may read indices and inputs, but no item: choose with hd.max or hd.min"
-
-
-def as_number(value: Any, what: str = "this") -> Formula:
-    if isinstance(value, Formula):
-        return value
-    if isinstance(value, Weighted):
-        raise ChartError(f"{what} holds an item or a choice, which can only be added: {_ONLY_ADDED}")
-    if isinstance(value, Table):
-        raise ChartError(
-            f"{value.name} has {len(value.shape)} axes: give an index for each, or {_WHOLE_ARRAYS}"
-        )
-    raise ChartError(f"{what} is {'a tuple' if isinstance(value, tuple) else repr(value)}, and no number")
-
-
-_ONLY_ADDED = "do the arithmetic on the inputs, in log space, as in A[i - 1] + 2 * math.log(p[i])"
-
-
-def as_ways(value: Any) -> Ways:
-    return value if isinstance(value, Weighted) else as_number(value)
-
-
-def combined(op: str, left: Any, right: Any) -> Any:
-    if op == "+" and isinstance(left, tuple) and isinstance(right, tuple):
-        return left + right
-    if op in "+-" and isinstance(left, Weighted) and not isinstance(right, Weighted):
-        return Added(left, as_number(right) if op == "+" else -as_number(right))
-    if op == "+" and isinstance(right, Weighted):
-        return Added(as_ways(left), right)
-    what = f"a side of {op}"
-    return apply(op, as_number(left, what), as_number(right, what))
-
-
-def merged(condition: Formula, chosen: Any, other: Any) -> Any:
-    """`chosen if condition else other`."""
-    if chosen is other:
-        return chosen
-    if isinstance(chosen, tuple) and isinstance(other, tuple) and len(chosen) == len(other):
-        return tuple(merged(condition, *pair) for pair in zip(chosen, other, strict=True))
-    if isinstance(chosen, Weighted) or isinstance(other, Weighted):
-        return Choice((Given(condition, as_ways(chosen)), Given(~condition, as_ways(other))))
-    return apply("where", condition, as_number(chosen, "a branch"), as_number(other, "a branch"))
-
-
-def _compared(op: ast.cmpop, left: Any, right: Any) -> Formula:
-    if isinstance(left, Weighted) or isinstance(right, Weighted):
-        raise ChartError(_ITEM_IN_CONDITION)
-    if isinstance(op, ast.In | ast.NotIn) and isinstance(right, tuple):
-        found = functools.reduce(operator.or_, (_compared(ast.Eq(), left, x) for x in right), formula(False))
-        return found if isinstance(op, ast.In) else ~found
-    if isinstance(op, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
-        is_equal = isinstance(op, ast.Is | ast.Eq)
-        if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
-            found = functools.reduce(
-                operator.and_, (_compared(ast.Eq(), *x) for x in zip(left, right, strict=True))
-            )
-            return found if is_equal else ~found
-        left, right = _letter(left, right), _letter(right, left)
-        if any(x is None or isinstance(x, str) for x in (left, right)):
-            return formula((type(left) is type(right) and left == right) == is_equal)
-    if type(op) not in _OPERATORS:
-        raise ChartError("`is` compares only with None, and `in` looks only in a tuple: use == or any(...)")
-    return apply(
-        _OPERATORS[type(op)],
-        as_number(left, "a side of a comparison"),
-        as_number(right, "a side of a comparison"),
-    )
-
-
-def _letter(value: Any, other: Any) -> Any:
-    """A string is given as its code points, so a letter that is compared with an entry is one too."""
-    return (
-        formula(ord(value))
-        if isinstance(value, str) and len(value) == 1 and isinstance(other, Formula)
-        else value
-    )
-
-
-def _attribute(owner: Any, name: str) -> Any:
-    if isinstance(owner, Table) and name in ("shape", "ndim", "size"):
-        size: Callable[[], Formula] = lambda: functools.reduce(operator.mul, owner.extents, formula(1))  # noqa: E731
-        return owner.extents if name == "shape" else len(owner.extents) if name == "ndim" else size()
-    if isinstance(owner, Table | Formula | Weighted | tuple | Range | Axis):
-        raise ChartError(
-            f".{name} is not part of a recurrence: an array has .shape and len(); {_WHOLE_ARRAYS}"
-        )
-    if not hasattr(owner, name):
-        raise ChartError(f"{owner!r} has no attribute {name}")
-    return _constant(name, getattr(owner, name))
-
-
-def _constant(name: str, value: Any) -> Any:
-    """What a name from outside the function stands for."""
-    if isinstance(value, numbers.Real | np.bool_):
-        return formula(value)
-    if isinstance(value, tuple | list):
-        return tuple(_constant(name, x) for x in value)
-    if (
-        hasattr(value, "shape")
-        and hasattr(value, "dtype")
-        and not callable(value)
-        and not hasattr(value, "__file__")
-    ):
-        raise ChartError(f"{name} is an array from outside the function: make it an argument")
-    return value

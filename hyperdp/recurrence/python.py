@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+import numbers
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -210,9 +211,28 @@ def _index(key: Any) -> tuple[int, ...]:
     )
 
 
+class _Real(float):
+    """Divides by zero as a kernel does. Its comparisons give Python's bools, which add up as 0 and 1."""
+
+
+def _by_numpy(name: str) -> Callable[..., Any]:
+    def method(self: _Real, *others: Any) -> Any:
+        if not all(isinstance(x, numbers.Real) for x in others):
+            return NotImplemented
+        return _Real(getattr(np.float64(self), name)(*map(np.float64, others)))
+
+    return method
+
+
+for _op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _name in f"__{_op}__", f"__r{_op}__":
+        setattr(_Real, _name, _by_numpy(_name))
+for _name in "__neg__", "__abs__":
+    setattr(_Real, _name, _by_numpy(_name))
+
+
 def _number(value: Any) -> Any:
-    """Floats stay NumPy's, so that they divide by zero as a kernel's do."""
-    return np.float64(value) if value.dtype.kind == "f" else value.item()
+    return _Real(value) if value.dtype.kind == "f" else value.item()
 
 
 def _settled(value: Any, current: _Run) -> float:
@@ -228,9 +248,8 @@ def run(
 ) -> float:
     """The best score. `check_reads` is called if it has read outside an input, and raises if that counts."""
     current = _Run(is_cost)
-    given = {name: _Input(x, current) if x.ndim else _number(x[()]) for name, x in arrays.items()} | dict(
-        constants
-    )
+    given = {name: _Input(x, current) if x.ndim else _number(x[()]) for name, x in arrays.items()}
+    given.update(constants)
     by_position = [given.pop(name) for name in function.__code__.co_varnames[: function.__code__.co_argcount]]
     token = _run.set(current)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Extreme, affine
@@ -50,6 +51,12 @@ class Range:
         start, stop = (self.start, self.stop) if sign == 1 else (-self.start, -self.stop)
         bounds = Extreme(False, _options(start, "max")), Extreme(True, _options(stop, "min"))
         return Axis(*bounds, name=name if sign == 1 else f"-{name}"), formula(0), self.step
+
+
+@dataclass(frozen=True, eq=False)
+class Enumerated:
+    over: Any
+    start: Formula
 
 
 def integer(value: Quantity) -> Formula:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis
+from hyperdp.graph.affine import Axis, affine
 from hyperdp.graph.formulas import Formula, formula
 from hyperdp.recurrence.calls import called, summed, turns_of
 from hyperdp.recurrence.chart import Chart
-from hyperdp.recurrence.expressions import Expressions, Table, Unavailable, as_ways, combined, merged
+from hyperdp.recurrence.expressions import OPERATORS, Expressions
 from hyperdp.recurrence.source import Source
+from hyperdp.recurrence.values import Table, Unavailable, as_ways, combined, constant, merged
 from hyperdp.recurrence.ways import Item, under
 
 _DEEPEST = 32
-_AUGMENTED = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 _ADVICE: dict[type, str] = {
     ast.While: "while is not part of a recurrence: use `for ... in range(...)` with an if, or @hd.memo",
     ast.Break: "break is not part of a recurrence: bound the range with min(...), or use if and continue",
@@ -31,6 +31,8 @@ _CARRIED = (
     "carries a value from one turn of a loop to the next. Keep it in a grid, or state the choice at once: "
     "hd.max(... for k in range(...))"
 )
+_ENDED = "is assigned within a loop, and has no value after it: assign it again, or keep it in a grid"
+_UNSET = Unavailable("is assigned in only one branch of an if: give it a value before the if")
 
 
 class Frame(Expressions):
@@ -46,6 +48,9 @@ class Frame(Expressions):
     def needs_integers(self, found: Formula) -> None:
         self.chart.needs_integers(found)
 
+    def setting_nothing(self) -> contextlib.AbstractContextManager[None]:
+        return self.chart.setting_nothing()
+
     def helper(self, source: Source, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         name = source.function.__name__
         if self._depth >= _DEEPEST:
@@ -54,8 +59,10 @@ class Frame(Expressions):
             bound = source.signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise ChartError(f"{name}: {error}") from None
+        given = dict(bound.arguments)
         bound.apply_defaults()
-        return Frame(source, dict(bound.arguments), self.chart, self._depth + 1).run(source.body)
+        defaults = {name: constant(name, x) for name, x in bound.arguments.items() if name not in given}
+        return Frame(source, given | defaults, self.chart, self._depth + 1).run(source.body)
 
     def run(self, statements: Sequence[ast.stmt]) -> Any:
         """What they return, or None."""
@@ -67,8 +74,9 @@ class Frame(Expressions):
                             raise ChartError(
                                 "return cannot leave a loop: choose with hd.max(... for ...) after it"
                             )
+                        result = None if value is None else self.value(value)
                         self.chart.returned_at = self.source.where(node)
-                        return None if value is None else self.value(value)
+                        return result
                     case ast.Continue():
                         return None
                     case ast.If(test, body, orelse) if _leaves(node):
@@ -86,8 +94,8 @@ class Frame(Expressions):
                     found = self.names[target.id] if isinstance(target, ast.Name) else found
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
-            case ast.AugAssign(ast.Name() as target, op, value) if type(op) in _AUGMENTED:
-                self.assign(target, combined(_AUGMENTED[type(op)], self.value(target), self.value(value)))
+            case ast.AugAssign(ast.Name() as target, op, value) if type(op) in OPERATORS:
+                self.assign(target, combined(OPERATORS[type(op)], self.value(target), self.value(value)))
             case ast.AugAssign(ast.Subscript()):
                 raise ChartError(
                     "an item is set once: write all of its sum, or all of its choices, in one assignment"
@@ -111,16 +119,12 @@ class Frame(Expressions):
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(name):
-                is_new_grid = isinstance(value, Table) and not value.name
-                self.names[name] = self.chart.new_grid(name, value) if is_new_grid else value
+                if isinstance(value, Table) and not value.name:
+                    value = self.chart.new_grid(name, value, self.source.where(target))
+                self.names[name] = value
             case ast.Tuple(parts) | ast.List(parts):
-                if isinstance(value, Table) and value.name and value.extents[0].op == "number":
-                    rows = range(value.extents[0].args[0])
-                    value = tuple(value.at([formula(k).as_index()], self.source.where(target)) for k in rows)
-                if not isinstance(value, tuple) or len(value) != len(parts):
-                    found = f"{len(value)} values" if isinstance(value, tuple) else "one value"
-                    raise ChartError(f"{len(parts)} names cannot be assigned from {found}")
-                for part, own in zip(parts, value, strict=True):
+                values = _unpacked(value, len(parts), self.source.where(target))
+                for part, own in zip(parts, values, strict=True):
                     self.assign(part, own)
             case ast.Subscript():
                 head = self.value(target)
@@ -168,31 +172,26 @@ class Frame(Expressions):
     @contextlib.contextmanager
     def _turns(self, axis: Axis, target: ast.expr, body: Sequence[ast.stmt]) -> Iterator[None]:
         """A name that a loop assigns has no value before that or after the loop, unless it only adds up."""
-        nodes = [x for statement in body for x in ast.walk(statement)]
-        names = [x for x in (*ast.walk(target), *_outside_comprehensions(body)) if isinstance(x, ast.Name)]
-        assigned = {x.id for x in names if isinstance(x.ctx, ast.Store)}
-        added_to = {
-            id(x.target)
-            for x in nodes
-            if isinstance(x, ast.AugAssign) and isinstance(x.op, ast.Add | ast.Sub)
-        }
-        others = {
-            x.id for x in (*ast.walk(target), *nodes) if isinstance(x, ast.Name) and id(x) not in added_to
-        }
-        totals = {name: self.names[name] for name in assigned - others if name in self.names}
-        self.names |= dict.fromkeys(assigned & self.names.keys(), Unavailable(_CARRIED)) | dict.fromkeys(
-            totals, formula(0)
-        )
+        assigned = {x.id for x in _names_in([target, *body]) if isinstance(x.ctx, ast.Store)}
+        totals = {name: self.names[name] for name in _only_added_to([target, *body]) & self.names.keys()}
+        self.names |= dict.fromkeys(assigned & self.names.keys(), Unavailable(_CARRIED))
+        self.names |= dict.fromkeys(totals, formula(0))
         yield
         for name in assigned:
-            self.names[name] = (
-                combined("+", totals[name], summed((axis,), self.names[name]))
-                if name in totals and not isinstance(totals[name], Unavailable)
-                else Unavailable("is assigned within a loop, and has no value after it")
-            )
+            if name in totals and not isinstance(totals[name], Unavailable):
+                self.names[name] = combined("+", totals[name], summed((axis,), self.names[name]))
+            else:
+                self.names[name] = Unavailable(_ENDED)
 
 
-_UNSET = Unavailable("is assigned in only one branch of an if")
+def _unpacked(value: Any, count: int, where: str) -> tuple[Any, ...]:
+    match value:
+        case Table(extents=(first, *_)) if first.key == formula(count).key:
+            return tuple(value.at([affine(k)], where) for k in range(count))
+        case tuple() if len(value) == count:
+            return value
+    found = f"{len(value)} values" if isinstance(value, tuple) else "this"
+    raise ChartError(f"{count} names cannot be assigned from {found}: give one value for each name")
 
 
 def _either(condition: Formula, chosen: Any, other: Any) -> Any:
@@ -217,8 +216,20 @@ def _leaves(node: ast.stmt) -> bool:
     return isinstance(node, ast.Return | ast.Continue)
 
 
-def _outside_comprehensions(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
+def _names_in(nodes: Iterable[ast.AST]) -> Iterator[ast.Name]:
+    """Outside comprehensions, whose names are their own."""
     for node in nodes:
-        if not isinstance(node, ast.GeneratorExp | ast.ListComp):
+        if isinstance(node, ast.Name):
             yield node
-            yield from _outside_comprehensions(list(ast.iter_child_nodes(node)))
+        elif not isinstance(node, ast.GeneratorExp | ast.ListComp):
+            yield from _names_in(ast.iter_child_nodes(node))
+
+
+def _only_added_to(code: Iterable[ast.AST]) -> set[str]:
+    """The names that appear only to the left of += or -=."""
+    nodes = [x for part in code for x in ast.walk(part)]
+    targets = [
+        x.target for x in nodes if isinstance(x, ast.AugAssign) and isinstance(x.op, ast.Add | ast.Sub)
+    ]
+    names = [x for x in nodes if isinstance(x, ast.Name)]
+    return {x.id for x in names} - {x.id for x in names if x not in targets}

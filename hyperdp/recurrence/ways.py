@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Extreme, affine
-from hyperdp.graph.conditions import inside, undecided, with_axis
+from hyperdp.graph.conditions import cases, inside, undecided, with_axis
 from hyperdp.graph.demands import Region, entries_read, reads_memory
-from hyperdp.graph.formulas import Formula, apply, real
-from hyperdp.graph.inequalities import System, is_linear, within
+from hyperdp.graph.formulas import Formula, apply, formula, real
+from hyperdp.graph.inequalities import System, eliminated, is_linear, within
 from hyperdp.graph.rules import Clause, Operand
 from hyperdp.graph.sliding import addends, with_running
 
@@ -74,8 +74,7 @@ class Expander:
         for clause in clauses:
             when = undecided(clause.when, self._heads + within(clause.axes), self._known)
             if when is not None:
-                clause = with_running(replace(clause, when=when), self._heads, only_entries=True)
-                found.append(clause)
+                found.append(with_running(replace(clause, when=when), self._heads, only_entries=True))
         return found
 
     def _expanded(self, ways: Ways, given: System, outer: tuple[Formula, ...] | None) -> list[Clause]:
@@ -92,10 +91,8 @@ class Expander:
             case Given(condition, inner):
                 if (when := undecided([condition], given, self._known)) is None:
                     return []
-                return [
-                    _guarded(x, when)
-                    for x in self._expanded(inner, given, outer if outer is None else outer + when)
-                ]
+                clauses = self._expanded(inner, given, None if outer is None else outer + when)
+                return [_guarded(x, when) for x in clauses]
             case Added(first, second):
                 return self._product(
                     self._expanded(first, given, outer), self._expanded(second, given, outer), outer
@@ -108,12 +105,25 @@ class Expander:
         are_long = all(any(x.axes for x in clauses) for clauses in (first, second))
         are_many = min(len(first), len(second)) > 1 and len(first) * len(second) > _MOST_MULTIPLIED
         if outer is not None and (are_long or are_many):
-            first = [Clause(tails=(self._new_item(self._finished([_guarded(x, outer) for x in first])),))]
+            needed = (*outer, _may_exist(second))
+            item = self._new_item(self._finished([_guarded(x, needed) for x in first]))
+            first = [Clause(tails=(item,), when=(_may_exist(first),))]
         if len(first) * len(second) > _MOST_CLAUSES:
             raise ChartError(
                 "this adds up too many choices within a generator: keep some in a grid of their own"
             )
         return [_joined(a.substitute({}), b.substitute({})) for a in first for b in second]
+
+
+def _may_exist(clauses: Sequence[Clause]) -> Formula:
+    """False where the bounds and the borders leave none of them an alternative."""
+    found = formula(False)
+    for clause in clauses:
+        for system in cases(filter(is_linear, clause.when), within(clause.axes)):
+            linear = [x for x in system if is_linear(formula(x))]
+            if (left := eliminated(linear, clause.axes)) is not None:
+                found |= functools.reduce(operator.and_, (formula(x) >= 0 for x in left), formula(True))
+    return found
 
 
 def _scoring(score: Formula) -> Clause:
@@ -145,16 +155,17 @@ def _guarded(clause: Clause, conditions: Sequence[Formula]) -> Clause:
 
 def under(axis: Axis, conditions: Sequence[Formula]) -> Axis:
     """Conditions are tested within all loops, so a bound that only they make safe must test them itself."""
-    if not conditions or not any(map(_may_fail, axis.bounds)):
+    if not conditions or not any(map(may_fail, axis.bounds)):
         return axis
     test = functools.reduce(operator.and_, conditions)
 
     def safe(bounds: Sequence[Affine]) -> Iterator[Affine]:
-        return (affine(apply("where", test, x, 0)) if _may_fail(x) else x for x in bounds)
+        return (affine(apply("where", test, x, 0)) if may_fail(x) else x for x in bounds)
 
     return Axis(Extreme(False, (*safe(axis.starts),)), Extreme(True, (*safe(axis.stops),)), name=axis.name)
 
 
-def _may_fail(bound: Affine) -> bool:
+def may_fail(bound: Affine) -> bool:
+    """Whether it reads an input, or divides or shifts by a number that varies."""
     operations = (node for node, _ in entries_read(bound, Region()) if node.op != "read")
     return reads_memory(bound) or any(node.args[-1].op != "number" for node in operations)
