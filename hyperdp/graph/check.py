@@ -21,7 +21,7 @@ from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, placed
 _MOST_EDGES = 10**11
 """Checking this many takes about an hour."""
 
-_STAND_IN = re.compile(r"\(choice \d+ for (\w+)\)")
+_STAND_IN = re.compile(r"\(choice \d+ for (\w+|\(result\))\)")
 """A grid that holds a part of each item of another. Messages name the one that the user has written."""
 
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Length, Size
+from hyperdp.graph.check import located
 from hyperdp.graph.conditions import undecided
 from hyperdp.graph.formulas import Formula, formula
 from hyperdp.graph.inequalities import within
 from hyperdp.graph.rules import Clause, Operand, Rule, Stage, once
 from hyperdp.recurrence.expressions import Restart
+from hyperdp.recurrence.source import SourceError
 from hyperdp.recurrence.values import Table
-from hyperdp.recurrence.ways import Expander, Item, Ways, may_fail
+from hyperdp.recurrence.ways import Choice, Expander, Item, Moment, Ways, items_in, may_fail, reading_only
 
 ROOT = "(result)"
 
@@ -28,6 +31,20 @@ class Reading(NamedTuple):
     is_cost: bool = False
 
 
+class _Assignment(NamedTuple):
+    head: Item
+    ways: Ways
+    loops: tuple[Axis, ...]
+    conditions: tuple[Formula, ...]
+
+    def may_overtake(self, item: Item, depth: int) -> bool:
+        """Whether it may set an item that was read just before, within `depth` of its loops."""
+        if self.head.operand.grid != item.operand.grid:
+            return False
+        gaps = [x - y for x, y in zip(self.head.operand.index, item.operand.index, strict=True)]
+        return len(self.loops) > depth or not any(gap.constant and not gap.terms for gap in gaps)
+
+
 class Chart:
     """`derived` has each extent of a grid that is no sum of sizes, as a size of its own."""
 
@@ -37,8 +54,12 @@ class Chart:
         self.derived: dict[Size, Affine] = {}
         self.conditions: list[Formula] = []
         self._loops: list[Axis] = []
-        self._rules: list[Rule] = []
+        self._assignments: list[_Assignment] = []
         self._has_chosen = False
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(len(self._assignments), len(self._loops))
 
     def choose(self, is_cost: bool) -> None:
         if is_cost != self.reading.is_cost:
@@ -59,14 +80,13 @@ class Chart:
         if name.startswith("_") or name in ("locate", "feasible", "log_partition"):
             raise ChartError(f"{name} cannot name a grid: rename it")
         self.shapes[name] = tuple(self._extent(x, f"{name}.shape[{k}]") for k, x in enumerate(grid.shape))
-        for extent in filter(may_fail, grid.shape):
-            self._check(extent, Operand(f"(size {len(self.shapes)} of {name})", (), where))
+        for extent, size in zip(grid.shape, self.shapes[name], strict=True):
+            if may_fail(extent):  # only rules are checked, so it becomes a condition that never holds
+                item = Operand(f"(size {len(self.shapes)} of {name})", (), where)
+                self.shapes[item.grid] = ()
+                with self.given(formula(extent) > size):
+                    self.set(Item(item, ()), Choice(()))
         return Table(name, self.shapes[name], None)
-
-    def _check(self, extent: Affine, item: Operand) -> None:
-        """Only rules are checked, so an extent that may fail becomes the condition of one."""
-        self.shapes[item.grid] = ()
-        self._rules.append(Rule(item, (), (), (), (formula(extent) < 0,)))
 
     def _extent(self, extent: Affine, name: str) -> Affine:
         if not extent.terms and extent.constant < 0:
@@ -93,33 +113,62 @@ class Chart:
     @contextlib.contextmanager
     def setting_nothing(self) -> Iterator[None]:
         """For an expression that Python would evaluate many times, or only sometimes."""
-        count = len(self._rules)
+        count = len(self._assignments)
         yield
-        if len(self._rules) > count:
+        if len(self._assignments) > count:
             raise ChartError("a helper that sets items must be called on a line of its own")
 
     def set(self, head: Item, ways: Ways) -> None:
-        given = within(self._loops)
-        if (when := undecided(self.conditions, given)) is None:
-            return
-
-        def add(operand: Operand, clauses: list[Clause]) -> Operand:
-            self._rules.append(Rule(operand, (), tuple(clauses), tuple(self._loops), when))
-            return operand
-
-        def new_item(clauses: list[Clause]) -> Operand:
-            name = f"(choice {len(self.shapes)} for {head.operand.grid})"
-            self.shapes[name] = head.shape
-            return add(replace(head.operand, grid=name), clauses)
-
-        add(head.operand, Expander(self.reading.is_cost, new_item).clauses(ways, given, when))
+        self._assignments.append(_Assignment(head, ways, tuple(self._loops), tuple(self.conditions)))
 
     def finish(self, result: Ways) -> tuple[tuple[Stage, ...], Operand]:
-        """The stages, and the root."""
+        """The stages, and the root. Rules are made only now, since most readings end in a `Restart`."""
         self.shapes[ROOT], root = (), Operand(ROOT, (), self.returned_at)
         self.set(Item(root, ()), result)
         stages: list[Stage] = []
-        for step, rules in itertools.groupby(self._rules, lambda rule: rule.loops[:1]):
+        for step, rules in itertools.groupby(self._rules(), lambda rule: rule.loops[:1]):
             inner = [replace(rule, loops=rule.loops[1:]) for rule in rules]
             stages += [Stage(step[0], tuple(inner))] if step else map(once, inner)
         return tuple(stages), root
+
+    def _rules(self) -> Iterator[Rule]:
+        early: defaultdict[int, list[Rule]] = defaultdict(list)
+        for number, assignment in enumerate(self._assignments):
+            for item in items_in(assignment.ways):
+                first, depth = item.read_at or (number, 0)
+                if any(x.may_overtake(item, depth) for x in self._assignments[first:number]):
+                    early[first] += self._early_read(assignment, item, depth)
+        for number, assignment in enumerate(self._assignments):
+            yield from (*early[number], *self._rules_of(assignment))
+
+    def _early_read(self, assignment: _Assignment, item: Item, depth: int) -> Iterator[Rule]:
+        """A local name has held the item. These rules read it where that name did, so that it is checked."""
+        stand_in = self._stand_in(assignment.head)
+        reading = assignment._replace(head=stand_in, ways=reading_only(assignment.ways, item))
+        for rule in self._rules_of(reading):
+            yield replace(rule, axes=rule.loops[depth:]).within(rule.loops[:depth], {})
+
+    def _stand_in(self, head: Item) -> Item:
+        """The same place in a new grid, which is not shown to the user."""
+        name = f"(choice {len(self.shapes)} for {head.operand.grid})"
+        self.shapes[name] = head.shape
+        return Item(replace(head.operand, grid=name), head.shape)
+
+    def _rules_of(self, assignment: _Assignment) -> list[Rule]:
+        head, ways, loops, conditions = assignment
+        rules: list[Rule] = []
+        if (when := undecided(conditions, within(loops))) is None:
+            return rules
+
+        def add(operand: Operand, clauses: list[Clause]) -> Operand:
+            rules.append(Rule(operand, (), tuple(clauses), loops, when))
+            return operand
+
+        def new_item(clauses: list[Clause]) -> Operand:
+            return add(self._stand_in(head).operand, clauses)
+
+        try:
+            add(head.operand, Expander(self.reading.is_cost, new_item).clauses(ways, within(loops), when))
+        except ChartError as error:
+            raise SourceError(located(head.operand.where, str(error))) from None
+        return rules

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hyperdp.errors import ChartError
@@ -41,6 +42,11 @@ class Frame(Expressions):
     def __init__(self, source: Source, names: dict[str, Any], chart: Chart, depth: int = 0) -> None:
         super().__init__(source, names)
         self.chart, self._depth, self._loops = chart, depth, 0
+
+    def value(self, node: ast.expr) -> Any:
+        found = super().value(node)
+        is_just_read = isinstance(found, Item) and found.read_at is None
+        return replace(found, read_at=self.chart.moment) if is_just_read else found
 
     def call(self, node: ast.Call) -> Any:
         return called(self, node)

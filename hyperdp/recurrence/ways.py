@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Affine, Axis, Extreme, affine
@@ -20,10 +20,18 @@ from hyperdp.graph.sliding import addends, with_running
 _MOST_CLAUSES, _MOST_MULTIPLIED = 256, 8
 
 
+class Moment(NamedTuple):
+    """A place in a function: after so many assignments to items, and within so many loops."""
+
+    assignments: int
+    depth: int
+
+
 @dataclass(frozen=True, eq=False)
 class Item:
     operand: Operand
     shape: tuple[Any, ...]
+    read_at: Moment | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,34 @@ class Added:
 
 Weighted: TypeAlias = Item | Choice | Over | Given | Added
 Ways: TypeAlias = Weighted | Formula
+
+
+def items_in(ways: Ways) -> Iterator[Item]:
+    match ways:
+        case Item():
+            yield ways
+        case Choice(options):
+            yield from (item for option in options for item in items_in(option))
+        case Added(first, second):
+            yield from (*items_in(first), *items_in(second))
+        case Over(_, inner) | Given(_, inner):
+            yield from items_in(inner)
+
+
+def reading_only(ways: Ways, kept: Item) -> Ways:
+    """The same alternatives, with no score and no other item."""
+    match ways:
+        case Item(operand, shape) if ways is not kept:
+            return Given(
+                functools.reduce(operator.and_, inside(operand.index, shape), formula(True)), formula(0)
+            )
+        case Choice(options):
+            return Choice(tuple(reading_only(x, kept) for x in options))
+        case Added(first, second):
+            return Added(reading_only(first, kept), reading_only(second, kept))
+        case Over() | Given():
+            return replace(ways, ways=reading_only(ways.ways, kept))
+    return kept if ways is kept else formula(0)
 
 
 class Expander:

@@ -146,6 +146,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first form")
+    parser.add_argument("--short", action="store_true", help="programs of one assignment")
     parser.add_argument("--variants", type=int, default=1, help="programs of each form, by their constants")
     parser.add_argument("--queries", type=int, default=len(QUERIES), help="how many for each form, in turn")
     parser.add_argument("--calls", type=int, default=8, help="sets of arguments for each program")
@@ -154,7 +155,7 @@ def main():
     end = time.monotonic() + 60 * options.minutes
     with tempfile.TemporaryDirectory() as folder:
         for form in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(options.first)):
-            texts = {Writer(form, k).text(): k for k in reversed(range(options.variants))}
+            texts = {Writer(form, k, options.short).text(): k for k in reversed(range(options.variants))}
             queries = [QUERIES[(form + k) % len(QUERIES)] for k in range(options.queries)]
             for text, constants in texts.items():
                 trial = Trial(text, Path(folder) / f"program_{form}_{constants}.py", queries)

@@ -49,16 +49,21 @@ class Index(NamedTuple):
 
 
 class Writer:
-    """`form` decides the program's shape, and `constants` the integers that kernels read at run time."""
+    """`form` decides the program's shape, and `constants` the integers that kernels read at run time.
 
-    def __init__(self, form, constants):
+    A short program has one assignment in one nest, and takes a fraction of the time to compile.
+    """
+
+    def __init__(self, form, constants, is_short=False):
+        self._is_short, self._depth = is_short, 1 if is_short else 2
         self._form, self._constants = random.Random(form), random.Random(f"{form} {constants}")
         self._choose = self._pick("hd.max", "hd.min")
         self._grids, self._done, self._lines, self._fresh = {}, [], [], iter(range(1000))
+        self._held = 0  # the depth at which the last statement has left an item in a local name
         self._own, self._before, self._turned, self._is_diagonal = {}, [], set(), False
 
     def text(self):
-        for _ in range(self._pick(1, 1, 1, 2)):
+        for _ in range(self._few(1, 1, 1, 2)):
             self._pick(self._chain, *[self._nest] * 5)
         grids = [
             f"    {name} = hd.grid({', '.join(f'{x.size} + 1' for x in indices)})"
@@ -71,6 +76,9 @@ class Writer:
         """One of them; a function is called."""
         found = self._form.choice(options)
         return found() if callable(found) else found
+
+    def _few(self, least, *others):
+        return least if self._is_short else self._pick(least, *others)
 
     def _chance(self, probability):
         return self._form.random() < probability
@@ -86,8 +94,8 @@ class Writer:
     def _nest(self):
         headers, indices = self._loops()
         self._is_diagonal = len(headers[0]) == 0
-        depths = [len(indices)] * self._pick(1, 1, 2)
-        if len(indices) > 1 and not self._is_diagonal and self._chance(0.3):
+        depths = [len(indices)] * self._few(1, 1, 2)
+        if len(indices) > 1 and not (self._is_diagonal or self._is_short) and self._chance(0.3):
             depths.insert(self._pick(0, len(depths)), self._form.randrange(1, len(indices)))
         names = self._new_grids([indices[:depth] for depth in depths])
         self._before, opened = [], 0
@@ -178,6 +186,7 @@ class Writer:
 
     def _statement(self, name, scope, is_last):
         depth, parts = len(scope) + 1, [x.name for x in scope]
+        held, self._held = 0 < self._held <= depth, 0
         if self._chance(0.025):
             parts[-1] = self._pick(
                 f"{parts[-1]} // 2", f"{parts[-1]} + 1", self._index(scope, scope[-1].size)
@@ -186,25 +195,30 @@ class Writer:
         if is_last and self._chance(0.1):
             self._write(depth, f"if {self._condition(scope)} and {self._condition(scope)}:")
             self._write(depth + 1, "continue")
-        match self._pick("plain", "plain", "plain", "branches", "local", "total"):
-            case "plain":
-                self._write(depth, f"{head} = {self._started(scope)}")
+        match self._few("plain", "plain", "plain", "branches", "local", "held", "total"):
             case "branches":
                 self._write(depth, f"if {self._condition(scope)}:")
                 self._write(depth + 1, f"{head} = {self._score(scope)}")
                 self._write(depth, self._pick("else:", f"elif {self._condition(scope)}:"))
-                self._write(depth + 1, f"{head} = {self._ways(scope, 2)}")
+                self._write(depth + 1, f"{head} = {self._ways(scope, self._depth)}")
             case "local":
                 self._write(depth, f"before = {self._started(scope)}")
                 self._write(depth, f"if {self._condition(scope)}:")
                 self._write(depth + 1, f"before = before + {self._score(scope)}")
                 self._write(depth, f"{head} = before + {self._score(scope)}")
+            case "held" if not is_last:
+                self._write(depth, f"held = {self._item(scope, scope) if self._chance(0.8) else head}")
+                self._write(depth, f"{head} = {self._started(scope)}")
+                self._held = depth
             case "total":
                 inner, loop = self._generator(scope)
                 self._write(depth, "total = 0")
                 self._write(depth, f"{loop}:")
                 self._write(depth + 1, f"total += {self._real([*scope, inner], 1)}")
                 self._write(depth, f"{head} = {self._started(scope)} + total")
+            case _:
+                ways = self._started(scope)
+                self._write(depth, f"{head} = {f'{self._choose}(held, {ways})' if held else ways}")
 
     def _result(self):
         name = self._pick(*list(self._grids)[-2:])
@@ -218,7 +232,7 @@ class Writer:
 
     def _started(self, scope):
         """With an alternative that needs no item."""
-        ways, start = self._ways(scope, 2), self._score(scope)
+        ways, start = self._ways(scope, self._depth), self._score(scope)
         at_edge = " or ".join(f"{x.name} == {'0' if x.sign == 1 else x.size}" for x in scope)
         return self._pick(f"{self._choose}({start}, {ways})", f"({start} if {at_edge} else {ways})")
 
@@ -327,7 +341,7 @@ class Writer:
             lambda: f"w[{self._index(scope, 'n')}, {self._index(scope, 'm')}]",
             lambda: f"w[{self._index(scope, 'n')}, {self._index(scope, 'm')}]",
             lambda: self._real(scope, 0),
-            lambda: self._real(scope, 2),
+            lambda: self._real(scope, self._depth),
         )
 
     def _real(self, scope, depth):

@@ -114,6 +114,32 @@ def test_a_helper_that_calls_itself_without_end_is_named():
         f(1)
 
 
+def test_an_item_is_read_where_a_local_name_takes_it():
+    @hd.recurrence(x="n")
+    def within(x, back):
+        A, B = hd.grid(len(x)), hd.grid(len(x))
+        for i in range(len(x)):
+            held = A[i - back]
+            A[i] = x[i]
+            B[i] = held + x[i]
+        return B[len(x) - 1]
+
+    @hd.recurrence(x="n")
+    def before(x):
+        A = hd.grid(len(x))
+        held = A[1]
+        for i in range(len(x)):
+            A[i] = x[i]
+        return hd.max(held, 0)
+
+    assert within([1.0, 2], 1).best().score == 3
+    assert before([1.0]).best().score == 0
+    with pytest.raises(hd.ChartError, match=r"A\[0\] is used before it is set, by B\[0\].*\n.*held = "):
+        within([1.0, 2], 0)
+    with pytest.raises(hd.ChartError, match=r"A\[1\] is used before it is set.*\n.*held = "):
+        before([1.0, 2])
+
+
 def test_a_read_outside_an_input_is_found_in_the_extent_of_a_grid():
     @hd.recurrence(z="n")
     def f(z):
