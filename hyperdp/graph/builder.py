@@ -12,13 +12,14 @@ import numpy as np
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.affine import Axis, Bound, Size, affine
-from hyperdp.graph.formulas import Formula, real
-from hyperdp.graph.grids import Factors, Grid, Inputs, Items, Labels, When, factors_of, sizes_of, when
+from hyperdp.graph.arguments import block_for, is_list, label_of_each, without_formulas
+from hyperdp.graph.formulas import Formula
+from hyperdp.graph.grids import Factors, Grid, Inputs, Items, Labels, When, sizes_of, when
 from hyperdp.graph.hypergraph import Hypergraph
-from hyperdp.graph.numbering import Numbering, integers
+from hyperdp.graph.numbering import Numbering, checked_stage, integers
 from hyperdp.graph.program import Program
 from hyperdp.graph.rolling import rolled
-from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer, Rows, stage_of
+from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer
 from hyperdp.graph.rules import Operand, Rule, Stage, once
 from hyperdp.graph.strided import Block, Step, block_of, broadcast, rule_of
 from hyperdp.limits import require_memory
@@ -55,6 +56,7 @@ class ChartBuilder:
             raise ChartError(f"unset is {unset!r}; it must be 'error' or 'zero'")
         self._inputs, self._has_gaps = inputs or Inputs(), unset == "zero"
         self._items, self._labels = Numbering(Items, items), Numbering(Labels, outputs)
+        self._numberings = self._items, self._labels
         self._has_sizes = bool(sizes_of(self._items.space) or sizes_of(self._labels.space) or inputs)
         self._parts: list[Block | Stage | RowBuffer] = []
         self._rows: RowBuffer | None = None
@@ -100,10 +102,10 @@ class ChartBuilder:
         """
         if self._rows is not None and self._rows.append_alternatives(item, tails, labels):
             return
-        if not _is_list(tails) or not all(_is_list(tail) for tail in tails):
+        if not is_list(tails) or not all(is_list(tail) for tail in tails):
             raise ChartError("tails must hold one list of items for each alternative, such as [[a, b], [c]]")
         alternatives = [list(tail) for tail in tails]
-        each = _label_of_each(labels, len(alternatives))
+        each = label_of_each(labels, len(alternatives))
         head = item if isinstance(item, Grid) else integers("item", item)
         if head.ndim:
             raise ChartError(f"set() takes one item, not an array of shape {head.shape}; use set_t()")
@@ -164,7 +166,11 @@ class ChartBuilder:
         for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, Block)):
             run: list[Any] = list(parts)
             stages += (
-                rolled(run) if is_block else (self._stage(x) if isinstance(x, RowBuffer) else x for x in run)
+                rolled(run)
+                if is_block
+                else (
+                    checked_stage(x.rows(), *self._numberings) if isinstance(x, RowBuffer) else x for x in run
+                )
             )
         if not stages:
             raise ChartError("the chart is empty: start with init()")
@@ -178,7 +184,7 @@ class ChartBuilder:
         return Hypergraph(program, open_labels=self._labels.is_open)
 
     def _set_array(self, item: Any, layout: Layout, columns: tuple[Any, ...]) -> None:
-        layout, columns, formulas = _without_formulas(layout, columns)
+        layout, columns, formulas = without_formulas(layout, columns)
         names = [f"tail {k}" for k in range(layout[0])] + ["labels"] * (layout[1] + layout[2])
         numberings = [self._items] * layout[0] + [self._labels] * (layout[1] + layout[2])
         head = self._items.own(item) if isinstance(item, Grid) else integers("item", item)
@@ -188,7 +194,9 @@ class ChartBuilder:
         ]
         extents = broadcast(head.shape, [x.shape for x in given], names)
         if formulas or self._wants_block(head, given):
-            block = self._block(self._items.view("item", head), layout, given, extents, formulas)
+            block = block_for(
+                self._numberings, self._items.view("item", head), layout, given, extents, formulas
+            )
             if block is not None:
                 self._add([block], self._is_symbolic([head, *given, *formulas]))
                 return
@@ -220,35 +228,14 @@ class ChartBuilder:
         blocks = []
         for tail, (plain, running) in zip(tails, labels, strict=True):
             layout = len(tail), len(plain), len(running)
-            layout, columns, formulas = _without_formulas(layout, (*tail, *plain, *running))
+            layout, columns, formulas = without_formulas(layout, (*tail, *plain, *running))
             given = [x if isinstance(x, Grid) else integers("tails or labels", x) for x in columns]
             extents = broadcast((), [x.shape for x in given], ["a tail or label"] * len(given))
-            blocks.append(self._block(head, layout, given, extents, formulas))
-        blocks = blocks or [self._block(head, (0, 0, 0), [], (0,), [])]
+            blocks.append(block_for(self._numberings, head, layout, given, extents, formulas))
+        blocks = blocks or [block_for(self._numberings, head, (0, 0, 0), [], (0,), [])]
         if None in blocks:
             raise ChartError(_IRREGULAR)
         self._add(blocks, is_symbolic=True)  # type: ignore[arg-type]
-
-    def _block(
-        self,
-        head: Grid | Ids,
-        layout: Layout,
-        given: list[Any],
-        extents: tuple[Any, ...],
-        formulas: list[Any],
-    ) -> Block | None:
-        """The strided form, if the head and every operand have one."""
-        tails = [self._items.view(f"tail {k}", x) for k, x in enumerate(given[: layout[0]])]
-        plain, running = (
-            [self._labels.view("labels", x) for x in part if isinstance(x, Grid) or x.ndim or x != -1]
-            for part in (given[layout[0] : layout[0] + layout[1]], given[layout[0] + layout[1] :])
-        )
-        grids = [x for x in (*tails, *plain, *running) if isinstance(x, Grid)]
-        if not isinstance(head, Grid) or len(grids) < len(tails) + len(plain) + len(running):
-            return None
-        scores = tuple(real(x) for x in formulas if isinstance(x, Formula))
-        conditions = tuple(x.condition for x in formulas if isinstance(x, When))
-        return block_of(head, grids, extents, len(tails), len(plain))._replace(scores=scores, when=conditions)
 
     def _is_symbolic(self, given: Sequence[Any]) -> bool:
         unfixed = any(
@@ -289,24 +276,6 @@ class ChartBuilder:
         ids = self._fixed(stored)
         return ids if self._items.public is None else np.where(ids < 0, ids, self._items.public[ids])
 
-    def _stage(self, part: RowBuffer) -> Stage:
-        rows = part.rows()
-        heads, wrong = self._items.stored(rows.heads)
-        if np.any(wrong := wrong | (heads < 0)):
-            raise ChartError(f"item {rows.heads[np.argmax(wrong)]} is set, {self._items.out_of_range()}")
-
-        def checked(numbering: Numbering, noun: str, column: Ids) -> Ids:
-            ids, wrong = numbering.stored(column)
-            if np.any(wrong):
-                edge = np.argmax(wrong)
-                head = np.repeat(rows.heads, np.maximum(rows.counts, 0))[edge]
-                raise ChartError(f"item {head} has the {noun} {column[edge]}, {numbering.out_of_range()}")
-            return ids
-
-        tails = [checked(self._items, "tail", column) for column in rows.tails]
-        labels, running = ([checked(self._labels, "label", column) for column in kind] for kind in rows[3:])
-        return stage_of(Rows(heads, rows.counts, tails, labels, running))
-
     def _root(self, root: Any) -> Operand | None:
         if root is None:
             return None
@@ -322,32 +291,3 @@ _IRREGULAR = (
     "a rule with axes, sizes, formulas or a repeat needs evenly spaced ids and no -1: "
     "bound an hd.Axis to leave alternatives out, and look irregular ids up in an hd.Index"
 )
-
-
-def _without_formulas(layout: Layout, columns: Sequence[Any]) -> tuple[Layout, tuple[Any, ...], list[Any]]:
-    """The tails and labels, and apart from them the computed scores and the conditions."""
-    formulas = [x for x in columns if isinstance(x, Formula | When)]
-    if any(isinstance(x, Formula | When) for x in columns[: layout[0]]):
-        raise ChartError("a tail is an item; a computed score or a condition goes among the labels")
-    others = tuple(x for x in columns if not isinstance(x, Formula | When))
-    return (layout[0], layout[1] - len(formulas), layout[2]), others, formulas
-
-
-def _is_list(value: Any) -> bool:
-    return (isinstance(value, Sequence) and not isinstance(value, When)) or getattr(value, "ndim", 0) > 0
-
-
-def _label_of_each(labels: Any, count: int) -> list[Factors]:
-    """One `Factors` for each alternative of `set`."""
-
-    def spread(column: Any) -> list[Any]:
-        if not _is_list(column):
-            return [column] * count
-        if len(column) != count:
-            raise ChartError(f"labels has {len(column)} entries for {count} alternatives")
-        return list(column)
-
-    if not isinstance(labels, Factors):
-        return [factors_of(label) for label in spread(labels)]
-    plain, running = ([spread(column) for column in kind] for kind in labels)
-    return [Factors(tuple(c[k] for c in plain), tuple(c[k] for c in running)) for k in range(count)]

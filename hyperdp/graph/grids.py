@@ -19,7 +19,7 @@ from hyperdp.graph.operators import Kind
 from hyperdp.graph.rules import Operand
 from hyperdp.limits import require_memory
 
-_FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme)
+_FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme, Formula)
 Coordinate: TypeAlias = Affine | int
 
 
@@ -147,6 +147,9 @@ class Grid:
         return position + extent if position < 0 else position
 
     def _fixed_shape(self) -> tuple[int, ...]:
+        if type(self.owner) is Inputs:
+            name = self.table.name
+            raise ChartError(f"the input {name} is no array: read one entry, as in inputs.{name}[axis]")
         if not self.is_concrete:
             raise ChartError(
                 f"{self!r} has no fixed ids; to index it by a vector, use hd.Index(vector)[axis]"
@@ -175,6 +178,7 @@ def _sliced(key: slice, extent: Any) -> tuple[Any, Bound, int]:
     start, stop = (
         extent + int(x) if isinstance(x, int | np.integer) and x < 0 else x for x in (key.start, key.stop)
     )
+    start, stop = (affine(x) if isinstance(x, Formula) else x for x in (start, stop))
     if key.step in (None, 1):
         start = 0 if start is None else start
         return start, least(extent, extent if stop is None else stop) - start, 1

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import ChartError, InputError
+from hyperdp.errors import ChartError, InputError, NoPathError
 from hyperdp.graph.affine import INPUTS, Affine, Bindings, affine
 from hyperdp.graph.check import check, check_demands
 from hyperdp.graph.formulas import LARGEST_WHOLE
@@ -19,6 +19,7 @@ from hyperdp.graph.grids import Items, Labels, Space, count_of, describe, shapes
 from hyperdp.graph.hazards import hazards_of, suspects
 from hyperdp.graph.labeling import Label, labels_of
 from hyperdp.graph.listing import EdgeTable, Listing
+from hyperdp.graph.lookups import check_lookups
 from hyperdp.graph.numbering import integers
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
@@ -159,7 +160,8 @@ class Hypergraph(Shown):
         program = self.program
         names = [*(size.name for size in program.sizes), *program.deciding]
         if sorted(values) != sorted(names):
-            raise InputError(f"bind() got the sizes {sorted(values)}, but the chart has {sorted(names)}")
+            what = "the sizes and inputs" if program.deciding else "the sizes"
+            raise InputError(f"bind() got {what} {sorted(values)}, but the chart has {sorted(names)}")
         for size in program.sizes:
             if not isinstance(value := values[size.name], int | np.integer) or value < size.least:
                 raise InputError(
@@ -222,7 +224,8 @@ class Hypergraph(Shown):
         item = Points.one(self.sizes).ids(self.root_item, self.items)[0]
         node = int(self.listing.node_of_item[item])
         if node < 0:
-            raise ChartError(f"the root, {self.describe(item)}, is never set")
+            fault = f"the root, {self.describe(item)}, is never set"
+            raise NoPathError(f"no path exists: {fault}") if self.program.has_gaps else ChartError(fault)
         return Node(self, node)
 
     @functools.cached_property
@@ -298,8 +301,12 @@ class Hypergraph(Shown):
                 if not suspects(hazards_of(self.program), self.bindings):
                     return
                 check_demands(self.program, self.bindings)
+                check_lookups(self.program, self.bindings)
             check(self.program, self.listing, self.describe)
-            _ = self.root
+            if self.program.has_gaps:
+                Points.one(self.sizes).ids(self.root_item, self.items)  # raises if it is out of range
+            else:
+                _ = self.root
         except ChartError as error:
             sizes = ", ".join(f"{size} = {value}" for size, value in self.sizes.items())
             fault, newline, line = str(error).partition("\n")

@@ -8,7 +8,8 @@ import numpy as np
 
 from hyperdp.errors import ChartError
 from hyperdp.graph.grids import Dimension, Grid, Items, Labels, Space, count_of, describe, tables_of
-from hyperdp.graph.rows import MISSING, Ids
+from hyperdp.graph.rows import MISSING, Ids, Rows, stage_of
+from hyperdp.graph.rules import Stage
 
 
 def integers(what: str, values: Any) -> Ids:
@@ -117,3 +118,22 @@ class Numbering:
                 return ids
         grid = Grid(self.space, table, origin, tuple(dimensions))
         return grid if np.array_equal(np.asarray(grid), ids) else ids
+
+
+def checked_stage(rows: Rows, items: Numbering, labels: Numbering) -> Stage:
+    """The stage of rows that hold a user's ids."""
+    heads, wrong = items.stored(rows.heads)
+    if np.any(wrong := wrong | (heads < 0)):
+        raise ChartError(f"item {rows.heads[np.argmax(wrong)]} is set, {items.out_of_range()}")
+
+    def checked(numbering: Numbering, noun: str, column: Ids) -> Ids:
+        ids, wrong = numbering.stored(column)
+        if np.any(wrong):
+            edge = np.argmax(wrong)
+            head = np.repeat(rows.heads, np.maximum(rows.counts, 0))[edge]
+            raise ChartError(f"item {head} has the {noun} {column[edge]}, {numbering.out_of_range()}")
+        return ids
+
+    tails = [checked(items, "tail", column) for column in rows.tails]
+    plain, running = ([checked(labels, "label", column) for column in kind] for kind in rows[3:5])
+    return stage_of(Rows(heads, rows.counts, tails, plain, running))

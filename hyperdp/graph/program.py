@@ -123,7 +123,8 @@ class Program:
         return found
 
     @functools.cached_property
-    def _nodes(self) -> list[Formula]:
+    def subformulas(self) -> list[Formula]:
+        """Every part of every formula, those within indices too."""
         terms = [atom.formula for atom in self.atoms if isinstance(atom, Term)]
         return [
             node for x in (*terms, *(x for rule in self.rules for x in rule.formulas)) for node in x.nodes
@@ -133,7 +134,7 @@ class Program:
     def is_general(self) -> bool:
         """Whether it has more than a ready model needs: formulas, nested repeats, gaps or empty sequences."""
         has_more = self.has_gaps or not self.skips_empty or bool(tables_of(self.inputs))
-        return has_more or any(rule.loops for rule in self.rules) or bool(self._nodes)
+        return has_more or any(rule.loops for rule in self.rules) or bool(self.subformulas)
 
     @functools.cached_property
     def has_scores(self) -> bool:
@@ -143,15 +144,21 @@ class Program:
     @functools.cached_property
     def read(self) -> tuple[str, ...]:
         """The names of the integer inputs, and of the tables that formulas read."""
-        names = {node.args[0].grid for node in self._nodes if node.op == "read"}
+        names = {node.args[0].grid for node in self.subformulas if node.op == "read"}
         return (*tables_of(self.inputs), *(name for name in tables_of(self.labels) if name in names))
 
     @functools.cached_property
     def deciding(self) -> tuple[str, ...]:
         """Those of `read` that a graph needs to know its edges and what they read."""
-        tests = [x for node in self._nodes if node.kind != "real" for x in node.nodes if x.op == "read"]
+        tests = [x for node in self.subformulas if node.kind != "real" for x in node.nodes if x.op == "read"]
         names = {*tables_of(self.inputs), *(x.args[0].grid for x in tests)}
         return tuple(name for name in self.read if name in names)
+
+    @functools.cached_property
+    def scored(self) -> frozenset[str]:
+        """The tables that computed scores read."""
+        nodes = (node for at in self.clauses for score in at.clause.scores for node in score.nodes)
+        return frozenset(x.args[0].grid for x in nodes if x.op == "read" and x.kind == "real")
 
     @functools.cached_property
     def plain(self) -> tuple[str, ...]:
@@ -174,7 +181,7 @@ class Program:
     def require_own_inputs(self) -> None:
         for name in tables_of(self.inputs).keys() & tables_of(self.labels).keys():
             raise ChartError(f"{name} names both a grid of labels and an integer input")
-        for node in self._nodes if self.is_general else ():
+        for node in self.subformulas if self.is_general else ():
             noun, space = ("inputs", self.inputs) if node.kind == "whole" else ("labels", self.labels)
             if node.op == "read":
                 table = tables_of(space).get(node.args[0].grid)

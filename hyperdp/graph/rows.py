@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import Axis, Index, Lookup
+from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Rule, Stage
 
 Ids = NDArray[np.int64]
@@ -32,6 +34,33 @@ _ID: Any = np.int64
 _LISTS, _INTEGERS = frozenset([list, tuple, range]), frozenset([int, np.int64, np.int32])
 
 
+class Column(Index):
+    """An `Index` whose equal lookups are one object, so that proofs and `.entries` see them as equal."""
+
+    __slots__ = ("_lookups",)  # outside `vars`, so that a program's digest leaves it out
+    _lookups: dict[tuple[Any, ...], Affine]
+
+    def __getitem__(self, at: Affine | int) -> Affine:
+        if not hasattr(self, "_lookups"):
+            self._lookups = {}
+        return self._lookups.setdefault(affine(at).key, super().__getitem__(at))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
+class Formulas(NamedTuple):
+    """What some edges compute, in terms of `axes`, whose values are stored for each edge.
+
+    `reads` are the indices that their ids were worked out from, so that a path can list the entries it read.
+    """
+
+    axes: tuple[Axis, ...] = ()
+    scores: tuple[Formula, ...] = ()
+    when: tuple[Formula, ...] = ()
+    reads: tuple[Formula, ...] = ()
+
+
 class Rows(NamedTuple):
     """Row r sets `heads[r]` from `counts[r]` edges. Each column has one entry per edge."""
 
@@ -40,6 +69,9 @@ class Rows(NamedTuple):
     tails: list[Ids]
     labels: list[Ids]
     running: list[Ids]
+    values: Sequence[Ids] = ()
+    """A column for each axis of the formulas."""
+    formulas: Formulas = Formulas()
 
 
 class RowBuffer:
@@ -140,7 +172,7 @@ class RowBuffer:
                     elif len(ids):
                         kind += [np.full(ends[-1], MISSING) for _ in range(k + 1 - len(kind))]
                         kind[k][np.repeat(is_mine, run_sizes)] = ids
-        return Rows(heads, counts, *merged)
+        return Rows(heads, counts, merged[0], merged[1], merged[2])
 
 
 def _packed(ids: Any) -> array[int] | None:
@@ -170,7 +202,7 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
         kept = ~dropped
         counts = np.bincount(np.repeat(np.arange(len(counts)), counts)[kept], minlength=len(counts))
     alternative = Axis(Index(counts)[row])
-    edge = Index(np.cumsum(counts) - counts)[row] + alternative
+    edge = Column(np.cumsum(counts) - counts)[row] + alternative
 
     def padded(column: Ids) -> Ids:
         return np.maximum(column, ABSENT) if column.min(initial=0) == MISSING else column
@@ -180,18 +212,38 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
 
     has_dropped = bool(rows.running and np.any(dropped))
     tails, labels, running = map(operands, (rows.tails, rows.labels, rows.running))
-    return Clause((alternative,), tails, labels, running, has_dropped=has_dropped)
+    values: dict[Affine, Affine] = {
+        axis: Column(column[kept])[edge] for axis, column in zip(rows.formulas.axes, rows.values, strict=True)
+    }
+    scores, when, reads = (tuple(x.substitute(values) for x in kind) for kind in rows.formulas[1:])
+    clause = Clause((alternative,), tails, labels, running, has_dropped=has_dropped, when=when, scores=scores)
+    return with_reads(clause, reads)
+
+
+def with_reads(clause: Clause, reads: Sequence[Formula]) -> Clause:
+    """They follow the id in the first operand's index, where `.entries` finds them and no kernel looks."""
+    for kind in ("tails", "labels", "running") if reads else ():
+        if operands := getattr(clause, kind):
+            first = Operand(BY_ID, (operands[0].index[0], *map(Term, reads)))
+            changes: dict[str, Any] = {kind: (first, *operands[1:])}
+            return replace(clause, **changes)
+    return clause
+
+
+def reads_of(clause: Clause) -> list[Formula]:
+    """What `with_reads` was given."""
+    return [x.formula for operand in clause.operands for x in operand.index if isinstance(x, Term)]
 
 
 def vector_of(operand: Operand) -> Ids:
     """The ids that an operand of an irregular stage looks up."""
-    (lookup,) = operand.index
+    lookup = operand.index[0]
     assert isinstance(lookup, Lookup)
     return np.asarray(lookup.index.values)
 
 
 def rows_of(stage: Stage) -> list[Rows]:
-    """What `stage_of` made this stage from."""
+    """The ids that `stage_of` made this stage from. Its formulas are in its clauses."""
 
     def vector(lookup: Any) -> Ids:
         return np.asarray(lookup.index.values)

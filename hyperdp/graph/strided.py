@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, affine, options_of
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.affine import Affine, Axis, Lookup, affine, options_of
+from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.grids import Grid
 from hyperdp.graph.rules import Clause, Operand, Rule
 
@@ -107,8 +107,39 @@ def rule_of(blocks: Sequence[Block], steps: Sequence[Axis] = (), when: Sequence[
             plain, running = plain + running, ()
         if running and any(test.uses(axes[0]) for test in tests):
             raise ChartError("a condition cannot leave out some alternatives of running(): bound their axis")
+        _require_own_axes([*head.index, *when, *coordinates, *tests, *scores], [*steps, *head_axes, *axes])
         clauses.append(Clause(axes, tail, plain, running, leaf, when=tests, scores=scores))
     return Rule(head, head_axes, tuple(clauses), tuple(steps[1:]), tuple(when))
+
+
+def _require_own_axes(parts: Sequence[Affine | Formula], bound: Sequence[Axis]) -> None:
+    """Each sum must be over an axis that means nothing else in its rule."""
+    summed: set[Affine] = set()
+    used = set(bound)
+
+    def visit(part: Affine | Formula, around: frozenset[Axis]) -> None:
+        inner: Iterable[Affine | Formula]
+        if isinstance(part, Affine):
+            used.update(x for x in part.terms if isinstance(x, Axis) and x not in around)
+            inner = [x.formula for x in part.terms if isinstance(x, Term)]
+            inner += [x.at for x in part.terms if isinstance(x, Lookup)]
+        elif part.op == "sum":
+            axis, body = part.args
+            summed.add(axis)
+            used.update(around & {axis})
+            visit(body, around | {axis})
+            inner = axis.bounds
+        else:
+            inner = part.parts or part.indices()
+        for x in inner:
+            visit(x, around)
+
+    for part in (*parts, *(x for axis in bound for x in axis.bounds)):
+        visit(part, frozenset())
+    for axis in summed & used:
+        raise ChartError(
+            f"a sum runs over {axis}, which is used outside it too: give the sum an hd.Axis of its own"
+        )
 
 
 def _operand(walk: Walk, origin: tuple[Any, ...], axes: Sequence[Axis]) -> Operand:

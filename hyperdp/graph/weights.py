@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hyperdp import semirings
 from hyperdp.errors import InputError
 from hyperdp.graph.affine import INPUTS
 from hyperdp.graph.check import check_scores
@@ -20,7 +21,7 @@ from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
 from hyperdp.graph.listing import Edges, ids_of
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
-from hyperdp.semirings import Boolean, Counting, Log, LogViterbi, Semiring
+from hyperdp.semirings import Boolean, Counting, Log, LogViterbi, Semiring, Tropical
 from hyperdp.semirings.arrays import accumulate
 from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers
 
@@ -54,6 +55,12 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
                     weight_type.check(name, table)
         else:
             self._tables(self._value_shape())  # to check their shapes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Passes know a built-in semiring by its identity, so it travels by name."""
+        ring = self.weight_type
+        name = next((name for name, x in vars(semirings).items() if ring is not None and x is ring), None)
+        return _unpickled, (self.graph, self._scores, name or ring)
 
     def tables(self, ring: Semiring) -> dict[str, NDArray[Any]]:
         """The scores by grid, each of its grid's shape and then the shape of one value."""
@@ -111,10 +118,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         ring = self.weight_type
         if ring is not None:
             tables = self.tables(ring)
-            plain = {
-                name: x if name in self.graph.program.plain else np.zeros(x.shape)
-                for name, x in tables.items()
-            }
+            plain = plain_only(self.graph, tables, ring)
             weights = ring.evaluate(functools.partial(weigh, self.graph, pieces), plain)
             return _with_computed(self.graph, pieces, weights, ring, tables)
         labels = labels_of(pieces, self.graph.labels)
@@ -149,6 +153,10 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<Weights of {len(self):,} edges{f' in {self.weight_type}' if self.weight_type else ''}>"
+
+
+def _unpickled(graph: Hypergraph, scores: Any, ring: Semiring | str | None) -> Weights:
+    return Weights(graph, scores, getattr(semirings, ring) if isinstance(ring, str) else ring)
 
 
 def transform(
@@ -190,6 +198,17 @@ def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) ->
     return array
 
 
+def plain_only(graph: Hypergraph, tables: Arrays, ring: Semiring) -> Arrays:
+    """With ones for the tables that only formulas read, whose entries are no weights."""
+    plain = graph.program.plain
+    return {name: x if name in plain else np.full(x.shape, ring.one) for name, x in tables.items()}
+
+
+def sums_by_edge(graph: Hypergraph, tables: Arrays) -> NDArray[np.float64]:
+    """For each edge, the sum of the entries of its labels. Computed scores play no part."""
+    return weigh(graph, graph.listing.edges(), Tropical, tables)
+
+
 def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays) -> NDArray[Any]:
     """The weights of these edges, in the order of their ids."""
     wiring = Wiring(graph, pieces)
@@ -209,7 +228,10 @@ def _with_computed(
     if not graph.program.has_scores or ring in (Boolean, Counting):
         return weights
     if ring not in (Log, LogViterbi):
-        raise InputError(f"this graph computes log scores, so in {ring} it takes one weight for each edge")
+        raise InputError(
+            f"this graph computes log scores, so in {ring} it takes an array with one weight for each edge: "
+            "make it from the log scores, as in np.exp(weights) or -weights"
+        )
     inputs = {**graph.inputs, **{name: as_float64(x) for name, x in tables.items()}}
     ids, computed = ids_of(pieces), np.zeros(len(weights))
     for clause, points, own in pieces:

@@ -30,7 +30,7 @@ def binarize(graph: Hypergraph) -> Hypergraph:
         users = [places[part.heads[rows]] for part, rows in zip(parts, wide, strict=True)]
         pairs, which = np.unique(np.concatenate(starts), axis=0, return_inverse=True)
         new = next_item + np.arange(len(pairs))
-        added.append(Alternatives(0, new, pairs, pairs[:, :0], pairs[:, :0]))
+        added.append(Alternatives(0, new, pairs, pairs[:, :0], pairs[:, :0], pairs[:, :0]))
         needed_at.append(np.full(len(pairs), len(forest.nodes)))
         np.minimum.at(needed_at[-1], which.ravel(), np.concatenate(users))
         joined = np.split(new[which.ravel()], np.cumsum([len(rows) for rows in wide])[:-1])
@@ -68,4 +68,7 @@ def _with_items(forest: Forest, count: int) -> Forest:
         shapes[name] = (count,)
     if public is not None:
         public = np.concatenate([public, public[-1] + 1 + np.arange(count)])
-    return forest._replace(items=Items(**shapes), public=public)
+    items, names = Items(**shapes), forest.names
+    if names is not None:
+        names = [*names, *(f"partial[{k}]" for k in range(count_of(items) - len(names)))]
+    return forest._replace(items=items, public=public, names=names)

@@ -20,6 +20,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import EdgeTable, Hypergraph, Path, transform
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.weights import sums_by_edge
 from hyperdp.operations.inequalities import Inequality
 from hyperdp.operations.scores import log_scores, with_tails
 from hyperdp.passes import best_path, inside
@@ -74,7 +75,7 @@ class Count:
         """One for each finite bound, over the uses of these edges."""
         tables = self._tables(graph)
         row, sizes = (
-            np.asarray(transform(graph, own, Tropical), np.float64)[edges]
+            sums_by_edge(graph, own)[edges]
             for own in (tables, {name: np.abs(table) for name, table in tables.items()})
         )
         if (sizes >= _LARGEST).any():
@@ -97,6 +98,10 @@ class Count:
             given = {name: _spread(name, given.get(name, 0.0), grid.shape) for name, grid in grids.items()}
         tables = {name: as_float64(x) for name, x in transform(graph, given, Real).tables(Real).items()}
         for name, table in tables.items():
+            if name in graph.program.scored and table.any():
+                raise InputError(
+                    f"a Count counts entries that are added as they are, but computed scores read {name}"
+                )
             if (wrong := np.abs(table) >= _LARGEST).any():
                 raise InputError(
                     f"a Count's {first_entry(name, table, wrong)}; it must be below {_LARGEST:g} in size, "

@@ -8,24 +8,29 @@ from hyperdp.errors import InputError, TooLargeError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.operations import archives
+from hyperdp.operations.fields import require_shallow
 from hyperdp.operations.reading import Reader
-from hyperdp.operations.writing import Writer
+from hyperdp.operations.writing import Writer, version_for
 
-FORMAT, VERSION = "hyperdp graph", 1
+FORMAT, VERSIONS = "hyperdp graph", (1, 2)
 
 
 def save(graph: Hypergraph, path: str | os.PathLike[str]) -> None:
     """Writes the graph's rules to one .npz file. Until that is complete, `path` stays as it was."""
     require_graph(graph)
-    writer = Writer()
-    archives.write(path, {"format": FORMAT, "version": VERSION, **writer.graph(graph)}, writer.vectors)
+    version = version_for(graph.program)
+    writer = Writer(version)
+    header = {"format": FORMAT, "version": version, **writer.graph(graph)}
+    if version > 1:
+        require_shallow(header)
+    archives.write(path, header, writer.vectors)
 
 
 def load(path: str | os.PathLike[str], *, limit: int = 2**25) -> Hypergraph:
     """The graph that `save` wrote, checked as `ChartBuilder.finish` checks one. Nothing is unpickled.
 
-    A graph that cannot be proved valid is checked edge by edge. It is refused if its items and edges
-    outnumber the bytes of the file by more than `limit`.
+    A graph that cannot be proved valid is checked edge by edge. It is refused if its items, edges and
+    terms of sums outnumber the bytes of the file by more than `limit`.
     """
     with archives.open_to_read(path) as file:
         size = os.fstat(file.fileno()).st_size
@@ -39,12 +44,14 @@ def load(path: str | os.PathLike[str], *, limit: int = 2**25) -> Hypergraph:
         raise InputError(
             f"cannot load {path}: it was not written by hd.save; a fitted model opens with its class's load"
         )
-    if header.get("version") != VERSION:
+    if (version := header.get("version")) not in VERSIONS:
         raise InputError(
-            f"cannot load {path}: it has format version {header.get('version')!r}, "
-            f"and this hyperdp reads version {VERSION}"
+            f"cannot load {path}: it has format version {version!r}, "
+            f"and this hyperdp reads versions up to {VERSIONS[-1]}"
         )
     try:
-        return Reader(vectors, size + limit).graph(header)
+        if version > 1:
+            require_shallow(header)
+        return Reader(vectors, version, size + limit).graph(header)
     except (InputError, RecursionError) as error:
         raise InputError(f"cannot load {path}: {error}") from error

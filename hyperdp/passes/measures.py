@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph import Hypergraph, Path, Weights
 from hyperdp.graph.hypergraph import require_graph
+from hyperdp.graph.weights import sums_by_edge
 from hyperdp.passes import queries, sampling, statistics
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.paths import Solved
@@ -61,7 +62,7 @@ def expectation(
 ) -> float:
     """The expected sum of the features along a path: an array by edge, or `transform(graph, by_label)`."""
     if isinstance(features, Weights) and features.graph.program.has_scores:
-        raise InputError("this graph computes scores: give features by edge, or use Distribution.expectation")
+        features = _features_by_edge(features)
     if not isinstance(features, Weights):
         weights, weight_type = _by_edge(weights, weight_type)
     elif not isinstance(weights, Weights):
@@ -104,6 +105,18 @@ def _as_logs(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> t
             f"{ring} weights make no distribution; use hd.Log for log scores, hd.Real for probabilities"
         )
     return Solved(graph, Log, tables, by_edge), ring
+
+
+def _features_by_edge(features: Weights) -> Floats:
+    tables = {name: as_float64(table) for name, table in features.tables(Real).items()}
+    for name, table in tables.items():
+        Real.check("features", table)
+        if name in features.graph.program.scored and table.any():
+            raise InputError(
+                f"computed scores read {name}, so its entries are no labels: "
+                "give features by edge, or use Distribution.expectation"
+            )
+    return sums_by_edge(features.graph, tables)
 
 
 def _by_edge(weights: Any, weight_type: Semiring | None) -> tuple[Any, Semiring | None]:

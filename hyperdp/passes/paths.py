@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
@@ -29,7 +30,10 @@ class Solved:
     def __init__(self, graph: Hypergraph, ring: Semiring, tables: Arrays, by_edge: bool) -> None:
         self.graph, self.ring, self._twin = graph, ring, listed(graph) if by_edge else graph
         shaped = {name: x[..., 0] for name, x in tables.items()} if ring.value_shape else tables
-        self.problem = Problem(batch_of(self._twin, shaped, None), tables)
+        batch = batch_of(self._twin, shaped, None)
+        if batch.inputs:  # conditions read what the graph was bound to, whatever weighs it
+            batch = dataclasses.replace(batch, inputs=self._twin.inputs)
+        self.problem = Problem(batch, tables)
 
     def path(self, found: Path) -> Path:
         if self._twin is self.graph:

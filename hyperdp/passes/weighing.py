@@ -17,7 +17,7 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.proof import take_as_valid
 from hyperdp.graph.rows import LEAF, NARROW, Ids, Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
-from hyperdp.graph.weights import per_edge, required
+from hyperdp.graph.weights import per_edge, plain_only, required
 from hyperdp.semirings import Semiring, Viterbi
 from hyperdp.semirings.semiring import Arrays, as_float64, first_entry
 
@@ -45,7 +45,7 @@ def weighed(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> We
         raise InputError(f"weights were declared as {declared}, and cannot be read as {ring}")
     if graph.program.has_scores:
         return Weighed(ring, {PER_EDGE: np.asarray(Weights(graph, weights.tables(ring), ring))}, True)
-    return Weighed(ring, _in_range(weights.tables(ring), ring), False)
+    return Weighed(ring, _in_range(plain_only(graph, weights.tables(ring), ring), ring), False)
 
 
 def _in_range(tables: Arrays, ring: Semiring) -> Arrays:

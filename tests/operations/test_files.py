@@ -256,8 +256,8 @@ def test_a_name_that_is_not_valid_unicode_does_no_harm(file):
 
 def test_other_files_and_later_versions_are_named(file):
     header, arrays = unpacked(rows(), file)
-    pack(file, header | {"version": 2}, arrays)
-    with pytest.raises(hd.InputError, match="format version 2"):
+    pack(file, header | {"version": 3}, arrays)
+    with pytest.raises(hd.InputError, match="format version 3"):
         hd.load(file)
     pack(file, header, arrays | {"vector_0": np.array([{}], object)})
     with pytest.raises(hd.InputError, match="holds object"):
