@@ -34,6 +34,7 @@ nav:
   - Coming from another library: switching.md
   - Your own recurrence:
       - Writing a recurrence: recurrences.md
+      - A gallery of recurrences: gallery.md
       - Writing a chart: charts.md
       - Passes and semirings: passes.md
       - Operations on graphs: operations.md

@@ -1,7 +1,16 @@
 """Pictures of hypergraphs and of distributions. Graphviz is loaded only when one is rendered."""
 
 # Importing these registers each kind's picture and notebook display.
-from hyperdp.display import alignments, arcs, constrained, forest, pictures, spellings, summaries  # noqa: F401
+from hyperdp.display import (  # noqa: F401
+    alignments,
+    arcs,
+    constrained,
+    forest,
+    pictures,
+    recurrences,
+    spellings,
+    summaries,
+)
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.formatters import (
     HypergraphFormatter,

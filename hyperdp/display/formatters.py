@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.display import style
+from hyperdp.display.entries import node_name
 from hyperdp.display.posteriors import Posteriors
 from hyperdp.display.style import Scale, ScaleName
 from hyperdp.display.text import Attrs, as_text
@@ -47,7 +48,7 @@ class HypergraphFormatter:
 
     def label(self, node: Node) -> str:
         """The text of a node."""
-        return node.name if self.vertex_labels is None else as_text(self.vertex_labels[node.id])
+        return node_name(node) if self.vertex_labels is None else as_text(self.vertex_labels[node.id])
 
     def edge_label(self, edge: Edge) -> str:
         """The text of a hyperedge."""

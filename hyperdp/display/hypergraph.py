@@ -9,6 +9,7 @@ from typing import Any
 
 from hyperdp.display import style
 from hyperdp.display.drawing import Drawing
+from hyperdp.display.entries import Entries, EntryLabels
 from hyperdp.display.formatters import HypergraphFormatter, HypergraphPathFormatter, Membership, Paths
 from hyperdp.display.placement import grid_places
 from hyperdp.display.selection import MaxEdges, select
@@ -24,18 +25,24 @@ def draw(
     paths: Paths | None = None,
     formatter: HypergraphFormatter | None = None,
     *,
+    entries: Entries = False,
     window: Any = None,
     threshold: float | None = None,
     max_edges: MaxEdges = "auto",
 ) -> Drawing:
     """A picture of `graph`, with labels indexed by edge id and by node id, and `paths` marked.
 
+    `entries` labels each hyperedge with the entries that it uses: of all tables if True, or of those named.
     `window` keeps some items, and `threshold` the hyperedges of that posterior or more. If those are too
     many to read, or more than `max_edges`, a part is grown from the root in the order of the formatter's
     `edge_priority`, and a caption says so. `max_edges=None` draws all, however long the layout takes.
     """
     is_plain = formatter is None
     formatter = formatter or HypergraphPathFormatter(graph, show_hyperedges=False)
+    if entries:
+        if edge_labels is not None:
+            raise InputError("entries and edge_labels both label the hyperedges; pass one of them")
+        formatter.edge_labels = EntryLabels(graph, entries)
     if edge_labels is not None:
         formatter.edge_labels = _one_each("edge_labels", edge_labels, len(graph.edges), "hyperedges")
     if vertex_labels is not None:

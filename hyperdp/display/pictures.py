@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hyperdp.display.drawing import Drawing
+from hyperdp.display.entries import Entries
 from hyperdp.display.formatters import HypergraphMarginalFormatter, Paths
 from hyperdp.display.hypergraph import draw
 from hyperdp.display.lattice import LatticeFormatter, draw_lattice
@@ -26,6 +27,7 @@ def chart_picture(
     *,
     vertex_labels: Any = None,
     edge_labels: Any = None,
+    entries: Entries = False,
     paths: Paths | None = None,
     scale: ScaleName = "linear",
     window: Any = None,
@@ -46,6 +48,7 @@ def chart_picture(
         vertex_labels,
         paths,
         sheet,
+        entries=entries,
         window=window,
         threshold=threshold,
         max_edges=max_edges,

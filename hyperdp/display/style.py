@@ -36,9 +36,10 @@ ScaleName = Literal["linear", "log"]
 
 @dataclass(frozen=True)
 class Scale:
-    """Turns a probability into ink. The log scale runs from 1e-6 to 1."""
+    """Turns a probability into ink. The log scale runs from 1e-6 to 1. `title` goes in the legend."""
 
     name: ScaleName = "linear"
+    title: str = "posterior"
 
     def __post_init__(self) -> None:
         if self.name not in ("linear", "log"):
@@ -88,7 +89,7 @@ def path_line(paths: Sequence[int], width: float) -> Attrs:
 
 def with_legend(attrs: Attrs, scale: Scale | None, path_names: Sequence[str], captions: list[str]) -> Attrs:
     """Graph attributes whose label also holds the colour bar, the names of the paths and the captions."""
-    keys = [] if scale is None else [_cell("posterior", INK), _gap(8), *_colour_bar(scale)]
+    keys = [] if scale is None else [_cell(scale.title, INK), _gap(8), *_colour_bar(scale)]
     for index, name in enumerate(path_names):
         keys += [_gap(18), _swatches([path_colour(index)], 18, 3), _gap(5), _cell(name, INK)]
     rows = [_table("".join(keys))] if keys else []

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from hyperdp.display.entries import is_internal, node_name
+from hyperdp.display.links import has_many_edges
 from hyperdp.display.text import as_text
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.shown import summary
 from hyperdp.models.distribution import Distribution
 from hyperdp.models.results import Marginals, Paths, StatePath
+from hyperdp.recurrence.distribution import RecurrenceDistribution
 
 _MOST_ENTRIES = 8
 _MOST_CHARACTERS = 60
@@ -27,16 +30,28 @@ def _graph(graph: Hypergraph) -> str:
     if not graph.is_bound:
         facts.append(("unbound sizes", _first(graph.program.sizes)))
     elif graph.is_small:
-        facts += [("nodes", f"{len(graph.nodes):,}"), ("edges", f"{len(graph.edges):,}")]
-        facts.append(("root", graph.root.name))
+        facts.append(("nodes", f"{len(graph.nodes):,}"))
+        if not (graph.program.is_general and has_many_edges(graph)):
+            facts.append(("edges", f"{len(graph.edges):,}"))
+        facts.append(("root", node_name(graph.root)))
     return _table(graph, facts)
 
 
 @summary.register
 def _path(path: Path) -> str:
-    facts = [("score", as_text(path.score)), ("nodes", f"{path.node_count:,}")]
+    facts, grids = [("score", as_text(path.score))], tables_of(path.graph.items)
+    if any(map(is_internal, grids)) and path.graph.program.names is None:
+        items = np.unique(path.derivations.heads)
+        for grid in (grid for name, grid in grids.items() if not is_internal(name)):
+            own = items[grid.holds(items)]
+            names = [path.graph.describe(item) for item in own[:_MOST_ENTRIES]]
+            facts.append((f"items of {grid.name}", _first(names, len(own)) or "none"))
+        return _table(path, facts)
+    facts.append(("nodes", f"{path.node_count:,}"))
     if path.graph.is_small:
-        facts.append(("items", _first([node.name for node in path.nodes[:_MOST_ENTRIES]], path.node_count)))
+        facts.append(
+            ("items", _first([node_name(node) for node in path.nodes[:_MOST_ENTRIES]], path.node_count))
+        )
     return _table(path, facts)
 
 
@@ -53,11 +68,26 @@ def _distribution(distribution: Distribution[Any]) -> str:
 
 
 @summary.register
-def _marginals(marginals: Marginals) -> str:
+def _recurrence(model: RecurrenceDistribution) -> str:
+    listed = model._listed if model.batched else {}
     facts = [
-        (name, f"{_shape(table.shape)}, summing to {table.sum():,.7g}")
-        for name, table in marginals._tables.items()
+        (name, _shapes(listed[name]) if name in listed else _shape(table.shape))
+        for name, table in {**model._batch.inputs, **model._given}.items()
     ]
+    if model.batched:
+        facts.append(("sequences", f"{model._batch.count:,}"))
+    facts.append(("grids", _grids(model._batch.graph.items if model.batched else model.graph.items)))
+    facts.append(("best", "the least cost" if model._space == "cost" else "the highest score"))
+    return _table(model, facts, model.name)
+
+
+@summary.register
+def _marginals(marginals: Marginals) -> str:
+    facts = []
+    for name, table in marginals.by_name().items():
+        parts: list[Any] = table if isinstance(table, list) else [table]
+        shape = _shapes([x.shape for x in parts]) if isinstance(table, list) else _shape(table.shape)
+        facts.append((name, f"{shape}, summing to {sum(x.sum() for x in parts):,.7g}"))
     return _table(marginals, facts + _sequences(marginals.feasible))
 
 
@@ -83,7 +113,12 @@ def _sequences(feasible: Any) -> list[Fact]:
 
 
 def _grids(space: Space) -> str:
-    return _first([describe(name, table.shape) for name, table in tables_of(space).items()]) or "none"
+    grids = [describe(name, table.shape) for name, table in tables_of(space).items() if not is_internal(name)]
+    return _first(grids) or "none"
+
+
+def _shapes(shapes: Sequence[tuple[int, ...]]) -> str:
+    return f"a list of {len(shapes):,} ({_first([_shape(x) for x in shapes[:_MOST_ENTRIES]], len(shapes))})"
 
 
 def _shape(shape: tuple[int, ...]) -> str:
@@ -98,10 +133,10 @@ def _first(values: Sequence[object] | np.ndarray, count: int | None = None) -> s
     return ", ".join(texts) + (f", and {left_out:,} more" if left_out else "")
 
 
-def _table(value: object, facts: Iterable[Fact]) -> str:
+def _table(value: object, facts: Iterable[Fact], title: str = "") -> str:
     """It sets no colour, so it takes those of the notebook's theme."""
     rows = "".join(f"<tr>{_cell('td', name)}{_cell('td', text)}</tr>" for name, text in facts)
-    head = f"<tr>{_cell('th', type(value).__name__, columns=2)}</tr>"
+    head = f"<tr>{_cell('th', title or type(value).__name__, columns=2)}</tr>"
     # The classes tell MathJax 2 and 3 that dollar signs in here are text.
     return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{rows}</tbody></table>'
 

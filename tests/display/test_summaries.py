@@ -6,6 +6,7 @@ import pytest
 from IPython.core.formatters import DisplayFormatter
 
 import hyperdp as hd
+from examples import gallery
 from hyperdp.graph.listing import Listing
 from hyperdp.passes.routine import Routine
 
@@ -86,3 +87,23 @@ def test_huge_objects_show_briefly_without_numbering_their_nodes(monkeypatch):
         assert len(repr(value)) < 120
         assert len(value._repr_html_()) < 1500
     assert repr(model.graph) == "<Hypergraph: 400,002 items>"
+
+
+def test_a_recurrence_shows_its_arguments_its_grids_and_what_is_best():
+    model = gallery.banded_dtw([0.0, 1, 3], [0.0, 4], 2)
+    assert facts(model) == {"x": "3", "y": "2", "grids": "D[3, 2]", "best": "the least cost"}
+    assert facts(model.best()) == {"score": "2", "items of D": "D[0, 0], D[1, 0], D[2, 1]"}
+
+
+def test_a_ragged_batch_shows_its_lists_and_its_costs():
+    batch = gallery.banded_dtw([[1.0], [3.0, 3]], [[0.0], [0.0]], 2)
+    assert (facts(batch)["x"], facts(batch[1])["x"]) == ("a list of 2 (1, 2)", "2")
+    assert facts(batch.best())["score"] == "1, 18"
+    assert facts(batch.marginals())["x"] == "a list of 2 (1, 2), summing to 14"
+
+
+def test_a_large_recurrence_shows_briefly_without_numbering_its_nodes(monkeypatch):
+    model = gallery.banded_dtw(np.zeros(2000), np.ones(2000), 2)
+    values = [model, model.graph, model.best(), model.marginals()]
+    monkeypatch.delattr(Listing, "__init__")
+    assert all(len(value._repr_html_()) < 1500 for value in values)
