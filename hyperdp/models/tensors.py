@@ -22,7 +22,10 @@ Built = TypeVar("Built")
 _KINDS = {"torch": "Tensor", "jax": "Array"}
 _bridges: dict[str, Any] = {}  # `sys.modules` also holds one that another thread is still importing
 _PLAIN = {np.ndarray, list, str, int, float, bool, type(None)}
-_WITHOUT_GRADIENT = ("count", "draw", "graph", "kbest", "min_risk", "sample", "state_names")
+_WITHOUT_GRADIENT = (
+    *("count", "draw", "graph", "item_marginals", "kbest", "max_marginals"),
+    *("min_risk", "sample", "state_names"),
+)
 
 
 def takes_tensors(**tables: str) -> Callable[[Callable[Arguments, Built]], Callable[Arguments, Built]]:

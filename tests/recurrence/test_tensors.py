@@ -135,7 +135,7 @@ def test_results_on_tensors_are_in_the_users_coordinates():
     assert model.best().items("D").tolist() == plain.best().items("D").tolist()
     assert_allclose([x.score for x in model.kbest(3)], [x.score for x in plain.kbest(3)], rtol=1e-5)
     assert_allclose(model.marginals().y, plain.marginals().y, atol=1e-5)
-    assert_allclose(model.numpy().item_marginals().D, plain.item_marginals().D, atol=1e-5)
+    assert_allclose(model.item_marginals().D, plain.item_marginals().D, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["affine_alignment", "banded_dtw", "transducer"])
