@@ -97,7 +97,7 @@ class Cells:
         panel, found = self._panel, []
         is_above = panel.layout in ("table", "lattice")
         y = self._top + self._height / 2 + 13 if is_above else self.bottom + 11
-        for j in panel.columns:
+        for j in panel.columns[1:] if panel.has_fenceposts else panel.columns:
             x = (j - panel.columns.start - panel.has_fenceposts / 2) * self._pitch[0]
             found.append((f"column{j}", panel.heading("columns", j), x, y))
         left = -_WIDTH / 2 - 10 - text_width(panel.heading("rows", i) for i in panel.rows) / 2
