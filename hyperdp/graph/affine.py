@@ -86,7 +86,7 @@ class Affine:
     def __repr__(self) -> str:
         parts = [{1: "", -1: "-"}.get(c, f"{c} ") + repr(atom) for atom, c in self.terms.items()]
         parts += [str(self.constant)] if self.constant or not parts else []
-        return " + ".join(parts).replace("+ -", "- ")
+        return " + ".join(parts).replace("--", "").replace("+ -", "- ")  # the axis of a downward loop is -i
 
     @property
     def key(self) -> tuple[Any, ...]:
