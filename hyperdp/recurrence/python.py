@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import numbers
 import operator
@@ -21,8 +22,11 @@ from hyperdp.graph.grids import describe
 
 
 class _Run:
-    def __init__(self, is_cost: bool) -> None:
+    """A bad read is no error in an alternative that does not exist, so `check_reads` has the last word."""
+
+    def __init__(self, is_cost: bool, check_reads: Callable[[], None] | None) -> None:
         self.is_cost, self.has_strayed = is_cost, False
+        self.check_reads = None if check_reads is None else functools.cache(check_reads)
 
     @property
     def worst(self) -> float:
@@ -180,10 +184,14 @@ class _Grid(_Indexed):
             fault = "is set twice"
         elif value != value:
             fault = "is set to NaN"
-        if fault or index in self._read_early:
+        if fault:
             where, item = self._place(index)
-            where = where if fault else self._read_early[index][0]
-            raise ChartError(located(where, f"{item} {fault or 'is used before it is set'}"))
+            raise ChartError(located(where, f"{item} {fault}"))
+        if index in self._read_early:
+            if self._run.check_reads is None:
+                where, item = self._read_early[index]
+                raise ChartError(located(where, f"{item} is used before it is set"))
+            self._run.check_reads()
         self._items[index] = _settled(value, self._run)
 
     def _place(self, index: tuple[int, ...]) -> tuple[str, str]:
@@ -244,10 +252,10 @@ def run(
     arrays: Mapping[str, NDArray[Any]],
     constants: Mapping[str, Any],
     is_cost: bool = False,
-    check_reads: Callable[[], None] = lambda: None,
+    check_reads: Callable[[], None] | None = None,
 ) -> float:
-    """The best score. `check_reads` is called if it has read outside an input, and raises if that counts."""
-    current = _Run(is_cost)
+    """The best score. `check_reads` is called after a read that is outside an input or too early."""
+    current = _Run(is_cost, check_reads)
     given = {name: _Input(x, current) if x.ndim else _number(x[()]) for name, x in arrays.items()}
     given.update(constants)
     by_position = [given.pop(name) for name in function.__code__.co_varnames[: function.__code__.co_argcount]]
@@ -257,5 +265,5 @@ def run(
             return _settled(function(*by_position, **given), current)
     finally:
         _run.reset(token)
-        if current.has_strayed:
-            check_reads()
+        if current.has_strayed and current.check_reads:
+            current.check_reads()

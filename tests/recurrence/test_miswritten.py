@@ -182,3 +182,16 @@ def test_a_mutant_of_the_gallery_is_accepted_or_given_its_line(tmp_path):
     assert 200 < len(errors) < 290
     for file, message in errors.items():
         assert re.match(rf"{re.escape(str(file))}:\d+: ", message), message
+
+
+def test_plain_python_reports_an_early_read_only_in_an_alternative_that_exists():
+    @hd.recurrence(x="n")
+    def f(x, far):
+        A = hd.grid(len(x))
+        for i in range(len(x)):
+            A[i] = hd.max(x[i], A[i + 1] + A[i - far])
+        return A[len(x) - 1]
+
+    assert f.python([1.0, 2, 3], 2) == f([1.0, 2, 3], 2).best().score == 3
+    with pytest.raises(hd.ChartError, match=r"A\[2\] is used before it is set"):
+        f.python([1.0, 2, 3], 1)
