@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
 from hyperdp.graph.formulas import Formula, Term
-from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Rule, Stage
+from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Rule, Stage, Values
 
 Ids = NDArray[np.int64]
 Layout = tuple[int, int, int]
@@ -212,10 +212,18 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
 
     has_dropped = bool(rows.running and np.any(dropped))
     tails, labels, running = map(operands, (rows.tails, rows.labels, rows.running))
-    values: dict[Affine, Affine] = {
-        axis: Column(column[kept])[edge] for axis, column in zip(rows.formulas.axes, rows.values, strict=True)
-    }
-    scores, when, reads = (tuple(x.substitute(values) for x in kind) for kind in rows.formulas[1:])
+
+    def values_of(edges: Any, at: Affine) -> Values:
+        pairs = zip(rows.formulas.axes, rows.values, strict=True)
+        return {axis: Column(column[edges])[at] for axis, column in pairs}
+
+    by_edge = for_conditions = values_of(kept, edge)
+    if rows.running and rows.formulas.when:
+        # The conditions of a running product are its head's, so each row takes them from its first edge.
+        for_conditions = values_of((np.cumsum(counts) - counts).clip(max=counts.sum() - 1), row)
+    scores = tuple(x.substitute(by_edge) for x in rows.formulas.scores)
+    reads = tuple(x.substitute(by_edge) for x in rows.formulas.reads)
+    when = tuple(x.substitute(for_conditions) for x in rows.formulas.when)
     clause = Clause((alternative,), tails, labels, running, has_dropped=has_dropped, when=when, scores=scores)
     return with_reads(clause, reads)
 

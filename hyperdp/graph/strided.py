@@ -121,8 +121,8 @@ def _require_own_axes(parts: Sequence[Affine | Formula], bound: Sequence[Axis]) 
         inner: Iterable[Affine | Formula]
         if isinstance(part, Affine):
             used.update(x for x in part.terms if isinstance(x, Axis) and x not in around)
-            inner = [x.formula for x in part.terms if isinstance(x, Term)]
-            inner += [x.at for x in part.terms if isinstance(x, Lookup)]
+            opaque = [x for x in part.terms if isinstance(x, Term | Lookup)]
+            inner = [x.formula if isinstance(x, Term) else x.at for x in opaque]
         elif part.op == "sum":
             axis, body = part.args
             summed.add(axis)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +13,7 @@ from hyperdp.errors import NoPathError
 from hyperdp.graph import Hypergraph, Inputs, transform
 from hyperdp.graph.affine import affine
 from hyperdp.graph.demands import Region, entries_read
-from hyperdp.graph.formulas import Formula, apply, formula
+from hyperdp.graph.formulas import Formula, formula
 from hyperdp.graph.grids import Space, shapes_of
 from hyperdp.graph.labeling import plain_labels, prefixes
 from hyperdp.graph.listing import Edges
@@ -170,13 +167,10 @@ def _clauses_of(graph: Hypergraph) -> dict[Clause, tuple[int, Formulas]]:
 def _formulas_of(at: Placed, graph: Hypergraph) -> Formulas:
     """The sizes and the integer inputs stay as they are, so only a condition on a table can still fail."""
     clause = at.clause
-    scores = clause.scores
     when = [x for x in at.rule.when + clause.when if any(y.kind == "real" for y in _entries_in(x))]
-    if when and clause.running:  # which must pass over every alternative
-        scores, when = (*scores, apply("where", functools.reduce(operator.and_, when), 0.0, -math.inf)), []
     indices = [formula(x) for operand in clause.operands for x in operand.index]
     reads = reads_of(clause) if at.rule.head.grid == BY_ID else [x for x in indices if _entries_in(x)]
-    kinds = [tuple(x.substitute(graph.sizes) for x in kind) for kind in (scores, when, reads)]
+    kinds = [tuple(x.substitute(graph.sizes) for x in kind) for kind in (clause.scores, when, reads)]
     axes = tuple(axis for axis in at.axes if any(x.uses(axis) for kind in kinds for x in kind))
     return Formulas(axes, *kinds)
 

@@ -125,6 +125,17 @@ def test_a_pruned_graph_still_tests_the_tables_in_its_conditions():
         assert hd.Distribution(graph, gate=gate, frame=[1, 2, 4]).log_partition() == pytest.approx(expected)
 
 
+def test_the_condition_of_a_running_product_is_not_among_a_paths_entries():
+    ids, at, i = hd.Labels(gate=2, frame=3), hd.Items(end=2), hd.Axis(3)
+    c = hd.ChartBuilder(at, ids)
+    with c.repeat(2) as t:
+        c.set_t(at.end[t], labels=hd.product(hd.running(ids.frame[i]), hd.when(hd.value(ids.gate[t]) > 0)))
+    graph = hd.filter(c.finish(root=at.end[1]).bind(gate=[1, 1]), [1, 1, 1, 0, 1, 0])
+    best = hd.Distribution(graph, gate=[0, 1], frame=[1, 2, 4]).best()
+    assert (best.score, best.entries("gate").tolist(), best.entries("frame").tolist()) == (3, [], [[0], [1]])
+    assert hd.Distribution(graph, gate=[1, 0], frame=[1, 2, 4]).log_partition() == -np.inf
+
+
 def test_torch_differentiates_a_pruned_graph():
     torch = pytest.importorskip("torch")
     model = model_of("banded_dtw")
