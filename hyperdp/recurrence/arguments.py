@@ -45,6 +45,11 @@ def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded
     lists, arrays = {}, {}
     for name, value in arguments.items():
         if shapes[name] and isinstance(value, list | tuple) and _depth(value) == len(shapes[name]) + 1:
+            if len(value) > 1 and all(isinstance(x, str) and len(x) == 1 for x in value):
+                raise InputError(
+                    f"{name} is a list of letters, which could be one sequence or a batch: join it into a "
+                    "string, or give a batch as arrays of code points"
+                )
             lists[name] = [read(f"{name}[{k}]", x) for k, x in enumerate(value)]
         else:
             arrays[name] = read(name, value)

@@ -39,6 +39,8 @@ def explained(name: str, model: Distribution[object]) -> Explanation:
         lines.append("For these inputs an inner loop reads items that it sets itself, so it runs in order.")
     for stage in plan.stages:
         for rule, block in zip(stage.stage.rules, stage.shape.blocks, strict=True):
+            if rule.head.grid.startswith("(size"):  # it is there only so that an extent is checked
+                continue
             file, _, number = rule.head.where.rpartition(":")
             lines += ["", f"line {number}: {linecache.getline(file, int(number)).strip() or rule.head.grid}"]
             lines += [f"  {topic + ':':<9}{text}" for topic, text in _topics(plan, stage, rule, block)]
@@ -86,7 +88,7 @@ def _lanes(rule: Rule, block: Block, in_order: list[Axis]) -> str:
     if rule.axes:
         reason = f"the choices for each {_name(rule.axes[-1])} have their own range, or lie closer together"
     elif in_order:
-        reason = f"each turn of {_name(in_order[-1])} needs an item of an earlier one"
+        reason = f"each turn of {_name(in_order[-1])} may need an item of an earlier one"
     else:
         reason = "it sets one item"
     choices = [_name(clause.axes[-1]) for clause in rule.clauses if clause.axes and not clause.running]
@@ -100,7 +102,7 @@ def _storage(plan: Plan, head: Operand) -> str:
     if not place.shape:
         return "one cell"
     name = head.grid if head.grid.isidentifier() else "a grid of its own for the first of two choices"
-    blank = ", which start as zero since some that are read may never be set" if plan.has_gaps else ""
+    blank = ", all forbidden at first since some that are read may never be set" if plan.has_gaps else ""
     return f"{name}, whole, with axis {place.order[-1]} innermost: {place.size:,} cells{blank}"
 
 

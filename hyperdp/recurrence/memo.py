@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 import itertools
@@ -26,6 +27,7 @@ from hyperdp.recurrence import python
 from hyperdp.recurrence.distribution import ScoresOrCosts
 from hyperdp.semirings.semiring import as_numbers
 
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _LONGEST_CYCLE = 8
 """Of the calls that a message shows."""
 
@@ -101,9 +103,11 @@ class Memo:
             _calls.reset(tokens[0])
             python.chooser.reset(tokens[1])
         graph, scores = search.graph()
-        build = functools.partial(MemoDistribution, graph, bool(search.is_cost))
-        bridge = bridge_for(*scores)
-        return build(scores) if bridge is None else Differentiable(bridge, build, {"score": scores}, {})
+        is_cost = _names_minimum(self.function) if search.is_cost is None else search.is_cost
+        build = functools.partial(MemoDistribution, graph, is_cost)
+        if (bridge := bridge_for(*scores)) is None:
+            return build(scores)
+        return Differentiable(bridge, build, {"added": scores}, {"added": "score"})
 
     @property
     def name(self) -> str:
@@ -134,8 +138,8 @@ class Call(NamedTuple):
 class MemoDistribution(ScoresOrCosts):
     """Its one table, `score`, has the number that each alternative adds."""
 
-    def __init__(self, graph: Hypergraph, is_cost: bool, score: Any) -> None:
-        self._space, self._given = "cost" if is_cost else "log", {"score": as_numbers("score", score)}
+    def __init__(self, graph: Hypergraph, is_cost: bool, added: Any) -> None:
+        self._space, self._given = "cost" if is_cost else "log", {"score": as_numbers("score", added)}
         self._batch = batch_of(graph, self._given, None)
         if (wrong := ~(self._log_scores()["score"] < np.inf)).any():
             edge = graph.edges[int(wrong.argmax())]
@@ -167,7 +171,17 @@ class _Placeholder:
     """Stands for a score that is not known while the function runs."""
 
     __slots__ = ()
-    __array_ufunc__ = None
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, *arguments: Any) -> Any:
+        if function is not np.add:
+            self._refuse()
+        return self + arguments[arguments[0] is self]
+
+    def __add__(self, other: Any) -> _Placeholder:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "<the result of a call or a choice>"
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ChartError(
@@ -176,10 +190,11 @@ class _Placeholder:
         )
 
     __bool__ = __float__ = __index__ = __neg__ = __abs__ = __rsub__ = __mul__ = __rmul__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
+    __eq__ = __ne__ = _refuse  # type: ignore[assignment]
 
     def __sub__(self, other: Any) -> Any:
-        return self + -other  # type: ignore[operator]
+        return self + -other
 
 
 class _Way(_Placeholder):
@@ -264,6 +279,8 @@ class _Search:
         if node.function is not None:
             try:
                 node.ways = _ways_of(node.function.function(*node.arguments))
+            except ChartError as error:
+                raise ChartError(f"in {node.name}: {error}") from error
             except Exception as error:
                 error.add_note(f"in the call {node.name}")
                 raise
@@ -289,6 +306,28 @@ class _Search:
         program = Program(items, Labels(score=len(ways)), (stage,), root, names=[x.name for x in by_item])
         take_as_valid(program)
         return Hypergraph(program), [way.score for way in ways]
+
+
+def _names_minimum(function: Callable[..., Any]) -> bool:
+    """For a call that reaches no choice: whether the function's code has `hd.min` in it, and so has costs."""
+    if not inspect.isfunction(function):
+        return False
+    outer = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    codes, owner = [function.__code__], None
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+        for step in dis.get_instructions(code):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                owner = outer.get(step.argval)
+            else:
+                owner = (
+                    getattr(owner, step.argval, None)
+                    if inspect.ismodule(owner) and step.opname in _ATTRIBUTES
+                    else None
+                )
+            if owner is python.minimum:
+                return True
+    return False
 
 
 def _cycle(stack: list[_Node], again: _Node) -> str:

@@ -176,6 +176,12 @@ def test_arguments_that_do_not_fit_are_named(arguments, message):
         gallery.transducer(**{"blank": np.zeros((4, 3)), "emit": np.zeros((4, 3))} | arguments)
 
 
+def test_a_list_of_letters_is_not_taken_for_a_batch():
+    with pytest.raises(hd.InputError, match="x is a list of letters"):
+        gallery.banded_dtw(list("GAT"), "GAT", 3)
+    assert gallery.banded_dtw(["GAT", "G"], "GAT", 3).best().score.tolist() == [0, 6**2 + 13**2]
+
+
 def test_a_fault_in_one_sequence_names_it():
     x = [np.array([0, 1]), np.array([2, 7, 1])]
     with pytest.raises(

@@ -96,11 +96,12 @@ def test_a_cycle_is_named():
     ("body", "message"),
     [
         (lambda f: max(f(0), 1), "can only be added"),
+        (lambda f: np.maximum(f(0), 2), "can only be added"),
         (lambda f: f(0) * 2, "can only be added"),
         (lambda f: 1 if f(0) else 2, "can only be added"),
         (lambda f: 1 - f(0), "can only be added"),
         (lambda f: hd.max(hd.min(1, 2), 3), "not both"),
-        (lambda f: None, "None is no score"),
+        (lambda f: None, r"in f\(1\): None is no score"),
         (lambda f: f([0]), "must be hashable"),
         (lambda f: f(0) + math.nan, r"f\(1\) adds nan"),
     ],
@@ -145,3 +146,27 @@ def test_scores_may_be_tensors():
     price = torch.tensor([0.3, 0.5, 1.1], dtype=torch.float64, requires_grad=True)
     assert float(log_partition(price).detach()) == pytest.approx(log_partition(np.array([0.3, 0.5, 1.1])))
     assert torch.autograd.gradcheck(log_partition, price)
+
+
+def test_the_best_score_of_tensors_has_a_gradient():
+    torch = pytest.importorskip("torch")
+    gain = torch.tensor([1.0, 2.0], requires_grad=True)
+
+    @hd.memo
+    def twice(n):
+        return hd.max(twice(n - 1) + gain[0], gain[1] + twice(n - 1)) if n else 0
+
+    twice(2).backward()
+    assert (twice.chart(2).best().calls, gain.grad.tolist()) == ([(0,), (1,), (2,)], [0, 2])
+
+
+def test_a_call_that_reaches_no_choice_still_has_costs():
+    @hd.memo
+    def costs(n):
+        return hd.min(costs(n - k) + 1 for k in (1, 2)) if n > 0 else 2
+
+    @hd.memo
+    def scores(n):
+        return hd.max(scores(n - 1), min(n, 1)) if n else 2
+
+    assert (costs.chart(0).log_partition(), scores.chart(0).log_partition()) == pytest.approx((-2, 2))
