@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hyperdp.display import style
 from hyperdp.display.entries import node_name
 from hyperdp.display.posteriors import Posteriors
-from hyperdp.display.style import Scale, ScaleName
+from hyperdp.display.style import Scale, ScaleName, scale_of_uses
 from hyperdp.display.text import Attrs, as_text
 from hyperdp.graph import Edge, EdgeTable, Hypergraph, Node, Path
 from hyperdp.semirings import Semiring
@@ -163,8 +163,9 @@ class HypergraphMarginalFormatter(HypergraphPathFormatter):
         **options: Any,
     ) -> None:
         super().__init__(hypergraph, paths, **options)
-        self.scale = Scale(scale)
         self.posteriors = Posteriors(hypergraph, weights, weight_type)
+        uses = self.posteriors.of_nodes(np.arange(len(self.posteriors.inside)))
+        self.scale = scale_of_uses(scale, float(uses.max()))
 
     def hypernode_attrs(self, node: Node) -> Attrs:
         posterior = float(self.posteriors.of_nodes(node.id))

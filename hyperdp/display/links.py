@@ -55,6 +55,11 @@ def all_links(graph: Hypergraph, weights: Weights) -> Shares:
     return Shares(tails, heads, Posteriors(graph, weights, Log).of_edges(edges)[rows])
 
 
+def readers(graph: Hypergraph, links: Links | Shares) -> Ids:
+    """The heads that read an item of the user's grids."""
+    return links.heads[~_are_internal(graph, links.tails)]
+
+
 def has_many_edges(graph: Hypergraph) -> bool:
     """Whether a display had better not list them. It counts alternatives, and tests no condition."""
     rules = graph.listing.rules if graph.listing.may_have(_MOST_EDGES) else []
@@ -66,9 +71,9 @@ def _holders(graph: Hypergraph, tails: Ids, heads: Ids) -> Ids:
     """`heads`, with each internal item replaced by the item that reads it."""
     inner = _are_internal(graph, tails)
     nested, first = np.unique(tails[inner], return_index=True)
-    readers, heads = heads[inner][first], heads.copy()
+    holders, heads = heads[inner][first], heads.copy()
     while (is_nested := np.isin(heads, nested)).any():
-        heads[is_nested] = readers[np.searchsorted(nested, heads[is_nested])]
+        heads[is_nested] = holders[np.searchsorted(nested, heads[is_nested])]
     return heads
 
 

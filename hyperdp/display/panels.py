@@ -99,7 +99,8 @@ class Panel:
             rows, window = window
             self.rows = self.rows if self.layout == "row" else positions_in(rows, self.extent("rows"))
         elif self.layout == "triangle":
-            self.rows = positions_in(window, self.extent("rows"))
+            shown = positions_in(window, self.extent("columns"))
+            self.rows = positions_in((shown.start, shown.stop), self.extent("rows"))
         self.columns = positions_in(window, self.extent("columns"))
 
 
@@ -137,11 +138,14 @@ def _panel(
         masks = [np.asarray(x.any(axis=2, keepdims=True)) for x in masks]
     shares, is_set = np.concatenate(values, axis=2), np.concatenate(masks, axis=2)
     panel = Panel(grids, "table", shares, is_set, is_summed, range(shares.shape[0]), range(shares.shape[1]))
-    is_upper = shares.shape[0] == shares.shape[1] and not np.tril(is_set.any(axis=2), -1).any()
+    is_upper = abs(shares.shape[0] - shares.shape[1]) <= 1 and not np.tril(is_set.any(axis=2), -1).any()
     if len(grids[0].shape) < 2:
         panel.layout = "row"
     elif wanted == "triangle" and not is_upper:
-        raise InputError(f"{panel.title} is no triangle, which is square and sets only [i, j] with i <= j")
+        raise InputError(
+            f"{panel.title} is no triangle, whose sides differ by at most 1 "
+            "and which sets only [i, j] with i <= j"
+        )
     elif wanted == "triangle" or (wanted == "auto" and is_upper and len(shares) > 1 and _nests(panel, best)):
         panel.layout = "triangle"
     elif wanted == "lattice" or (wanted == "auto" and _has_states(graph, grids)):
@@ -173,12 +177,16 @@ def _nests(panel: Panel, links: Links) -> bool:
 
 
 def _has_states(graph: Hypergraph, grids: list[Table]) -> bool:
-    """Whether an item chooses among all of the second axis, as a tagger chooses the state before."""
+    """Whether an item chooses among all of the second axis, as a tagger chooses the state before.
+
+    The first axis is then time, so the step that is read does not depend on either state.
+    """
     names = {grid.name for grid in grids}
     for at in graph.program.clauses:
         for axis in at.clause.axes if at.rule.head.grid in names else ():
             is_whole = not any(isinstance(x, Axis) for bound in axis.bounds for x in bound.variables())
             indices = (tail.index for tail in at.clause.tails if tail.grid in names)
-            if is_whole and any(x[1].key == axis.key and not x[0].uses(axis) for x in indices):
+            states = [axis, *(x for x in at.rule.head.index[1].variables() if isinstance(x, Axis))]
+            if is_whole and any(x[1].key == axis.key and not any(map(x[0].uses, states)) for x in indices):
                 return True
     return False

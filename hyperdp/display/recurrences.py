@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from hyperdp.display import canvas
-from hyperdp.display.cells import Cell, Cells, Line
+from hyperdp.display.cells import Cell, Cells, Line, Marks
 from hyperdp.display.drawing import Drawing
 from hyperdp.display.entries import Entries, EntryLabels
 from hyperdp.display.heat import HeatMap
-from hyperdp.display.links import Links, Shares, all_links, links_of
+from hyperdp.display.links import Links, Shares, all_links, links_of, readers
 from hyperdp.display.options import MOST_CELLS, named_paths, require_single, threshold_of
 from hyperdp.display.panels import Panel, name_sides, panels_of
 from hyperdp.display.pictures import chart_picture
-from hyperdp.display.style import Scale, ScaleName
+from hyperdp.display.style import Scale, ScaleName, scale_of_uses
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.rows import Ids
 from hyperdp.models.distribution import picture
 from hyperdp.models.tensors import Decoded
 from hyperdp.recurrence.distribution import RecurrenceDistribution
 
 _LAYOUTS = ("auto", "table", "lattice", "triangle", "graph")
 _LONGEST_SIDE, _MOST_BOXES = 30, 1200
+_NARROW_SIDE, _LONGEST_NARROW_SIDE = 8, 64
 _FAINTEST_LINE, _MOST_LINES = 0.05, 1000
 _BETWEEN_PANELS = 14  # in points
 
@@ -73,26 +75,28 @@ def grid_picture(
     if heat and entries:
         raise InputError("a heat map has no lines to label with entries; choose a small part with window=")
 
-    ink = Scale(scale, "share" if heat else "posterior")
+    most = max((float(panel.uses.max()) for panel in panels), default=0)
+    ink = Scale(scale, "share") if heat else scale_of_uses(scale, most)
     drawing, top, captions = canvas.blank("recurrence"), 0.0, list[str]()
     links = None if heat else all_links(graph, model.weights)
     for number, panel in enumerate(panels):
-        cells = [panel.locate(route.derivations.heads) for route in routes]
-        marks = [x[x[:, 0] >= 0] for x in cells]
         part: HeatMap | Cells
         if links is None:
-            part = HeatMap(panel, marks, top)
+            part = HeatMap(panel, [_shown(panel, route.derivations.heads) for route in routes], top)
             captions.append(part.caption)
         else:
             is_bare = panel.layout == "triangle" and threshold is None
             lines = _lines(panel, routes, labels, links, np.inf if is_bare else least)
-            part = Cells(panel, lines, [set(map(tuple, x.tolist())) for x in marks], top)
+            marks = [_marks(panel, route, links) for route in routes]
+            part = Cells(panel, lines, marks, top)
+            captions += ["a dot marks an alternative that reads no item"] * any(x.starts for x in marks)
         part.draw(drawing, f"panel{number}_" if number else "", ink)
         top = part.bottom - _BETWEEN_PANELS
         captions += _captions(panel)
-    captions += ["window= shows a part"] * (heat and any(map(_is_large, panels)))
+    if heat and any(map(_is_large, panels)):
+        captions.append("to see numbers and lines, draw a part, such as draw(window=((0, 10), (0, 10)))")
     order = "edgesfirst" if heat else "nodesfirst"
-    return canvas.finished(drawing, {"outputorder": order}, ink, list(named), captions)
+    return canvas.finished(drawing, {"outputorder": order}, ink, list(named), list(dict.fromkeys(captions)))
 
 
 def _grid_names(graph: Hypergraph, wanted: str | Sequence[str] | None) -> list[str]:
@@ -121,7 +125,20 @@ def _boxes(panel: Panel) -> int:
 
 
 def _is_large(panel: Panel) -> bool:
-    return max(len(panel.rows), len(panel.columns)) > _LONGEST_SIDE or _boxes(panel) > _MOST_BOXES
+    short, long = sorted((len(panel.rows), len(panel.columns)))
+    longest = _LONGEST_NARROW_SIDE if short <= _NARROW_SIDE else _LONGEST_SIDE
+    return long > longest or _boxes(panel) > _MOST_BOXES
+
+
+def _shown(panel: Panel, items: Ids) -> Ids:
+    cells = panel.locate(items)
+    return cells[cells[:, 0] >= 0]
+
+
+def _marks(panel: Panel, path: Path, links: Shares) -> Marks:
+    items, graph = path.derivations.heads, path.graph
+    starts = np.setdiff1d(np.intersect1d(items, readers(graph, links)), readers(graph, links_of(path)))
+    return Marks(*(set(map(tuple, _shown(panel, x).tolist())) for x in (items, starts)))
 
 
 def _lines(

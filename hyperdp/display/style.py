@@ -36,10 +36,11 @@ ScaleName = Literal["linear", "log"]
 
 @dataclass(frozen=True)
 class Scale:
-    """Turns a probability into ink. The log scale runs from 1e-6 to 1. `title` goes in the legend."""
+    """Turns a probability into ink. The log scale runs from 1e-6 to 1. `title` and `top` go in the legend."""
 
     name: ScaleName = "linear"
     title: str = "posterior"
+    top: str = "1"
 
     def __post_init__(self) -> None:
         if self.name not in ("linear", "log"):
@@ -77,6 +78,11 @@ class Scale:
         return f"{probability:.2f}" if probability > 0 else "0"
 
 
+def scale_of_uses(name: ScaleName, most: float) -> Scale:
+    """For cells that show up to `most`. What one structure can use twice has a count, not a probability."""
+    return Scale(name, "expected uses", "1 or more") if round(most, 2) > 1 else Scale(name)
+
+
 def path_colour(index: int) -> str:
     """The colour of the `index`-th path of a picture."""
     return _PATH_COLOURS[index % len(_PATH_COLOURS)]
@@ -106,7 +112,7 @@ def with_legend(attrs: Attrs, scale: Scale | None, path_names: Sequence[str], ca
 def _colour_bar(scale: Scale) -> list[str]:
     colours = [_blend(_FILLS, level) for level in np.linspace(0, 1, _LEGEND_STEPS)]
     low = "0" if scale.name == "linear" else scale.text(scale.faintest)
-    return [_cell(low, MUTED), _gap(4), _swatches(colours, 4, 9, border=1), _gap(4), _cell("1", MUTED)]
+    return [_cell(low, MUTED), _gap(4), _swatches(colours, 4, 9, border=1), _gap(4), _cell(scale.top, MUTED)]
 
 
 def _swatches(colours: Sequence[str], width: int, height: int, border: int = 0) -> str:

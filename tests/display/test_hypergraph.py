@@ -163,7 +163,7 @@ def test_subgraphs_do_not_repeat_the_legend(fork):
 
     picture = Picture(hd.draw(fork[0], formatter=Framed(*fork, weight_type=hd.Real)))
     assert [cluster.text for cluster in picture.clusters.values()] == [""]
-    assert picture.legend[:2] == ["a <title>", "posterior"]
+    assert picture.legend[:2] == ["a <title>", "expected uses"]
 
 
 def test_bad_arguments_are_named(fork):
