@@ -157,7 +157,7 @@ class Grid:
         item, found = _named(self._name, index), run.commit(value)
         if index in self._items or not _is_inside(index, self.shape):
             run.faults.add((_line(), item))
-        run.faults |= {read for read in run.unset if read[1] == item}
+        run.set_items.add(item)
         ties = found.ties and {tuple(sorted((*x, (self._name, index)))) for x in found.ties}
         self._items[index] = Structures(run, found.count, found.total, found.top, ties)
 
@@ -170,7 +170,8 @@ class Run:
 
     def __init__(self, text, arguments):
         self.sign = -1 if "hd.min" in text else 1
-        self.faults, self.unset, self.is_doubtful, names = set(), set(), False, iter("ABCDEFGH")
+        self.faults, self.unset, self.set_items, self.is_doubtful = set(), set(), set(), False
+        names = iter("ABCDEFGH")
         hd = SimpleNamespace(
             recurrence=lambda **shapes: lambda function: function,
             grid=lambda *shape: Grid(self, next(names), shape),
@@ -183,6 +184,7 @@ class Run:
         given = {name: Input(self, name, x) if np.ndim(x) else x for name, x in arguments.items()}
         with np.errstate(all="ignore"):
             self.result = self.commit(scope["f"](**given))
+        self.faults |= {(line, item) for line, item in self.unset if item in self.set_items}
 
     def structures(self, value):
         if isinstance(value, Structures):

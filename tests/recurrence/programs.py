@@ -38,7 +38,9 @@ class Writer(Arithmetic):
             for name, indices in self._grids.items()
         ]
         lines = [*grids, *self._lines, f"    return {self._result()}"]
-        return HEADER.format(choose=self._choose) + "\n".join(lines) + "\n"
+        body = "\n".join(lines) + "\n"
+        has_choices = self._choose in body or "either(" in body  # without any, it has scores
+        return HEADER.format(choose=self._choose if has_choices else "hd.max") + body
 
     def _write(self, depth, line):
         self._lines.append("    " * depth + line)
