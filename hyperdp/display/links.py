@@ -15,8 +15,6 @@ from hyperdp.graph.rows import Ids
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats
 
-_MOST_EDGES = 1_000_000
-
 
 class Shares(NamedTuple):
     """Item ids, and the expected uses of the hyperedge that joins them."""
@@ -46,7 +44,7 @@ def links_of(path: Path) -> Links:
 
 def all_links(graph: Hypergraph, weights: Weights) -> Shares:
     """One for each tail of each hyperedge; none if the graph is large."""
-    if not graph.is_small or has_many_edges(graph):
+    if not graph.is_small or graph.listing.has_many_edges:
         return Shares(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
     edges, items = graph.edge_table(), graph.listing.item_of_node
     rows, places = np.nonzero(edges.tails >= 0)
@@ -58,13 +56,6 @@ def all_links(graph: Hypergraph, weights: Weights) -> Shares:
 def readers(graph: Hypergraph, links: Links | Shares) -> Ids:
     """The heads that read an item of the user's grids."""
     return links.heads[~_are_internal(graph, links.tails)]
-
-
-def has_many_edges(graph: Hypergraph) -> bool:
-    """Whether a display had better not list them. It counts alternatives, and tests no condition."""
-    rules = graph.listing.rules if graph.listing.may_have(_MOST_EDGES) else []
-    counts = (heads.counts_along(clause.axes).sum() for rule, heads in rules for clause in rule.clauses)
-    return bool(sum(counts) > _MOST_EDGES)
 
 
 def _holders(graph: Hypergraph, tails: Ids, heads: Ids) -> Ids:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hyperdp.display.entries import is_internal, node_name
-from hyperdp.display.links import has_many_edges
 from hyperdp.display.text import as_text
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import Space, describe, tables_of
@@ -31,7 +30,7 @@ def _graph(graph: Hypergraph) -> str:
         facts.append(("unbound sizes", _first(graph.program.sizes)))
     elif graph.is_small:
         facts.append(("nodes", f"{len(graph.nodes):,}"))
-        if not (graph.program.is_general and has_many_edges(graph)):
+        if not (graph.program.is_general and graph.listing.has_many_edges):
             facts.append(("edges", f"{len(graph.edges):,}"))
         facts.append(("root", node_name(graph.root)))
     return _table(graph, facts)

@@ -293,6 +293,8 @@ class Hypergraph(Shown):
             return f"<Hypergraph over the sizes {', '.join(unbound)}>"
         if not self.is_small:
             return f"<Hypergraph: {count_of(self.items):,} items>"
+        if self.program.is_general and self.listing.has_many_edges:
+            return f"<Hypergraph: {len(self.nodes):,} nodes>"
         return f"<Hypergraph: {len(self.nodes):,} nodes, {len(self.edges):,} edges>"
 
     def _check(self) -> None:

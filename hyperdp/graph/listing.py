@@ -30,6 +30,8 @@ _BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250
 _MOST_EDGES = 2**53
 """Edges are counted in floats, which are exact below this."""
 
+_MOST_EDGES_TO_SHOW = 1_000_000
+
 
 class EdgeTable(NamedTuple):
     """Edges in the order of their ids: the node id of each head, and of its tails, padded with -1."""
@@ -143,6 +145,13 @@ class Listing:
     def may_have(self, edges: int) -> bool:
         """False if there are surely no more edges than this. Unlike `first_edge`, it lists nothing."""
         return sum(map(self._ranges.most_edges, self._stages)) > edges
+
+    @property
+    def has_many_edges(self) -> bool:
+        """Whether a display had better not list them. It counts alternatives, and tests no condition."""
+        rules = self.rules if self.may_have(_MOST_EDGES_TO_SHOW) else []
+        counts = (heads.counts_along(clause.axes).sum() for rule, heads in rules for clause in rule.clauses)
+        return bool(sum(counts) > _MOST_EDGES_TO_SHOW)
 
     def edges(self, nodes: NDArray[Any] | None = None, bytes_each: int = _BYTES_AN_EDGE) -> list[Edges]:
         """The edges into these nodes, or all edges, clause by clause. `bytes_each` is the caller's peak."""

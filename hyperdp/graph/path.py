@@ -86,7 +86,7 @@ class Path(Shown):
 
     @property
     def calls(self) -> list[tuple[Any, ...]]:
-        """For a chart from `hd.memo`: the arguments of each call that it uses, each after those that it needs."""
+        """For `hd.memo`: the arguments of each call that it uses, each after those that it needs."""
         if (names := self.graph.program.names) is None:
             raise AttributeError("only the paths of a chart from hd.memo have calls; see .items(grid)")
         return [getattr(names[k], "arguments", names[k]) for k in self.items("call")[:, 0].tolist()]

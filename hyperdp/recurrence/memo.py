@@ -185,13 +185,13 @@ class _Placeholder:
 
     def _refuse(self, *_: object) -> NoReturn:
         raise ChartError(
-            "under hd.memo, the result of a call or a choice can only be added, or given to hd.max or hd.min. "
-            "Python's own max and min, tests and other arithmetic are for the arguments"
+            "under hd.memo, the result of a call or a choice can only be added, or given to hd.max or "
+            "hd.min. Python's own max and min, tests and other arithmetic are for the arguments"
         )
 
     __bool__ = __float__ = __index__ = __neg__ = __abs__ = __rsub__ = __mul__ = __rmul__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
-    __eq__ = __ne__ = _refuse  # type: ignore[assignment]
+    __eq__ = __ne__ = _refuse
 
     def __sub__(self, other: Any) -> Any:
         return self + -other
@@ -224,7 +224,7 @@ class _Choice(_Placeholder):
     def __add__(self, other: Any) -> _Placeholder:
         if type(other) is _Choice:  # each is a node of its own, or their alternatives would multiply
             return _Way((_Node(None, (), self.ways), _Node(None, (), other.ways)), 0)
-        return _Choice([way + other for way in self.ways])  # type: ignore[misc]
+        return _Choice([way + other for way in self.ways])
 
     __radd__ = __add__
 

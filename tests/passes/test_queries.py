@@ -80,9 +80,7 @@ def test_samples_follow_the_distribution(chart):
     weights = hd.transform(graph, np.exp(scores), weight_type=hd.Real)
     drawn = hd.sample(graph, weights, n, seed=1)
     by_choices = {}
-    seen = collections.Counter(
-        by_choices.setdefault(x.choices.tobytes(), x) for x in drawn
-    )
+    seen = collections.Counter(by_choices.setdefault(x.choices.tobytes(), x) for x in drawn)
     counts = collections.Counter()
     for path, count in seen.items():
         counts[multiset(path.uses)] += count

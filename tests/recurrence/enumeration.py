@@ -1,4 +1,4 @@
-"""Lists every structure of a recurrence, by running its own code on lists of them. It uses nothing of hyperdp's."""
+"""Lists every structure of a recurrence by running its code on lists of them, with nothing of hyperdp's."""
 
 import itertools
 import math

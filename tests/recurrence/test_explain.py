@@ -48,7 +48,9 @@ def test_it_says_why_a_line_is_not_vectorised():
             A[i] = hd.max(A[i - 1], hd.max(0, A[i - 2]) + value[i])
         return A[len(value) - 1]
 
-    assert "not vectorised, since each turn of i may need an item of an earlier one" in robber.explain([1, 2, 3])
+    assert "not vectorised, since each turn of i may need an item of an earlier one" in robber.explain(
+        [1, 2, 3]
+    )
 
 
 def test_an_input_that_spoils_the_quick_order_gets_the_written_one():
