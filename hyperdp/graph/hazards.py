@@ -33,6 +33,7 @@ from hyperdp.graph.inequalities import (
 )
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
+from hyperdp.graph.ranges import may_wrap_round
 from hyperdp.graph.rules import BY_ID
 
 _MOST_RULES = 64
@@ -86,7 +87,10 @@ class Hazard:
                 return None
             axes.append(axis)
             values[old] = axis
-        return axes, [x.substitute(values) for x in system]
+        implied = {x.key for x in within(axes)}
+        tests = (x.substitute(values) for x in system)
+        # One that relates many axes is likely to leave few points for the others.
+        return axes, sorted((x for x in tests if x.key not in implied), key=lambda x: -len(_axes_in([x])))
 
     def may_happen(self, bindings: Bindings, count: int) -> NDArray[np.int64]:
         """The sequences for which it may have a solution."""
@@ -101,14 +105,19 @@ class Hazard:
         axes, system = self._closely
         points = Points(dict(bindings), np.arange(count)).take(suspects)
         budget = _POINTS_FOR_FREE + _POINTS_AN_ENTRY * sum(x.size for x in bindings[INPUTS].values())
-        for axis in axes:
+        for depth, axis in enumerate(axes, 1):
             if points.extent(axis)[1].sum(dtype=float) > budget:
                 return suspects
-            points = points.expand([axis])
-        holds = np.ones(len(points.source), bool)
-        for x in system if len(holds) else ():
-            holds &= _may_hold(x, points.bindings)
-        return np.unique(points.source[holds])
+            points = points.expand([axis]) if depth < len(axes) else points
+        found = [_where_all_may_hold(system, chunk).source for chunk in points.in_chunks(axes[-1:])]
+        return np.unique(np.concatenate(found))
+
+
+def _where_all_may_hold(system: System, points: Points) -> Points:
+    for x in system:
+        if count := len(points.source):
+            points = points.take(np.flatnonzero(np.broadcast_to(_may_hold(x, points.bindings), count)))
+    return points
 
 
 def _may_hold(inequality: Affine, bindings: Bindings) -> Any:
@@ -147,6 +156,7 @@ def _faults(program: Program) -> Iterator[System]:
         len(statements) > _MOST_RULES
         or any(x.rule.head.grid == BY_ID for x in statements)
         or any(isinstance(atom, Lookup) for atom in program.atoms)
+        or may_wrap_round(program, LARGEST_WHOLE)
         or not (program.has_gaps or reads_only_set_items(program))
     ):
         yield []  # which always has a solution

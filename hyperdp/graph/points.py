@@ -17,7 +17,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.limits import require_memory
 
-_POINTS_AT_ONCE = 2**20
+_POINTS_AT_ONCE = 2**16
+"""Few enough for their arrays to stay in the cache."""
 
 
 class Points(NamedTuple):

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import LARGEST, Affine, Axis, Lookup
+from hyperdp.graph.affine import LARGEST, Affine, Axis, Lookup, affine
 from hyperdp.graph.formulas import LARGEST_WHOLE, Formula, Term
+from hyperdp.graph.operators import COMPARISONS
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import Stage
 
@@ -71,6 +72,17 @@ class Sizes:
             if abs(x.constant) + reach > LARGEST:
                 raise ChartError(f"{x} is too large: the terms of an index or a bound must stay within 2**60")
             self.require_small(atom.at for atom in x.terms if isinstance(atom, Lookup))
+
+
+def may_wrap_round(program: Program, largest_size: int) -> bool:
+    """Whether int64 may compare two integers otherwise than a proof about whole numbers does."""
+    comparisons = (x for x in program.subformulas if x.op in COMPARISONS)
+    compared = (affine(side) for x in comparisons for side in x.args if side.kind == "whole")
+    try:
+        Sizes({}, dict.fromkeys(program.sizes, largest_size)).require_small(compared)
+    except ChartError:
+        return True
+    return False
 
 
 def require_small_indices(program: Program, sizes: Iterable[int]) -> None:

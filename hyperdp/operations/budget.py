@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from hyperdp.errors import ChartError, InputError
+from hyperdp.errors import InputError
 from hyperdp.graph import Axis
-from hyperdp.graph.affine import Affine, Bindings, Lookup, affine
+from hyperdp.graph.affine import Affine, Bindings, Lookup
 from hyperdp.graph.demands import Region, demands_of
 from hyperdp.graph.dependences import statements_of
 from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.grids import shapes_of
 from hyperdp.graph.hazards import Hazard, hazards_of, suspects
-from hyperdp.graph.operators import COMPARISONS
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import Sizes
+from hyperdp.graph.ranges import may_wrap_round
 from hyperdp.graph.rules import BY_ID, Clause
 
 _OPERATIONS_A_VISIT = 16
@@ -127,14 +126,8 @@ def rule_out_unsafe_proof(program: Program, largest_size: int) -> None:
 
     The first is so if an index or a condition holds a sum, and the second if a comparison may wrap round.
     """
-    decisions = [x for x in program.subformulas if x.kind != "real"]
-    is_safe = not any(node.op == "sum" for x in decisions for node in x.nodes)
-    compared = (y for x in decisions if x.op in COMPARISONS for y in x.args if y.kind == "whole")
-    try:
-        Sizes({}, dict.fromkeys(program.sizes, largest_size)).require_small(map(affine, compared))
-    except ChartError:
-        is_safe = False
-    if not is_safe:
+    has_sum = any(node.op == "sum" for x in program.subformulas if x.kind != "real" for node in x.nodes)
+    if has_sum or may_wrap_round(program, largest_size):
         program.memo["hazards"] = [Hazard([])]
 
 
