@@ -80,7 +80,8 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
     if twice.any():
         item = listing.item_of_node[twice.argmax()]
         again = listing.rule_of(listing.node_of_item[item])
-        raise ChartError(located(again.head.where, f"{name(item)} is set twice"))
+        advice = "; write all of its alternatives in one assignment" if again.head.where else ""
+        raise ChartError(located(again.head.where, f"{name(item)} is set twice{advice}"))
     if listing.may_have(_MOST_EDGES) and (edges := listing.first_edge[-1]) > _MOST_EDGES:
         raise TooLargeError(
             f"the chart is not proved valid, and checking it would take {edges:,} edges one by one; "
@@ -106,6 +107,8 @@ def check(program: Program, listing: Listing, name: Callable[[int], str]) -> Non
                     if (early := is_missing | (nodes >= earliest[points.source])).any():
                         user = listing.item_of_node[heads.source[points.source[early.argmax()]]]
                         fault = f"{name(items[early.argmax()])} is used before it is set, by {name(user)}"
+                        if user == items[early.argmax()]:
+                            fault += "; an item is set once, from all of its alternatives, and never updated"
                         raise ChartError(located(tail.where, fault))
             if clause.running and rule.head.grid != BY_ID:
                 _check_prefixes(clause, rows, listing)

@@ -26,12 +26,15 @@ class Padded(NamedTuple):
     lengths: Mapping[str, Any] | None
     listed: dict[str, list[tuple[int, ...]]]
     bridge: Any
+    texts: frozenset[str]
+    """The arguments that came as strings."""
 
 
 def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded:
     if lengths is not None and not isinstance(lengths, Mapping):
         raise InputError('lengths must be a dict by the names of the sizes, such as lengths={"n": [5, 3]}')
-    bridge = bridge_for(*(leaf for x in arguments.values() for leaf in _first_leaves(x)))
+    leaves = {name: _first_leaves(x) for name, x in arguments.items()}
+    bridge = bridge_for(*(leaf for x in leaves.values() for leaf in x))
 
     def read(name: str, value: Any) -> Any:
         if bridge and any(map(bridge.holds, _first_leaves(value))):
@@ -42,6 +45,7 @@ def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded
             )
         return np.array([*map(ord, value)], np.int64) if isinstance(value, str) else as_numbers(name, value)
 
+    texts = frozenset(name for name, x in leaves.items() if any(isinstance(leaf, str) for leaf in x))
     lists, arrays = {}, {}
     for name, value in arguments.items():
         if shapes[name] and isinstance(value, list | tuple) and _depth(value) == len(shapes[name]) + 1:
@@ -54,7 +58,7 @@ def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded
         else:
             arrays[name] = read(name, value)
     if not lists:
-        return Padded(arrays, lengths, {}, bridge)
+        return Padded(arrays, lengths, {}, bridge, texts)
     listed = {name: [tuple(x.shape) for x in parts] for name, parts in lists.items()}
     found = {name: _extents(name, each, len(shapes[name])) for name, each in listed.items()}
     count_sequences(
@@ -70,7 +74,7 @@ def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded
     room = {name: int(np.max(x)) for name, x in sizes.items()}
     for name, parts in lists.items():
         arrays[name] = stacked(parts, tuple(x.given(room) for x in shapes[name]), bridge)
-    return Padded({name: arrays[name] for name in arguments}, ragged or lengths, listed, bridge)
+    return Padded({name: arrays[name] for name in arguments}, ragged or lengths, listed, bridge, texts)
 
 
 def own_shape(shape: Sequence[int], rank: int) -> tuple[int, ...]:

@@ -15,7 +15,8 @@ from hyperdp.graph.affine import Axis, affine
 from hyperdp.graph.formulas import Formula, apply, formula, total, truth, whole
 from hyperdp.graph.functions import FUNCTIONS
 from hyperdp.recurrence import python
-from hyperdp.recurrence.ranges import Enumerated, Range, integer
+from hyperdp.recurrence.expressions import ONE_AND_MANY
+from hyperdp.recurrence.ranges import Enumerated, Range, Zipped, integer
 from hyperdp.recurrence.source import Source
 from hyperdp.recurrence.values import Table, as_number, as_ways, combined, merged
 from hyperdp.recurrence.ways import Choice, Given, Over, Ways, Weighted
@@ -35,7 +36,7 @@ def called(frame: Frame, node: ast.Call) -> Any:
     function, name = frame.value(node.func), ast.unparse(node.func)
     if function is python.maximum or function is python.minimum:
         frame.chart.choose(is_cost=function is python.minimum)
-        _refuse_keywords(node, f"{name} of nothing is no alternative, so it needs no default")
+        _refuse_keywords(node, f"{name} of nothing is no alternative; {ONE_AND_MANY}")
         return Choice(tuple(_chosen(*each) for each in _operands(frame, node.args, is_choice=True)))
     if any(function is x for x in (sum, np.sum, max, min, any, all)):
         _refuse_keywords(node, f"{name} takes a generator, or several numbers")
@@ -48,6 +49,8 @@ def called(frame: Frame, node: ast.Call) -> Any:
     if function is enumerate and arguments:
         start = arguments[1] if len(arguments) > 1 else keywords.get("start", formula(0))
         return Enumerated(arguments[0], integer(as_number(start, "the start")))
+    if function is python.grid:
+        _refuse_keywords(node, "an item that is never set is forbidden, so set the base cases and no others")
     _refuse_keywords(node, f"{name} takes its arguments by position here")
     return _builtin(function, name, arguments)
 
@@ -66,6 +69,11 @@ def _builtin(function: Any, name: str, arguments: tuple[Any, ...]) -> Any:
             return values[::-1]
         case (str(text),) if function is float or function is ord:
             return _tried(function, name, [text])
+        case (Formula() as code_point,) if function is ord:
+            return code_point
+        case (_, *_) if function is zip:
+            is_fixed = all(isinstance(x, tuple) for x in arguments)
+            return tuple(zip(*arguments, strict=False)) if is_fixed else Zipped(arguments)
     if function is range:
         return Range.of(*(as_number(x, "a bound") for x in arguments))
     if function is print or function is breakpoint:
@@ -150,8 +158,26 @@ def turns_of(over: Any, name: str, from_zero: bool, where: str) -> Iterator[tupl
     elif isinstance(over, Enumerated):
         for k, (found, value) in enumerate(turns_of(over.over, name, True, where)):
             yield found, (over.start + formula(k if found is None else found), value)
+    elif isinstance(over, Zipped):
+        count = functools.reduce(functools.partial(apply, "min"), map(_length, over.parts))
+        axis = Range.of(count).axis(name, True)[0]
+        yield axis, tuple(_value_at(x, axis, where) for x in over.parts)
     else:
-        raise ChartError("a loop runs over range(...), an array, enumerate(...) or a tuple")
+        raise ChartError("a loop runs over range(...), an array, enumerate(...), zip(...) or a tuple")
+
+
+def _length(over: Any) -> Formula:
+    if isinstance(over, Table) and over.extents:
+        return over.extents[0]
+    if isinstance(over, Range):
+        return over.count
+    raise ChartError("zip takes arrays and ranges, or only tuples")
+
+
+def _value_at(over: Table | Range, position: Axis, where: str) -> Any:
+    if isinstance(over, Table):
+        return over.at([position], where)
+    return over.start + formula(position) * over.step
 
 
 def _chosen(scope: Scope, value: Any) -> Ways:
@@ -184,7 +210,8 @@ def _extreme(name: str, operands: Sequence[tuple[Scope, Any]]) -> Formula:
         )
     if any(scope for scope, _ in operands) or not operands:
         raise ChartError(
-            f"Python's {name} takes a fixed number of values here; to choose among many, use hd.{name}"
+            f"Python's {name} takes a fixed number of values here. If it is a choice of the structure, use "
+            f"hd.{name}; if it is only a number, work it out before the call, in an array"
         )
     return functools.reduce(functools.partial(apply, name), (as_number(x) for _, x in operands))
 
@@ -192,8 +219,8 @@ def _extreme(name: str, operands: Sequence[tuple[Scope, Any]]) -> Formula:
 def summed(scope: Scope, value: Any) -> Any:
     if isinstance(value, Weighted) and any(isinstance(part, Axis) for part in scope):
         raise ChartError(
-            "sum adds up inputs, or a fixed number of items. To add up many items, keep the running total in "
-            "a grid: S[k + 1] = S[k] + A[k]"
+            "sum and += add up inputs, or a fixed number of items. To add up many items, keep the running "
+            "total in a grid: S[k + 1] = S[k] + A[k]"
         )
     for part in reversed(scope):
         value = total(part, as_number(value)) if isinstance(part, Axis) else merged(part, value, formula(0))

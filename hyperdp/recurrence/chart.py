@@ -73,8 +73,8 @@ class Chart:
             raise Restart(self.reading._replace(integers=self.reading.integers | names))
 
     def new_grid(self, name: str, grid: Table, where: str) -> Table:
-        if self._loops or self.conditions:
-            raise ChartError("make a grid before the loops and outside any if; give it an axis for each loop")
+        if self._loops:
+            raise ChartError("make a grid before the loops; give it an axis for each loop")
         if name in self.shapes:
             raise ChartError(f"there is a grid named {name} already: give this one another name")
         if name.startswith("_") or name in ("locate", "feasible", "log_partition"):

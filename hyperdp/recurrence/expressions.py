@@ -7,7 +7,7 @@ import contextlib
 import functools
 import numbers
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ OPERATORS = {
     ast.In: "in",
     ast.NotIn: "not in",
 }
+ONE_AND_MANY = "to add one alternative to many, nest the choices: hd.max(0, hd.max(... for ...))"
 _LANGUAGE = "it may use arithmetic, comparisons, conditional expressions, indexing, hd.max, hd.min and sum"
 _ADVICE: dict[type, str] = {
     ast.Slice: f"a slice is not part of a recurrence: {WHOLE_ARRAYS}, or choose with hd.max(... for ...)",
@@ -172,7 +173,8 @@ class Expressions:
                 return self.call(node)
             case ast.GeneratorExp() | ast.ListComp():
                 raise ChartError(
-                    "a comprehension must stand directly in hd.max(...), hd.min(...) or sum(...)"
+                    "a comprehension must stand directly in hd.max(...), hd.min(...) or sum(...); "
+                    + ONE_AND_MANY
                 )
         raise ChartError(
             _ADVICE.get(type(node), f"{ast.unparse(node)} is not part of a recurrence: {_LANGUAGE}")
@@ -192,11 +194,13 @@ class Expressions:
             return owner.at(self.indices(key), self.source.where(key))
         if not isinstance(owner, tuple):
             hint = "; an array needs its shape in the decorator" if isinstance(owner, Formula) else ""
+            if isinstance(owner, Mapping):
+                raise ChartError("a dict is not part of a recurrence: number its keys, and pass an array")
             raise ChartError(f"only arrays, grids and tuples can be indexed, not {described(owner)}{hint}")
         position = integer(self.number(key))
         if position.op != "number":
             raise ChartError(
-                "a tuple takes a fixed index: pass its numbers as an array, or use `a if ... else b`"
+                "a tuple or a list takes a fixed index: make it an argument, or use `a if ... else b`"
             )
         if not -len(owner) <= position.args[0] < len(owner):
             raise ChartError(f"the index {position} is out of range for a tuple of {len(owner)}")

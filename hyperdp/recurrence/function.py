@@ -96,7 +96,7 @@ class Recurrence:
         self._fixed: dict[Variant, frozenset[str]] = {}
 
     def __call__(self, /, *args: Any, lengths: Mapping[str, Any] | None = None, **options: Any) -> Any:
-        constants, (arguments, lengths, listed, bridge) = self._read(args, options, lengths)
+        constants, (arguments, lengths, listed, bridge, _) = self._read(args, options, lengths)
         if bridge is None:
             return self._distribution(Variant(constants), arguments, lengths, listed).check()
         keys = {
@@ -120,7 +120,7 @@ class Recurrence:
         -------
         The best score or cost; for a batch, an array with one for each sequence.
         """
-        constants, (arguments, lengths, _, bridge) = self._read(args, options, lengths)
+        constants, (arguments, lengths, _, bridge, texts) = self._read(args, options, lengths)
         if bridge is not None:
             arguments = {name: _values(bridge, x) for name, x in arguments.items()}
         shapes = self._without(constants)
@@ -140,10 +140,10 @@ class Recurrence:
                 for name, x in mine.items()
             }
             if compiled is None:
-                return python.run(self._source.function, mine, dict(constants))
+                return python.run(self._source.function, mine, dict(constants), texts)
             mine |= {name: _whole(name, mine[name]) for name in compiled.integers}
             check = functools.partial(self._check, Variant(constants, skips_prints=True), mine)
-            return python.run(self._source.function, mine, dict(constants), compiled.is_cost, check)
+            return python.run(self._source.function, mine, dict(constants), texts, compiled.is_cost, check)
 
         return run(0) if count is None else np.array([run(k) for k in range(count)])
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-import numbers
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import ChartError, InputError
 from hyperdp.graph.check import located
 from hyperdp.graph.grids import describe
+from hyperdp.recurrence.entries import entry
 
 
 class _Run:
@@ -150,13 +150,13 @@ class _Row(_Indexed):
 class _Input(_Indexed):
     """A read outside gives 1, since only the whole alternative shows whether that is an error."""
 
-    def __init__(self, array: NDArray[Any], run: _Run) -> None:
+    def __init__(self, array: NDArray[Any], run: _Run, is_text: bool) -> None:
         super().__init__(array.shape)
-        self._array, self._run = array, run
+        self._array, self._run, self._is_text = array, run, is_text
 
     def read(self, index: tuple[int, ...], is_inside: bool) -> Any:
         self._run.has_strayed |= not is_inside
-        return _number(self._array[index] if is_inside else self._array.dtype.type(1))
+        return entry(self._array[index] if is_inside else self._array.dtype.type(1), self._is_text)
 
     def __repr__(self) -> str:
         return repr(self._array)
@@ -181,7 +181,7 @@ class _Grid(_Indexed):
         if len(index) != self.ndim or not all(0 <= k < n for k, n in zip(index, self.shape, strict=True)):
             fault = f"is out of range: the grid has shape {self.shape}"
         elif index in self._items:
-            fault = "is set twice"
+            fault = "is set twice; write all of its alternatives in one assignment"
         elif value != value:
             fault = "is set to NaN"
         if fault:
@@ -219,30 +219,6 @@ def _index(key: Any) -> tuple[int, ...]:
     )
 
 
-class _Real(float):
-    """Divides by zero as a kernel does. Its comparisons give Python's bools, which add up as 0 and 1."""
-
-
-def _by_numpy(name: str) -> Callable[..., Any]:
-    def method(self: _Real, *others: Any) -> Any:
-        if not all(isinstance(x, numbers.Real) for x in others):
-            return NotImplemented
-        return _Real(getattr(np.float64(self), name)(*map(np.float64, others)))
-
-    return method
-
-
-for _op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    for _name in f"__{_op}__", f"__r{_op}__":
-        setattr(_Real, _name, _by_numpy(_name))
-for _name in "__neg__", "__abs__":
-    setattr(_Real, _name, _by_numpy(_name))
-
-
-def _number(value: Any) -> Any:
-    return _Real(value) if value.dtype.kind == "f" else value.item()
-
-
 def _settled(value: Any, current: _Run) -> float:
     return current.worst if value is _ABSENT else float(value)
 
@@ -251,12 +227,17 @@ def run(
     function: FunctionType,
     arrays: Mapping[str, NDArray[Any]],
     constants: Mapping[str, Any],
+    texts: Collection[str],
     is_cost: bool = False,
     check_reads: Callable[[], None] | None = None,
 ) -> float:
-    """The best score. `check_reads` is called after a read that is outside an input or too early."""
+    """The best score. `texts` names the arrays that were given as strings.
+
+    `check_reads` is called after a read that is outside an input or too early.
+    """
     current = _Run(is_cost, check_reads)
-    given = {name: _Input(x, current) if x.ndim else _number(x[()]) for name, x in arrays.items()}
+    given = {name: _Input(x, current, name in texts) for name, x in arrays.items() if x.ndim}
+    given |= {name: entry(x[()]) for name, x in arrays.items() if not x.ndim}
     given.update(constants)
     by_position = [given.pop(name) for name in function.__code__.co_varnames[: function.__code__.co_argcount]]
     token = _run.set(current)

@@ -59,6 +59,11 @@ class Enumerated:
     start: Formula
 
 
+@dataclass(frozen=True, eq=False)
+class Zipped:
+    parts: tuple[Any, ...]
+
+
 def integer(value: Quantity) -> Formula:
     """For an index or a bound, all of whose inputs must hold integers."""
     found = whole(value)

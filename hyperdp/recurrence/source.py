@@ -69,7 +69,9 @@ class Source:
                 cells[name].cell_contents if name in cells else (vars(builtins) | function.__globals__)[name]
             )
         except (KeyError, ValueError):
-            raise ChartError(f"the name {name} is not defined") from None
+            raise ChartError(
+                f"the name {name} is not defined; a size must be assigned too, as in n = len(x)"
+            ) from None
 
     def where(self, node: ast.AST) -> str:
         return f"{self.file}:{getattr(node, 'lineno', self.function.__code__.co_firstlineno)}"

@@ -212,6 +212,10 @@ def _either(condition: Formula, chosen: Any, other: Any) -> Any:
 def _moved(value: Any, old: Axis, new: Axis) -> Any:
     if isinstance(value, tuple):
         return tuple(_moved(x, old, new) for x in value)
+    if isinstance(value, Table):
+        return replace(value, index=tuple(x.substitute({old: new}) for x in value.index))
+    if isinstance(value, Item):
+        return replace(value, operand=value.operand.substitute({old: new}))
     return value.substitute({old: new}) if isinstance(value, Formula) else value
 
 

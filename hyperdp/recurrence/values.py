@@ -22,7 +22,7 @@ from hyperdp.graph.affine import Affine
 from hyperdp.graph.formulas import Formula, apply, formula
 from hyperdp.graph.operators import COMPARISONS, Kind
 from hyperdp.graph.rules import Operand
-from hyperdp.recurrence.ranges import Enumerated, Range
+from hyperdp.recurrence.ranges import Enumerated, Range, Zipped
 from hyperdp.recurrence.ways import Added, Choice, Given, Item, Ways, Weighted
 
 WHOLE_ARRAYS = "add up its entries with sum(... for k in range(...))"
@@ -69,7 +69,8 @@ class Unavailable:
 def described(value: Any) -> str:
     """For a message, in the user's terms."""
     kinds = {Formula: "a number", Weighted: "an item", Table: "an array", tuple: "a tuple"}
-    for kind, description in (kinds | {Range: "a range", Enumerated: "an enumeration"}).items():
+    kinds |= {Range: "a range", Enumerated: "an enumeration", Zipped: "a zip"}
+    for kind, description in kinds.items():
         if isinstance(value, kind):  # type: ignore[arg-type]
             return description
     if isinstance(value, ModuleType):
@@ -160,7 +161,14 @@ def attribute(owner: Any, name: str) -> Any:
             return len(owner.extents)
         case Table(), "size":
             return math.prod(owner.extents)
-    if isinstance(owner, Table | Formula | Weighted | tuple | Range | Enumerated):
+        case tuple(), "append" | "extend":
+            raise ChartError(
+                f".{name} is not part of a recurrence: write the alternatives in one hd.max(...) or "
+                "hd.min(...). One that reads outside its grid drops out by itself"
+            )
+        case Formula(), _:
+            raise ChartError(f".{name} is not part of a recurrence: work it out before the call, in an array")
+    if isinstance(owner, Table | Weighted | tuple | Range | Enumerated | Zipped):
         raise ChartError(
             f".{name} is not part of a recurrence: an array has .shape and len(); {WHOLE_ARRAYS}"
         )

@@ -13,7 +13,7 @@ from tests.recurrence.agreement import defined
 from tests.recurrence.mutants import mutant, ones_for
 
 PROGRAM = """\
-TABLE = np.zeros(3)
+TABLE, COSTS = np.zeros(3), dict(A=1)
 
 def fill(A, k):
     A[k] = 0
@@ -37,11 +37,14 @@ SLIPS = {
     "A[i] = x": "give an index for each",
     "A[i] = x[i, 0]": "x has 1 axes, but got 2 indices",
     "A[i] = TABLE[i]": "make it an argument",
+    "A[i] = COSTS[z[i]]": "number its keys, and pass an array",
+    "A[i] = x[m]": "a size must be assigned too",
     "A[i] = x[i / 2]": "use // to divide",
     "x[i] = 0": "only the items of an hd.grid can be set",
     # Items
     "A[i] += x[i]": "in one assignment",
     "B = hd.grid(n)": "make a grid before the loops",
+    "B = hd.grid(n, fill=0)": "set the base cases and no others",
     "B = np.zeros(n)": "hd.grid(...)",
     "B = {}": "keep items in hd.grid(...)",
     "A[i] = hd.grid(n)[0]": "assign hd.grid(...) to a variable of its own",
@@ -49,7 +52,9 @@ SLIPS = {
     "A[i] = max(A[i - 1], 0)": "use hd.max",
     "A[i] = min(x[r] for r in range(i))": "use hd.min",
     "A[i] = hd.max(A[i - 1], hd.min(0, 1))": "and not both",
-    "A[i] = hd.max((A[r] for r in range(i)), default=0)": "needs no default",
+    "A[i] = hd.max((A[r] for r in range(i)), default=0)": "hd.max(0, hd.max(... for ...))",
+    "A[i] = hd.max([0] + [A[r] for r in range(i)])": "hd.max(0, hd.max(... for ...))",
+    "[A[0]].append(A[i - 1])": "write the alternatives in one hd.max(...)",
     "A[i] = hd.max(*x)": "use a generator",
     "options = [A[r] for r in range(i)]": "must stand directly in hd.max(...)",
     # Scores
@@ -60,6 +65,7 @@ SLIPS = {
     "A[i] = x[:i].sum()": "sum(... for k in range(...))",
     "A[i] = x.mean()": "sum(... for k in range(...))",
     "A[i] = math.gamma(x[i])": "Work the rest out before the call",
+    "A[i] = i.bit_count()": "work it out before the call",
     "A[i] = abs(x[i], 1)": "give it its usual arguments",
     "A[i] = x[np.where(i)]": "give it its usual arguments",
     "A[i] = None": "write a number",
@@ -69,7 +75,8 @@ SLIPS = {
     "while i: pass": "use `for ... in range(...)`",
     "break": "use if and continue",
     "return A[i]": "choose with hd.max(... for ...) after it",
-    "for r in zip(x, z): pass": "Work the rest out before the call",
+    "for r in zip(x, (1, 2)): pass": "zip takes arrays and ranges, or only tuples",
+    "for r in sorted(x): pass": "Work the rest out before the call",
     "for r in n: pass": "a loop runs over range(...)",
     "if A[i - 1] > 0: pass": "choose with hd.max or hd.min",
     "n = n + 1": "Keep it in a grid",
@@ -85,7 +92,8 @@ SLIPS = {
     "A[i] = x[i + 1]": "x[3] is out of range: x has shape (3,), in setting A[2]",
     "A[i] = x[z[i] - 2]": "x[-1] is out of range",
     "A[i + 1] = 0": "A[3] is out of range",
-    "A[i // 2] = 0": "A[0] is set twice",
+    "A[i // 2] = 0": "A[0] is set twice; write all of its alternatives in one assignment",
+    "A[i] = hd.max(A[i], A[i - 1])": "an item is set once, from all of its alternatives",
     "A[i] = A[i + 1]": "A[2] is used before it is set, by A[1]",
     "A[i] = x[n // (z[i] - 1) - 1]": "is undefined where the last operand is 0",
     "A[i] = math.log(x[i] - 2.5)": "a score that reads x[1] is NaN, in setting A[1]",
