@@ -25,19 +25,19 @@ from hyperdp.graph import (
     when,
 )
 from hyperdp.learn import HMM, HSMM, families
-from hyperdp.models.alignment import alignment
-from hyperdp.models.automaton import Automaton
-from hyperdp.models.chain import chain
-from hyperdp.models.cky import cky
-from hyperdp.models.constrained import constrain
-from hyperdp.models.ctc import ctc
-from hyperdp.models.distribution import Distribution
-from hyperdp.models.eisner import eisner
-from hyperdp.models.grammar import Grammar, Word
-from hyperdp.models.neural import viterbi_decode
-from hyperdp.models.online import OnlineDecoder
-from hyperdp.models.pcfg import pcfg
-from hyperdp.models.semi_markov import semi_markov
+from hyperdp.models.alignment.ctc import ctc
+from hyperdp.models.alignment.pairwise import alignment
+from hyperdp.models.constraints.automaton import Automaton
+from hyperdp.models.constraints.constrained import constrain
+from hyperdp.models.core.distribution import Distribution
+from hyperdp.models.online.decoder import OnlineDecoder
+from hyperdp.models.parsing.cky import cky
+from hyperdp.models.parsing.eisner import eisner
+from hyperdp.models.parsing.grammar import Grammar, Word
+from hyperdp.models.parsing.pcfg import pcfg
+from hyperdp.models.sequence.chain import chain
+from hyperdp.models.sequence.neural import viterbi_decode
+from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.operations import (
     Count,
     binarize,

@@ -15,8 +15,8 @@ from hyperdp.display.style import Scale, ScaleName
 from hyperdp.display.text import Attrs, dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.alignment import GAP, Aligner
-from hyperdp.models.distribution import picture
+from hyperdp.models.alignment.pairwise import GAP, Aligner
+from hyperdp.models.core.distribution import picture
 
 _CELL = 34  # in points
 _SIDE = 30  # in cells

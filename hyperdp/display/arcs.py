@@ -13,8 +13,8 @@ from hyperdp.display.options import named_paths, require_single, threshold_of
 from hyperdp.display.sentence import Sentence
 from hyperdp.display.style import MUTED, Scale, ScaleName
 from hyperdp.display.text import Attrs, dot_attrs
-from hyperdp.models.distribution import picture
-from hyperdp.models.eisner import Eisner, read_heads
+from hyperdp.models.core.distribution import picture
+from hyperdp.models.parsing.eisner import Eisner, read_heads
 
 # In points.
 _FOOT, _ARROW, _RISE, _ASIDE = 11, 7, 24, 9

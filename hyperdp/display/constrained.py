@@ -7,8 +7,8 @@ from typing import Any
 
 from hyperdp.display.options import named_paths, names_of, require_single, states_of
 from hyperdp.errors import InputError
-from hyperdp.models.constrained import Constrained
-from hyperdp.models.distribution import picture
+from hyperdp.models.constraints.constrained import Constrained
+from hyperdp.models.core.distribution import picture
 
 
 @picture.register(Constrained)

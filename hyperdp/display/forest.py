@@ -16,9 +16,9 @@ from hyperdp.display.style import MUTED, OUTLINE, Scale, ScaleName
 from hyperdp.display.text import dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import picture
-from hyperdp.models.sparse_pcfg import SparsePCFG
-from hyperdp.models.trees import TreeModel, fold, read_spans
+from hyperdp.models.core.distribution import picture
+from hyperdp.models.parsing.sparse_pcfg import SparsePCFG
+from hyperdp.models.parsing.trees import TreeModel, fold, read_spans
 from hyperdp.semirings.semiring import Floats
 
 Node = tuple[int, ...]

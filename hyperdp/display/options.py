@@ -10,7 +10,7 @@ import numpy as np
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import Distribution
+from hyperdp.models.core.distribution import Distribution
 
 MOST_CELLS = 10_000
 

@@ -14,9 +14,9 @@ from hyperdp.display.options import require_single, require_subclass
 from hyperdp.display.selection import MaxEdges
 from hyperdp.display.sequences import read_lattice
 from hyperdp.display.style import Scale, ScaleName
-from hyperdp.models.chain import Chain
-from hyperdp.models.distribution import Distribution, picture
-from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.models.core.distribution import Distribution, picture
+from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.passes import best_path
 from hyperdp.semirings import Log, LogViterbi
 

@@ -12,10 +12,10 @@ from hyperdp.display.style import Scale, path_colour
 from hyperdp.display.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.chain import Chain
 from hyperdp.models.results import StatePath
-from hyperdp.models.run_lengths import assumed_durations, boundary_probabilities, expected_durations
-from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.sequence.run_lengths import assumed_durations, boundary_probabilities, expected_durations
+from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.semirings.semiring import Floats
 
 if TYPE_CHECKING:

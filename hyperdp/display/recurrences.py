@@ -22,8 +22,8 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
-from hyperdp.models.distribution import picture
-from hyperdp.models.tensors import Decoded
+from hyperdp.models.autodiff.tensors import Decoded
+from hyperdp.models.core.distribution import picture
 from hyperdp.recurrence.distribution import RecurrenceDistribution
 
 _LAYOUTS = ("auto", "table", "lattice", "triangle", "graph")

@@ -16,9 +16,9 @@ from hyperdp.display.style import Scale
 from hyperdp.errors import InputError
 from hyperdp.graph import Grid
 from hyperdp.graph.rows import Ids
-from hyperdp.models.chain import Chain
 from hyperdp.models.segmented import centred_weights
-from hyperdp.models.semi_markov import SemiMarkov
+from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats
 

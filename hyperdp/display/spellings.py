@@ -23,8 +23,8 @@ from hyperdp.display.style import Scale, ScaleName
 from hyperdp.errors import InputError
 from hyperdp.graph import transform
 from hyperdp.graph.rows import Ids
-from hyperdp.models.ctc import CTC
-from hyperdp.models.distribution import picture
+from hyperdp.models.alignment.ctc import CTC
+from hyperdp.models.core.distribution import picture
 from hyperdp.passes.statistics import centre
 from hyperdp.semirings import Log
 

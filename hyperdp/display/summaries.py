@@ -13,7 +13,7 @@ from hyperdp.display.text import as_text
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.shown import summary
-from hyperdp.models.distribution import Distribution
+from hyperdp.models.core.distribution import Distribution
 from hyperdp.models.results import Marginals, Paths, StatePath
 from hyperdp.recurrence.distribution import RecurrenceDistribution
 

@@ -30,7 +30,7 @@ from hyperdp.learn.queries import Queries
 from hyperdp.learn.review import Review
 from hyperdp.learn.starts import Starts
 from hyperdp.limits import require_memory
-from hyperdp.models.online import OnlineDecoder
+from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.semirings.semiring import Floats
 
 _MOST_STATES = 2**16

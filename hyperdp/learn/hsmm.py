@@ -18,7 +18,7 @@ from hyperdp.learn.guesses import pair_counts
 from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.parts import Evidence
 from hyperdp.learn.starts import Starts
-from hyperdp.models.semi_markov import Censor
+from hyperdp.models.sequence.semi_markov import Censor
 from hyperdp.semirings.semiring import Floats
 
 _PILOT_UPDATES, _PILOT_TOL = 100, 1e-2

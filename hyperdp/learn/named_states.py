@@ -10,7 +10,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.inputs import is_tabular
-from hyperdp.models.labelled import PLAIN, Labelled, aligned
+from hyperdp.models.core.labelled_tables import PLAIN, Labelled, aligned
 
 _TABLES = ("transition", "initial", "stop")
 """The first of these that has labels sets the order."""

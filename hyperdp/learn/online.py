@@ -10,8 +10,8 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.learn.observations import read_observations
 from hyperdp.learn.parameters import Parameters
-from hyperdp.models.online import OnlineDecoder
-from hyperdp.models.online_censored import LeftCensoredDecoder
+from hyperdp.models.online.censored import LeftCensoredDecoder
+from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.semirings.semiring import Floats
 
 

@@ -17,9 +17,9 @@ from hyperdp.learn.families.emissions import is_additive
 from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
 from hyperdp.learn.parts import Evidence, counting_from
-from hyperdp.models.chain import chain
-from hyperdp.models.semi_markov import Censor, semi_markov
-from hyperdp.models.sequence import SequenceModel
+from hyperdp.models.sequence.base import SequenceModel
+from hyperdp.models.sequence.chain import chain
+from hyperdp.models.sequence.semi_markov import Censor, semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats
 

@@ -13,7 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.parameters import Parameters
 from hyperdp.learn.parts import Part, counting_from
-from hyperdp.models.sequence import SequenceModel
+from hyperdp.models.sequence.base import SequenceModel
 
 
 @dataclasses.dataclass(frozen=True)

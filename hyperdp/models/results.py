@@ -13,7 +13,7 @@ from hyperdp.graph import Grid, Path
 from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
-from hyperdp.models.frames import Frames
+from hyperdp.models.core.frames import Frames
 from hyperdp.passes.recorded import Recorded
 
 

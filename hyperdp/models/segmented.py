@@ -11,8 +11,8 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Weights, transform
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.model import row_tops
-from hyperdp.models.sequence import SequenceModel
+from hyperdp.models.core.model import row_tops
+from hyperdp.models.sequence.base import SequenceModel
 from hyperdp.passes import queries
 from hyperdp.passes.statistics import unmasked
 from hyperdp.semirings import Log

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.limits import require_memory
-from hyperdp.models.tensors import bridge_for
+from hyperdp.models.autodiff.tensors import bridge_for
 from hyperdp.recurrence.shapes import Shapes, measured
 from hyperdp.semirings.semiring import as_numbers
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import NoPathError
 from hyperdp.graph.grids import tables_of
-from hyperdp.models.distribution import Distribution
-from hyperdp.models.model import OnEmpty, is_below_infinity
+from hyperdp.models.autodiff.tensors import Differentiable
+from hyperdp.models.core.distribution import Distribution
+from hyperdp.models.core.model import OnEmpty, is_below_infinity
 from hyperdp.models.results import Marginals
-from hyperdp.models.tensors import Differentiable
 from hyperdp.passes import queries
 from hyperdp.passes.batch import Batch
 from hyperdp.recurrence.arguments import stacked

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from hyperdp.graph.affine import Affine, Axis
 from hyperdp.graph.rules import Operand, Rule
-from hyperdp.models.distribution import Distribution
+from hyperdp.models.core.distribution import Distribution
 from hyperdp.passes.kernels.shapes import Block, Dense, Sliding, Window
 from hyperdp.passes.layout import is_repeated, lane_axis
 from hyperdp.passes.lowering import Lowering

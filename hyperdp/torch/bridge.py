@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.models.calls import Call, check_range
-from hyperdp.models.slopes import TOO_HIGH
-from hyperdp.models.tracing import refuse_tracing
+from hyperdp.models.autodiff.calls import Call, check_range
+from hyperdp.models.autodiff.derivatives import TOO_HIGH
+from hyperdp.models.autodiff.tracing import refuse_tracing
 
 
 def holds(value: Any) -> bool:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hyperdp.errors import InputError, at_least
-from hyperdp.models.automaton import STUCK, Automaton
-from hyperdp.models.chain import Chain, chain
+from hyperdp.models.constraints.automaton import STUCK, Automaton
+from hyperdp.models.sequence.chain import Chain, chain
 from hyperdp.torch.bridge import moved
 from hyperdp.torch.layers import (
     any_of,

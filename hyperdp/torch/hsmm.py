@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.learn.guesses import guesses
-from hyperdp.models.semi_markov import semi_markov
-from hyperdp.models.tracing import refuse_tracing
+from hyperdp.models.autodiff.tracing import refuse_tracing
+from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats, as_numbers
 from hyperdp.torch.layers import any_of, is_half, require_tensor, widened

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hyperdp.errors import InputError, NoPathError
-from hyperdp.models.tracing import refuse_tracing
+from hyperdp.models.autodiff.tracing import refuse_tracing
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.torch.bridge import widest
 

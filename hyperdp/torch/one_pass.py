@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.chain import chain
+from hyperdp.models.sequence.chain import chain
 from hyperdp.torch.bridge import concrete
 
 _LARGEST = 1e10

@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 
 from hyperdp.errors import InputError
+from hyperdp.models.autodiff.tensors import Differentiable
 from hyperdp.models.results import Marginals
-from hyperdp.models.tensors import Differentiable
 from hyperdp.torch import bridge
 from hyperdp.torch.layers import any_of
 

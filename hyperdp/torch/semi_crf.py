@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph.rows import Ids
-from hyperdp.models.semi_markov import semi_markov
+from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.semirings.semiring import as_numbers
 from hyperdp.torch.layers import (
     any_of,

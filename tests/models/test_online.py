@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.models.online_charts import chain_chart, segment_chart
+from hyperdp.models.online.charts import chain_chart, segment_chart
 from tests.models.oracles import enumerate_chain, enumerate_semi_markov, states_of
 
 KINDS = ["chain", "capped", "tail"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.models.chain import Chain
+from hyperdp.models.sequence.chain import Chain
 
 torch = pytest.importorskip("torch")
 

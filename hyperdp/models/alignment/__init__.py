@@ -1,0 +1,1 @@
+"""Alignments of two sequences: edit distances, time warping and CTC."""

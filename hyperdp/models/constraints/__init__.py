@@ -1,0 +1,1 @@
+"""Sequence models whose states must satisfy a finite automaton."""

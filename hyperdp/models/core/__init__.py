@@ -1,0 +1,1 @@
+"""`Distribution`, and the parts from which every model is built."""

@@ -1,0 +1,1 @@
+"""Filtering and decoding a stream of frames, a chunk at a time."""

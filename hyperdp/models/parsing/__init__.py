@@ -1,0 +1,1 @@
+"""Constituency and dependency parsers."""

@@ -1,0 +1,219 @@
+"""Weighted context-free grammars: `pcfg`, and its form for dense tables of binary rules."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hyperdp.errors import InputError
+from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, greatest, product
+from hyperdp.models.autodiff.tensors import takes_tensors
+from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
+from hyperdp.models.core.frames import Frames
+from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
+from hyperdp.models.parsing.grammar import Grammar
+from hyperdp.models.parsing.sparse_pcfg import SparsePCFG
+from hyperdp.models.parsing.trees import Tree, TreeModel, binary_children, by_ends
+from hyperdp.passes.statistics import with_gains
+from hyperdp.semirings import Log
+from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
+
+_RANKS = {"rule": 3, "root": 1}
+
+
+@takes_tensors(grammar="rule", sentence="emission")
+def pcfg(
+    grammar: Any, sentence: Any, root: ArrayLike | None = None, *, lengths: ArrayLike | None = None
+) -> DensePCFG | SparsePCFG:
+    """Distribution over the parses of a sentence, or of each in a batch, under a weighted grammar.
+
+    `pcfg(grammar, words)` takes a `Grammar` or an NLTK grammar, and a list of words or a list of such lists.
+    With R rules it takes O(n³ R) time.
+
+    `pcfg(rule, emission, root)` takes dense log scores over S symbols: `rule[parent, left, right]` and
+    `root[parent]` for the first N of them, and `emission[word, symbol]` for the last P. The two ranges
+    may overlap. It takes O(n³ N² + n² N S²) time.
+
+    >>> from hyperdp import Word
+    >>> grammar = Grammar([("S", ["N", Word("shine")], 0.0), ("N", [Word("stars")], -1.0)])
+    >>> pcfg(grammar, ["stars", "shine"]).best()
+    Tree(score=-1, (S (N stars) shine))
+    """
+    if isinstance(grammar, Grammar) or hasattr(grammar, "productions"):
+        if root is not None or lengths is not None:
+            raise InputError(
+                "root and lengths go with dense tables; a grammar and its sentences give their own"
+            )
+        return SparsePCFG(grammar if isinstance(grammar, Grammar) else Grammar.from_nltk(grammar), sentence)
+    if root is None:
+        raise InputError(
+            "pcfg takes (grammar, words) with an hd.Grammar or NLTK's, or (rule, emission, root)"
+        )
+    tables = {"emission": sentence, "rule": grammar, "root": root}
+    return DensePCFG({name: as_numbers(name, table) for name, table in tables.items()}, lengths)
+
+
+@functools.cache
+def _chart(N: int, P: int, has_gains: bool = False) -> Hypergraph:
+    """A child is a word, under one of P symbols, or a tree, under one of N; other pairs are never formed."""
+    n, pairs = Length("words"), 2 * P * N + N * N
+    gains = {"gain": (n, n, N)} if has_gains else {}
+    ids = Labels(emission=(n, P), lowest=(N, P * P), higher=(N, pairs), root=(N,), lone=(P,), **gains)
+    at = Items(word=(n, P), twin=(n, P * P), pair=(n, n, pairs), tree=(n, n, N), root=())
+    i, a, b, p, q = Axis(n), Axis(N), Axis(N), Axis(P), Axis(P)
+
+    def rewrite(w: Any, i: Axis, children: Any, rule: Any) -> None:
+        c.set_t(at.tree[w, i, a], children, labels=product(rule, ids.gain[w, i, a]) if has_gains else rule)
+
+    c = ChartBuilder(at, ids)
+    c.set_t(at.word[i, p], labels=ids.emission[i, p])
+    i, both = Axis(n - 1), Axis(P * P)
+    c.set_t(at.twin[i, p * P + q], at.word[i, p], at.word[i + 1, q])
+    rewrite(1, i, at.twin[i, both], ids.lowest[a, both])
+    with c.repeat(2, n) as w:
+        i, k, both = Axis(n - w), Axis(1, w - 1), Axis(pairs)
+        c.set_t(at.pair[w, i, p * N + b], at.word[i, p], at.tree[w - 1, i + 1, b])
+        c.set_t(at.pair[w, i, P * N + a * N + b], at.tree[k, i, a], at.tree[w - 1 - k, i + k + 1, b])
+        c.set_t(at.pair[w, i, P * N + N * N + a * P + q], at.tree[w - 1, i, a], at.word[i + w, q])
+        rewrite(w, i, at.pair[w, i, both], ids.higher[a, both])
+    whole, alone = Axis(greatest(1, n - 1), n), Axis(n - 1, 1)  # one of these is empty
+    c.set(at.root, [[at.tree[whole, 0, a]], [at.word[alone, p]]], labels=[ids.root[a], ids.lone[p]])
+    return c.finish()
+
+
+class DensePCFG(TreeModel):
+    """The chart reads `rule` as `lowest`, over two words, and `higher`; `lone` is `root` over one word."""
+
+    centred = ("emission",)
+    picks = ("emission", "tree")
+    scores_given = True
+
+    def __init__(self, tables: Arrays, lengths: ArrayLike | None) -> None:
+        self._N, self._P, self._S = N, P, S = _symbols(tables, lengths)
+        trees, words = slice(N), slice(S - P, S)
+        self._children = {
+            "lowest": [(words, words)],
+            "higher": [(words, trees), (trees, trees), (trees, words)],
+        }
+        self._hold(_chart(N, P), tables, lengths)
+
+    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
+        found = self.item_marginals("word", "tree", on_empty=on_empty)
+        trees = self._padded(found.tree)
+        spans = np.zeros((*trees.shape[:-1], self._S))
+        spans[..., : self._N] = trees
+        spans[..., :1, :, self._S - self._P :] = self._padded(found.word)[..., None, :, :]
+        return by_ends(spans)
+
+    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Tree:
+        """The possible tree with the most labelled spans expected to be right; its `score` is that number."""
+        found = self.item_marginals("word", "tree", on_empty=on_empty)
+        tables = with_gains(self._problem(), {"emission": found.word}).tables
+        padded = {"emission": self._padded(tables["emission"]), "gain": self._padded(found.tree)}
+        return self._best_under(_chart(self._N, self._P, has_gains=True), {**tables, **padded})
+
+    def _padded(self, rows: Floats) -> Floats:
+        if not self._batch.is_packed:
+            return rows
+        frames = Frames(self._batch, rows.shape[:1])
+        padded = np.zeros((frames.count, *self._batch.longest, *rows.shape[1:]))
+        padded[frames.sequence, frames.position] = rows
+        return padded
+
+    def _matched(self, tables: Arrays) -> Arrays:
+        rule, root = as_floats(tables["rule"]), as_floats(tables["root"])
+        blocks = {
+            name: np.concatenate([_merged(rule[..., left, right]) for left, right in children], axis=-1)
+            for name, children in self._children.items()
+        }
+        lone, shared = np.full((*root.shape[:-1], self._P), -np.inf), root[..., self._S - self._P :]
+        lone[..., : shared.shape[-1]] = shared
+        return {"emission": tables["emission"], **blocks, "root": root, "lone": lone}
+
+    def _derive(self, tables: Arrays) -> Arrays:
+        if not is_below_infinity(tables["rule"]):
+            Log.check("rule", tables["rule"])
+        return self._matched(tables)
+
+    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        sources = {"emission": ["emission"], "rule": ["lowest", "higher"], "root": ["root", "lone"]}
+        return tuple(source for name in names for source in sources[name])
+
+    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+        if "lone" in counts:
+            shared = counts["root"][..., self._S - self._P :]
+            gather.add(shared, counts["lone"][..., : shared.shape[-1]], out=shared)
+        if "higher" in counts:
+            counts["rule"] = np.full(self._given["rule"].shape, gather.zero, float)
+            for name, children in self._children.items():
+                blocks = [counts["rule"][..., left, right] for left, right in children]
+                ends = itertools.accumulate(block.shape[-2] * block.shape[-1] for block in blocks)
+                for block, part in zip(blocks, np.split(counts[name], list(ends), axis=-1), strict=False):
+                    gather.add(block, part.reshape(block.shape), out=block)
+        return counts
+
+    def _select(self, sequence: int) -> Self:
+        tables = self._batch.select({"emission": self._given["emission"]}, sequence)
+        for name, rank in _RANKS.items():
+            table = self._given[name]
+            tables[name] = table[sequence % len(table)] if table.ndim > rank else table
+        return self._alone(tables)
+
+    def _decode(self, score: Any, found: Any) -> Tree:
+        frames = Frames(self._batch, found["emission"].shape)
+        words, trees = frames.flat(found["emission"]), frames.flat(found["tree"])
+        leaves = np.column_stack(
+            [frames.sequence, frames.position, frames.position, words + self._S - self._P]
+        )
+        row, first = np.nonzero(trees >= 0)
+        nodes = np.column_stack(
+            [frames.sequence[row], first, first + frames.position[row], trees[row, first]]
+        )
+        return self._tree(score, np.concatenate([leaves[words >= 0], nodes]))
+
+    def _scores_of(self, structure: Any) -> Iterator[Terms]:
+        rows, skipped = self._read(structure, self._S)
+        parent, left, right = binary_children(rows, self._batch, skipped)
+        sequence, first, last, symbol = rows.T
+        top, leaf = np.flatnonzero(np.diff(sequence, prepend=-1)), np.flatnonzero(first == last)
+        branching, emitting = symbol.clip(max=self._N - 1), (symbol - self._S + self._P).clip(0)
+        misplaced = [parent[symbol[parent] >= self._N], top[symbol[top] >= self._N]]
+        misplaced.append(leaf[symbol[leaf] < self._S - self._P])
+        yield Forbidden(np.concatenate([skipped, sequence[np.concatenate(misplaced)]]))
+
+        word = first + self._batch.starts[sequence] if self._batch.is_packed else first
+        yield Uses("root", (branching[top],), sequence[top])
+        yield Uses("rule", (branching[parent], symbol[left], symbol[right]), sequence[parent])
+        yield Uses("emission", (word[leaf], emitting[leaf]), sequence[leaf])
+
+
+def _merged(block: Floats) -> Floats:
+    return block.reshape(*block.shape[:-2], block.shape[-2] * block.shape[-1])
+
+
+def _symbols(tables: Arrays, lengths: ArrayLike | None) -> tuple[int, int, int]:
+    """How many symbols branch, how many emit words, and how many there are."""
+    emission, rule, root = (tables[name].shape for name in ("emission", "rule", "root"))
+    if len(emission) not in (2, 3) or not emission[-1]:
+        raise InputError(f"emission has shape {emission}; it must be (words, symbols), or a batch of these")
+    if len(rule) not in (3, 4) or not 0 < rule[-3] <= rule[-2] == rule[-1]:
+        raise InputError(f"rule has shape {rule}; it must be (parents, symbols, symbols), parents <= symbols")
+    N, P, S = rule[-3], emission[-1], rule[-1]
+    if len(root) not in (1, 2) or root[-1] != N:
+        raise InputError(f"root has shape {root}; rule has {N} parents, so it must be ({N},)")
+    if not S - N <= P <= S:
+        raise InputError(
+            f"emission has shape {emission}; rule has {S} symbols and {N} parents, "
+            f"so it must score the last {max(S - N, 1)} to {S} symbols"
+        )
+    count = np.size(lengths) if lengths is not None else emission[0] if len(emission) == 3 else None
+    for name, rank in _RANKS.items():
+        if len(shape := tables[name].shape) > rank and (count is None or shape[0] not in (1, count)):
+            have = "is one sentence" if count is None else f"has {count}"
+            raise InputError(f"{name} has shape {shape}, for {shape[0]} sequences; emission {have}")
+    return N, P, S

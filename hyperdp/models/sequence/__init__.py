@@ -1,0 +1,1 @@
+"""Chains and duration models: one state for each frame."""
