@@ -67,8 +67,8 @@ from hyperdp.passes import (
     score,
     transform,
 )
-from hyperdp.passes.jobs import progress
-from hyperdp.passes.threads import get_num_threads, set_num_threads
+from hyperdp.passes.runtime.jobs import progress
+from hyperdp.passes.runtime.threads import get_num_threads, set_num_threads
 from hyperdp.recurrence import Recurrence, grid, maximum, memo, minimum, recurrence
 from hyperdp.semirings import (
     Boolean,

@@ -14,8 +14,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.weights import weigh
 from hyperdp.operations.scores import with_tails
 from hyperdp.passes import inside, outside
-from hyperdp.passes.statistics import unmasked
-from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
+from hyperdp.passes.api.weights import PER_EDGE, checked_logs, weighed
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Viterbi
 from hyperdp.semirings.semiring import Floats
 

@@ -25,7 +25,7 @@ from hyperdp.graph import transform
 from hyperdp.graph.rows import Ids
 from hyperdp.models.alignment.ctc import CTC
 from hyperdp.models.core.distribution import picture
-from hyperdp.passes.statistics import centre
+from hyperdp.passes.queries.statistics import centre
 from hyperdp.semirings import Log
 
 _COLUMNS, _WHOLE_ROWS = 25, 21

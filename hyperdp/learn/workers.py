@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from hyperdp.passes import threads
+from hyperdp.passes.runtime import threads
 
 
 class _Limit:

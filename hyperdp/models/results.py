@@ -14,7 +14,7 @@ from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.core.frames import Frames
-from hyperdp.passes.recorded import Recorded
+from hyperdp.passes.queries.choices import Recorded
 
 
 class Marginals(Shown):

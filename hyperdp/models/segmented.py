@@ -13,8 +13,8 @@ from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.models.core.model import row_tops
 from hyperdp.models.sequence.base import SequenceModel
-from hyperdp.passes import queries
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries import inference
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
@@ -96,9 +96,9 @@ class Segmented(SequenceModel):
         is_asked[sequences] = True
         self._feasible(self._per_sequence(np.where(is_asked, self.log_partition(), 0.0)), "raise")
         tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
-        totals, *sides = queries.halves(problem._replace(tables=tables), names)
+        totals, *sides = inference.halves(problem._replace(tables=tables), names)
         before, after = ({name: frames.flat(x) for name, x in side.items()} for side in sides)
-        total = queries.whole_and_rest(totals).sum(axis=0)
+        total = inference.whole_and_rest(totals).sum(axis=0)
         least = np.where(is_asked, total - _NEGLIGIBLE, np.inf)[frames.sequence, None]
         for name in names:
             size = np.max(abs(before[name]), where=before[name] + after[name] >= least, initial=0)

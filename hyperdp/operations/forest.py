@@ -21,7 +21,7 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import LEAF, NARROW, Formulas, Ids, Rows, reads_of, stage_of
 from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Placed
 from hyperdp.passes import edge_marginals
-from hyperdp.passes.weighing import subgraph
+from hyperdp.passes.api.weights import subgraph
 from hyperdp.semirings import Boolean
 
 BYTES_AN_EDGE = 400

@@ -12,7 +12,7 @@ from hyperdp.errors import ChartError, InputError
 from hyperdp.graph import ChartBuilder, Hypergraph, Path, transform
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.limits import require_memory
-from hyperdp.passes.weighing import PER_EDGE, weighed
+from hyperdp.passes.api.weights import PER_EDGE, weighed
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import as_numbers
 

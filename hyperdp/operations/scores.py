@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Weights, transform
-from hyperdp.passes.statistics import unmasked
-from hyperdp.passes.weighing import PER_EDGE, checked_logs, weighed
+from hyperdp.passes.api.weights import PER_EDGE, checked_logs, weighed
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log, LogViterbi, Real, Semiring, Tropical, Viterbi
 from hyperdp.semirings.semiring import as_float64
 

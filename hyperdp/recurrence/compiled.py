@@ -16,9 +16,9 @@ from hyperdp.graph.grids import Inputs, tables_of
 from hyperdp.graph.hypergraph import input_of
 from hyperdp.graph.inequalities import atoms_of
 from hyperdp.graph.program import Program
-from hyperdp.passes.batch import Batch, Mode
-from hyperdp.passes.layout import is_repeated, lane_axis
-from hyperdp.passes.ordering import order_of
+from hyperdp.passes.compile.layout import is_repeated, lane_axis
+from hyperdp.passes.compile.ordering import order_of
+from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.recurrence.chart import Chart, Reading
 from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.shapes import Shapes, sizes_in

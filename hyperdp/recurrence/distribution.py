@@ -15,8 +15,8 @@ from hyperdp.models.autodiff.tensors import Differentiable
 from hyperdp.models.core.distribution import Distribution
 from hyperdp.models.core.model import OnEmpty, is_below_infinity
 from hyperdp.models.results import Marginals
-from hyperdp.passes import queries
-from hyperdp.passes.batch import Batch
+from hyperdp.passes.queries import inference
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.recurrence.arguments import stacked
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
 
@@ -70,7 +70,7 @@ class RecurrenceDistribution(ScoresOrCosts):
         scores = self._log_scores()[name]
         if ((is_wrong := ~(scores < np.inf)) & self._batch.used(name, scores)).any():
             self.check()
-            queries.name_bad_score(self._batch, {name: scores})
+            inference.name_bad_score(self._batch, {name: scores})
             self._given = {**self._given, name: np.where(is_wrong, np.inf if is_cost else -np.inf, table)}
 
     def check(self) -> Self:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from hyperdp.graph.affine import Affine, Axis
 from hyperdp.graph.rules import Operand, Rule
 from hyperdp.models.core.distribution import Distribution
+from hyperdp.passes.compile.layout import is_repeated, lane_axis
+from hyperdp.passes.compile.lowering import Lowering
+from hyperdp.passes.compile.plan import Plan, plan_for
 from hyperdp.passes.kernels.shapes import Block, Dense, Sliding, Window
-from hyperdp.passes.layout import is_repeated, lane_axis
-from hyperdp.passes.lowering import Lowering
-from hyperdp.passes.plan import Plan, plan_for
 
 _METHODS = {
     Dense: "a vector times a table that every step reuses",

@@ -22,7 +22,7 @@ from hyperdp.graph.proof import take_as_valid
 from hyperdp.graph.rows import Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
 from hyperdp.models.autodiff.tensors import Differentiable, bridge_for
-from hyperdp.passes.matching import batch_of
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.recurrence import python
 from hyperdp.recurrence.distribution import ScoresOrCosts
 from hyperdp.semirings.semiring import as_numbers

@@ -8,7 +8,7 @@ from IPython.core.formatters import DisplayFormatter
 import hyperdp as hd
 from examples import gallery
 from hyperdp.graph.listing import Listing
-from hyperdp.passes.routine import Routine
+from hyperdp.passes.runtime.routine import Routine
 
 EMISSION = np.array([[0.0, -3.0], [0.0, -3.0], [-3.0, 0.0]])
 MOVES = np.zeros((2, 2))

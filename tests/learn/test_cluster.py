@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 import hyperdp as hd
 from hyperdp.learn.em import Journal
 from hyperdp.learn.families import Emissions
-from hyperdp.passes import threads
+from hyperdp.passes.runtime import threads
 from tests.learn.bags import assert_same_fit, bag_of
 from tests.learn.simulation import STICKY, sequences
 

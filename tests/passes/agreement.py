@@ -9,7 +9,8 @@ from unittest import mock
 import numpy as np
 
 import hyperdp as hd
-from hyperdp.passes import schedule, timeline
+from hyperdp.passes.compile import timeline
+from hyperdp.passes.runtime import schedule
 from tests.passes.written import Evaluated, Invalid, TooLong, greatest, log_sum, span, value
 
 SIZES = [*itertools.product([1, 2, 3, 4, 7], [1, 2, 3]), (1, 5), (21, 2)]

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.passes import jobs
 from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.runtime import jobs
 
 rng = np.random.default_rng(0)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import hyperdp as hd
-from hyperdp.passes.plan import plan_for, without_shortcuts
+from hyperdp.passes.compile.plan import plan_for, without_shortcuts
 
 KINDS = ["usual", "flat", "sharp", "thousands", "forbidden", "masked", "banded", "left_to_right", "tied"]
 

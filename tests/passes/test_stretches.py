@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.passes import schedule
-from hyperdp.passes.stretches import Stretched
+from hyperdp.passes.runtime import schedule
+from hyperdp.passes.runtime.checkpointing import Stretched
 from tests.passes.test_shortcuts import answers, tables
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import hyperdp as hd
-from hyperdp.passes.sweep import Sweep
+from hyperdp.passes.queries.sweep import Sweep
 
 
 def walk():

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.passes import threads
 from hyperdp.passes.kernels.frame import Field
-from hyperdp.passes.kernels.team import Barrier
-from hyperdp.passes.routine import Routine
+from hyperdp.passes.kernels.thread_group import Barrier
+from hyperdp.passes.runtime import threads
+from hyperdp.passes.runtime.routine import Routine
 
 rng = np.random.default_rng(0)
 LENGTHS = rng.integers(0, 200, 300)

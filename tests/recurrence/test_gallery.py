@@ -13,8 +13,8 @@ from scipy.special import log_softmax, logsumexp
 import hyperdp as hd
 from examples import gallery
 from hyperdp.graph.grids import tables_of
+from hyperdp.passes.compile.plan import plan_for
 from hyperdp.passes.kernels.shapes import Dense, Sliding
-from hyperdp.passes.plan import plan_for
 from tests.recurrence.enumeration import structures_of
 from tests.recurrence.inputs import COSTS, SMALL, arguments_for, reals_of, with_other_reals
 

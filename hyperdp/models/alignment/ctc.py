@@ -23,7 +23,7 @@ from hyperdp.models.core.scatter import merged
 from hyperdp.models.core.structures import Named
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths, whole_numbers
 from hyperdp.passes import inside
-from hyperdp.passes.queries import Problem
+from hyperdp.passes.queries.inference import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 

@@ -10,7 +10,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.models.core.model import SUM
 from hyperdp.models.core.structures import named
-from hyperdp.passes import derivatives
+from hyperdp.passes.queries import derivatives
 from hyperdp.semirings.semiring import Arrays, Floats
 
 Tables = dict[str, Floats]

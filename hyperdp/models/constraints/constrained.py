@@ -24,8 +24,8 @@ from hyperdp.models.sequence.base import SequenceModel
 from hyperdp.models.sequence.chain import Chain
 from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.models.sequence.transitions import Sparse
-from hyperdp.passes.matching import batch_of
-from hyperdp.passes.queries import Problem
+from hyperdp.passes.queries.inference import Problem
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats
 
 _STATE_AXES = {"transition": (-1, -2), "duration": (-2,), "survival": (-2,), "excess": (-2,)}

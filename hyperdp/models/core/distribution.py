@@ -15,8 +15,8 @@ from hyperdp.models.autodiff.tensors import Differentiable, bridge_for, with_len
 from hyperdp.models.core.feature_counts import Computed, Forbidden, Uses
 from hyperdp.models.core.model import MAX, SUM, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
-from hyperdp.passes import queries, ranking, sampling, statistics
-from hyperdp.passes.queries import Problem
+from hyperdp.passes.queries import inference, ranking, sampling, statistics
+from hyperdp.passes.queries.inference import Problem
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
@@ -41,7 +41,7 @@ class Distribution(Model[Structure]):
 
     def log_partition(self) -> Any:
         """The log of the sum over all structures: a float, or one for each sequence."""
-        return self._scores(queries.totals(self._problem(), Log))
+        return self._scores(inference.totals(self._problem(), Log))
 
     def marginals(self, *names: str, on_empty: OnEmpty = "raise", out: Floats | None = None) -> Marginals:
         """The gradient of `log_partition` for these tables, or all: the expected use of each entry.
@@ -49,12 +49,12 @@ class Distribution(Model[Structure]):
         With one name, `out` is an array to hold the result, such as a memory map.
         """
         if out is None:
-            return self._by_entry(queries.posteriors, SUM, names, on_empty)
+            return self._by_entry(inference.posteriors, SUM, names, on_empty)
         name = self._check_out(names, out)
 
         def into(problem: Problem, needed: tuple[str, ...]) -> Any:
             is_direct = problem.tables.get(name) is self._given[name]
-            return queries.posteriors(
+            return inference.posteriors(
                 problem, needed, {name: out.reshape(self._given[name].shape)} if is_direct else {}
             )
 
@@ -65,12 +65,12 @@ class Distribution(Model[Structure]):
 
     def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """For each entry of these tables, or all: the best score of a structure that uses it, or -inf."""
-        return self._by_entry(queries.maxima, MAX, names, on_empty)
+        return self._by_entry(inference.maxima, MAX, names, on_empty)
 
     def item_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """The posterior of each item in these grids of the chart, or in all."""
         grids = tables_of(self._batch.graph.program.items)
-        totals, counts = queries.item_posteriors(self._problem(), _known(names, grids, "grid of items"))
+        totals, counts = inference.item_posteriors(self._problem(), _known(names, grids, "grid of items"))
         return Marginals(counts, self._feasible(self._scores(totals), on_empty))
 
     def kbest(self, k: int) -> list[Structure]:
@@ -136,7 +136,7 @@ class Distribution(Model[Structure]):
         A list of results, as `kbest` gives or `sample` for a batch, has a first axis over the list.
         """
         problem = self._problem()
-        sums = queries.whole_and_rest(queries.totals(problem, Log))
+        sums = inference.whole_and_rest(inference.totals(problem, Log))
         tables = self._log_scores() if self.scores_given else problem.tables
         if not is_below_infinity(sums):
             raise InputError(OVERFLOWS)
@@ -192,7 +192,7 @@ class Distribution(Model[Structure]):
         return {name: np.asarray(counts[name]) for name in names}
 
     def _best(self, problem: Problem, on_empty: OnEmpty) -> Structure:
-        find = queries.best_picks if self.picks else queries.best_paths
+        find = inference.best_picks if self.picks else inference.best_paths
         totals, found = find(problem, LogViterbi)
         return self._decoded(totals, found, on_empty)
 

@@ -14,7 +14,7 @@ from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.formulas import Formula
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
-from hyperdp.passes.statistics import centre, unmasked
+from hyperdp.passes.queries.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 

@@ -13,7 +13,7 @@ from hyperdp.graph import Length
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.passes.batch import Batch, Mode
+from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.semirings.semiring import as_whole
 
 

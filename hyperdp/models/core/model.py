@@ -19,12 +19,13 @@ from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.shown import Shown
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses, uses_of
 from hyperdp.models.results import Paths
-from hyperdp.passes import inside, queries
-from hyperdp.passes.batch import Batch, Mode
-from hyperdp.passes.matching import Lengths, batch_of, rows_of_lengths, tables_along
-from hyperdp.passes.paths import no_path
-from hyperdp.passes.queries import Problem
-from hyperdp.passes.recorded import Recorded
+from hyperdp.passes import inside
+from hyperdp.passes.api.paths import no_path
+from hyperdp.passes.queries import inference
+from hyperdp.passes.queries.choices import Recorded
+from hyperdp.passes.queries.inference import Problem
+from hyperdp.passes.runtime.batch import Batch, Mode
+from hyperdp.passes.runtime.matching import Lengths, batch_of, rows_of_lengths, tables_along
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
@@ -258,11 +259,11 @@ class Model(Shown, Generic[Structure]):
     def _check(self, tables: Arrays) -> None:
         for name, table in tables.items():
             if not is_below_infinity(table):
-                queries.check_tables(self._batch, {name: table}, Log)
+                inference.check_tables(self._batch, {name: table}, Log)
 
     def _scores(self, totals: Floats) -> Any:
         is_batched = self._batch.is_batched
-        scores = queries.at_root(totals, is_batched)
+        scores = inference.at_root(totals, is_batched)
         if not (is_below_infinity(scores) if is_batched else scores < math.inf):
             raise InputError(OVERFLOWS)
         return scores

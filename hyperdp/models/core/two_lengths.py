@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.passes.batch import Batch
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings.semiring import as_numbers, as_whole, first_entry
 
 

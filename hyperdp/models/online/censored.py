@@ -10,7 +10,7 @@ import numpy as np
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.models.online.steps import Filtered, SegmentLattice, Stretch, Trail
 from hyperdp.models.sequence import censoring
-from hyperdp.passes.sweep import Sweep
+from hyperdp.passes.queries.sweep import Sweep
 from hyperdp.semirings.semiring import Floats
 
 

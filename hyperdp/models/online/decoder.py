@@ -17,7 +17,7 @@ from hyperdp.models.core.labelled_tables import aligned, in_order, read_labelled
 from hyperdp.models.core.model import Space, row_tops
 from hyperdp.models.online.steps import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
 from hyperdp.models.online.tables import as_logs, log_tables
-from hyperdp.passes.statistics import centre
+from hyperdp.passes.queries.statistics import centre
 from hyperdp.semirings.builtin import OVERFLOWS
 from hyperdp.semirings.semiring import Floats, as_numbers
 

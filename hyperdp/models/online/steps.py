@@ -12,7 +12,7 @@ import numpy as np
 from hyperdp.graph.rows import Ids
 from hyperdp.models.online.charts import chain_chart, segment_chart
 from hyperdp.models.sequence import censoring
-from hyperdp.passes.sweep import Sweep
+from hyperdp.passes.queries.sweep import Sweep
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Floats
 

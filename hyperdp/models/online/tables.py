@@ -13,8 +13,8 @@ from hyperdp.models.sequence.base import PROBABILITIES
 from hyperdp.models.sequence.chain import chain
 from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.models.sequence.transitions import is_sparse
-from hyperdp.passes.statistics import unmasked
-from hyperdp.passes.weighing import logs_of
+from hyperdp.passes.api.weights import logs_of
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats, as_numbers, first_entry

@@ -21,7 +21,7 @@ from hyperdp.models.core.labelled_tables import in_order, is_reordered, read_lab
 from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.core.two_lengths import whole_numbers
 from hyperdp.models.parsing.trees import lengths_of, no_tree
-from hyperdp.passes.batch import Batch
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
 

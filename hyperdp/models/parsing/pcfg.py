@@ -19,7 +19,7 @@ from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.parsing.grammar import Grammar
 from hyperdp.models.parsing.sparse_pcfg import SparsePCFG
 from hyperdp.models.parsing.trees import Tree, TreeModel, binary_children, by_ends
-from hyperdp.passes.statistics import with_gains
+from hyperdp.passes.queries.statistics import with_gains
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
 

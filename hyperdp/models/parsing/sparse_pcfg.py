@@ -17,8 +17,8 @@ from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
 from hyperdp.models.parsing.grammar import FREE, Binarized, Grammar, Production, Word
 from hyperdp.models.parsing.trees import Tree, TreeModel, by_ends, fold, no_tree
-from hyperdp.passes.queries import Problem
-from hyperdp.passes.statistics import with_gains
+from hyperdp.passes.queries.inference import Problem
+from hyperdp.passes.queries.statistics import with_gains
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 

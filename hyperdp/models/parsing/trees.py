@@ -15,10 +15,10 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.shown import Shown
 from hyperdp.models.core.distribution import Distribution
 from hyperdp.models.core.model import OnEmpty
-from hyperdp.passes.batch import Batch
-from hyperdp.passes.matching import batch_of
-from hyperdp.passes.queries import Problem
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries.inference import Problem
+from hyperdp.passes.queries.statistics import unmasked
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
 Value = TypeVar("Value")

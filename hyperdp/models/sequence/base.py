@@ -23,9 +23,9 @@ from hyperdp.models.core.structures import Form, Named, named, one_structure
 from hyperdp.models.results import StatePath
 from hyperdp.models.sequence.input_tables import Given
 from hyperdp.models.sequence.transitions import Sparse
-from hyperdp.passes.queries import Problem, check_tables
-from hyperdp.passes.statistics import unmasked
-from hyperdp.passes.weighing import logs_of
+from hyperdp.passes.api.weights import logs_of
+from hyperdp.passes.queries.inference import Problem, check_tables
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Domain, Semiring, Viterbi
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 

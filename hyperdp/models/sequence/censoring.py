@@ -15,7 +15,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.graph import Size
 from hyperdp.models.core.frames import Frames
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings.semiring import Arrays, Floats
 
 SOURCES = ("duration", "tail")

@@ -12,7 +12,7 @@ from hyperdp.errors import InputError
 from hyperdp.models.autodiff.tracing import refuse_tracing
 from hyperdp.models.core.model import row_tops
 from hyperdp.models.sequence.semi_markov import semi_markov
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats, as_numbers
 

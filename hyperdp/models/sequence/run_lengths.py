@@ -10,7 +10,7 @@ from hyperdp.models.segmented import centred_weights
 from hyperdp.models.sequence.chain import Chain
 from hyperdp.models.sequence.semi_markov import SemiMarkov, semi_markov
 from hyperdp.models.sequence.transitions import FIXED
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats
 

@@ -34,8 +34,8 @@ from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.sequence import censoring
 from hyperdp.models.sequence.input_tables import Given, read
 from hyperdp.models.sequence.transitions import Moves
-from hyperdp.passes.batch import Mode
-from hyperdp.passes.statistics import unmasked
+from hyperdp.passes.queries.statistics import unmasked
+from hyperdp.passes.runtime.batch import Mode
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 Censor = Literal["left", "right", "both"]

@@ -10,7 +10,7 @@ from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Slot
-from hyperdp.passes.kernels.team import Team
+from hyperdp.passes.kernels.thread_group import Team
 from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.passes.kernels.walk import Plane
 from hyperdp.semirings import Semiring

@@ -25,7 +25,7 @@ from hyperdp.passes.kernels.shapes import (
     Slot,
     StageShape,
 )
-from hyperdp.passes.kernels.team import Team
+from hyperdp.passes.kernels.thread_group import Team
 from hyperdp.semirings import Semiring, Weight
 
 

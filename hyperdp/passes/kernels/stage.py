@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperdp import jit
-from hyperdp.passes.kernels.banded import Banded, Small
-from hyperdp.passes.kernels.chunked import Chunked
-from hyperdp.passes.kernels.cutoff import CutOff
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import Plain
-from hyperdp.passes.kernels.recurrent import Recurrent
+from hyperdp.passes.kernels.methods.banded import Banded, Small
+from hyperdp.passes.kernels.methods.chunked import Chunked
+from hyperdp.passes.kernels.methods.cutoff import CutOff
+from hyperdp.passes.kernels.methods.plain import Plain
+from hyperdp.passes.kernels.methods.recurrent import Recurrent
+from hyperdp.passes.kernels.methods.shared_exponent import SharedExponent
+from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop, Sliding, StageShape, Window
-from hyperdp.passes.kernels.shared_exponent import SharedExponent
-from hyperdp.passes.kernels.window import MovingWindow
 from hyperdp.semirings import Semiring
 
 

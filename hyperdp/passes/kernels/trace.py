@@ -12,7 +12,7 @@ from typing import Literal
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import Plain
+from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.semirings import Semiring

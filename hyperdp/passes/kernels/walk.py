@@ -13,12 +13,12 @@ from typing import Literal
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.plain import Plain
+from hyperdp.passes.kernels.methods.plain import Plain
+from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Form, Slot, StageShape
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.passes.kernels.terms import applying
 from hyperdp.passes.kernels.trace import Record, Rows, Tracer, is_marked, mark
-from hyperdp.passes.kernels.window import MovingWindow
 from hyperdp.semirings import Semiring, scaled
 
 Walk = Literal["sample", "rank"]

@@ -1,0 +1,1 @@
+"""The public passes, which take a graph and its weights."""

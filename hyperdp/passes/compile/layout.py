@@ -1,0 +1,188 @@
+"""Where each grid lies in storage: its axes ordered and padded so that lanes read neighbours."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperdp import jit
+from hyperdp.graph.affine import Affine, Axis, affine
+from hyperdp.graph.demands import reads_memory
+from hyperdp.graph.formulas import Formula, Term
+from hyperdp.graph.grids import shapes_of
+from hyperdp.graph.program import Program
+from hyperdp.graph.ranges import Sizes
+from hyperdp.graph.rows import Ids
+from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
+from hyperdp.passes.compile.timeline import ORIGIN, Grid, Timeline
+from hyperdp.passes.kernels.frame import ONE, ZERO
+from hyperdp.passes.kernels.shapes import SLACK
+
+
+class Place(NamedTuple):
+    """`order` lists the axes from outermost to innermost. With `padded`, each row ends on a whole vector."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    order: tuple[int, ...]
+    padded: bool
+    slides: bool
+    """Whether it holds only the rows from `ORIGIN` on."""
+    size: int
+
+    def address(self, index: tuple[Affine, ...]) -> Affine:
+        index = (index[0] - ORIGIN, *index[1:]) if self.slides else index
+        return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
+
+
+class Region:
+    """Hands out offsets: multiples of `SLACK`, and so of a vector of floats and of a word of marks."""
+
+    def __init__(self) -> None:
+        self.size = SLACK
+
+    def reserve(self, count: int) -> int:
+        offset = self.size
+        self.size += (count // SLACK + 2) * SLACK
+        return offset
+
+
+def tile_for(vectors: int) -> int:
+    """How many vectors of heads to keep in registers: as many as fit, with the fewest wasted."""
+    most = min(jit.vector_registers() // 2, 8)
+    return (
+        max(vectors, 1)
+        if vectors <= most
+        else min(range(most, most // 2, -1), key=lambda tile: -vectors % tile)
+    )
+
+
+def lanes_for(extent: int | None) -> int:
+    """The narrowest vector that holds this many, up to a full one."""
+    return jit.LANES if extent is None else min(jit.LANES, 1 << max(extent - 1, 1).bit_length())
+
+
+def is_repeated(stage: Stage) -> bool:
+    is_nested = any(rule.loops for rule in stage.rules)
+    return is_nested or any(bound.terms for bound in stage.step.bounds) or int(stage.step.span({})[1]) > 1
+
+
+def lane_axis(rule: Rule) -> Axis | None:
+    """The axis of heads that moves along their last coordinate, unless it bounds another axis."""
+    axes = [*rule.axes, *(axis for clause in rule.clauses for axis in clause.axes)]
+    axes += _summed_in([*rule.formulas, *rule.expressions()])
+    free = [axis for axis in rule.axes if not any(x.uses(axis) for other in axes for x in other.bounds)]
+    # The lanes become the innermost loop, so the bounds of the axes after them must be safe to read without.
+    free = [x for x in free if not any(map(reads_memory, _bounds_after(x, rule.axes)))]
+    lane = next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
+    return None if lane is None or all(_reads_better_along(clause, lane) for clause in rule.clauses) else lane
+
+
+def _summed_in(parts: Iterable[Formula | Affine]) -> Iterator[Axis]:
+    for part in parts:
+        if isinstance(part, Formula):
+            yield from (node.args[0] for node in part.nodes if node.op == "sum")
+            yield from _summed_in(part.indices())
+        else:
+            yield from _summed_in(atom.formula for atom in part.terms if isinstance(atom, Term))
+
+
+def _bounds_after(axis: Axis, axes: tuple[Axis, ...]) -> list[Affine]:
+    return [bound for later in axes[axes.index(axis) + 1 :] for bound in later.bounds]
+
+
+def _reads_better_along(clause: Clause, lane: Axis) -> bool:
+    """Whether its alternatives are neighbours in every operand, while its heads walk a diagonal in each."""
+    if len(clause.axes) != 1 or clause.running:
+        return False
+    varying = [x for x in clause.tails + clause.labels if x.uses(clause.axes[0])]
+    return bool(varying) and all(
+        sum(x.uses(lane) for x in operand.index) > 1
+        and [x.terms.get(clause.axes[0], 0) for x in operand.index] == [0] * (len(operand.index) - 1) + [1]
+        for operand in varying
+    )
+
+
+class Layout:
+    """Storage for a program whose sizes are at most `sizes`. `pinned` tables keep their order of axes."""
+
+    def __init__(
+        self, program: Program, sizes: Sizes, pinned: tuple[str, ...], timeline: Timeline | None
+    ) -> None:
+        self.cells, self.scratch, self.own = Region(), Region(), Region()
+        rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
+        self._sliding = timeline.grids if timeline else {}
+        votes = collections.Counter(_votes(program))
+        items, labels, inputs = (
+            shapes_of(space, sizes.fixed | rows) for space in (program.items, program.labels, program.inputs)
+        )
+        self.items = self._place_all(items, votes, True, ())
+        self.labels = self._place_all(labels, votes, False, pinned)
+        read = {name: (labels | inputs)[name] for name in program.read}
+        self.inputs = self._place_all(read, collections.Counter(), False, ())
+
+    def addresses(self, ids: Ids, is_item: bool) -> Ids:
+        """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
+        result, first = np.where((ids == DROPPED) & is_item, ZERO, ONE), 0
+        for place in (self.items if is_item else self.labels).values():
+            count = math.prod(place.shape)
+            mine = (ids >= first) & (ids < first + count)
+            within = ids[mine] - first
+            if place.padded or list(place.order) != sorted(place.order):
+                within = np.dot(place.strides, np.unravel_index(within, place.shape))
+            result[mine] = within + place.offset
+            first += count
+        return result
+
+    def _place_all(
+        self,
+        shapes: dict[str, tuple[int, ...]],
+        votes: collections.Counter[tuple[bool, str, int]],
+        is_item: bool,
+        pinned: tuple[str, ...],
+    ) -> dict[str, Place]:
+        places = {}
+        for name, shape in shapes.items():
+            axes = list(range(len(shape)))
+            inner = max(reversed(axes), key=lambda axis: votes[is_item, name, axis], default=0)
+            inner = len(shape) - 1 if name in pinned else inner
+            order = tuple(sorted(axes, key=lambda axis: axis == inner))
+            padded = votes[is_item, name, inner] > 0
+            strides, count = [0] * len(shape), 1
+            for axis in reversed(order):
+                strides[axis] = count
+                count *= shape[axis] + (
+                    -shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0
+                )
+            places[name] = Place(
+                self.cells.reserve(count),
+                shape,
+                tuple(strides),
+                order,
+                padded,
+                Grid(name, is_item) in self._sliding,
+                count,
+            )
+        return places
+
+
+def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
+    """(is it an item, grid, axis) each time that a rule's lanes walk along one axis of a grid."""
+    for stage in program.stages:
+        for rule in stage.rules:
+            lane = lane_axis(rule)
+            operands: list[tuple[bool, Operand]] = [(True, rule.head)]
+            for clause in rule.clauses:
+                operands += [(True, x) for x in clause.tails] + [
+                    (False, x) for x in clause.labels + clause.running if isinstance(x, Operand)
+                ]
+            for is_item, operand in operands:
+                grid, index = operand.grid, operand.index
+                moving = [k for k, x in enumerate(index) if lane is not None and x.uses(lane)]
+                if grid != BY_ID and len(moving) == 1 and index[moving[0]].terms.get(lane) == 1:  # type: ignore[arg-type]
+                    yield from [(is_item, grid, moving[0])] * (8 if is_repeated(stage) else 1)

@@ -1,0 +1,271 @@
+"""A program laid out for some sizes, and the kernel calls that make up its passes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from hyperdp import jit
+from hyperdp.graph import Axis, Hypergraph
+from hyperdp.graph.affine import Affine, affine, least
+from hyperdp.graph.grids import tables_of
+from hyperdp.graph.hazards import reads_only_set_items
+from hyperdp.graph.path import width_of_choices
+from hyperdp.graph.program import Program
+from hyperdp.graph.ranges import Sizes, require_small_indices
+from hyperdp.graph.rules import Origin
+from hyperdp.passes.compile.layout import Layout, Place, lanes_for
+from hyperdp.passes.compile.lowering import Context, Lowering, Numbers
+from hyperdp.passes.compile.ordering import order_of
+from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
+from hyperdp.passes.kernels import driver, stage, transfer
+from hyperdp.passes.kernels.frame import Field, Port
+from hyperdp.passes.kernels.outside import ForLabels, outside
+from hyperdp.passes.kernels.shapes import Transfer
+from hyperdp.passes.kernels.trace import Record, trace
+from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
+from hyperdp.semirings import Semiring
+
+Made = TypeVar("Made")
+_MOST_PLANS = 64
+shortcuts = ContextVar("shortcuts", default=True)
+
+
+@contextlib.contextmanager
+def without_shortcuts() -> Iterator[None]:
+    """Runs every block by the plain method, which is what the faster ones are tested against."""
+    token = shortcuts.set(False)
+    try:
+        yield
+    finally:
+        shortcuts.reset(token)
+
+
+class Call(NamedTuple):
+    """`emit(numbers, frame, semiring, *shape)`, waiting for its semiring."""
+
+    emit: Callable[..., None]
+    shape: tuple[object, ...]
+    numbers: Numbers
+    is_shared: bool = False
+
+    def compiled(self, ring: Semiring) -> jit.Kernel:
+        return jit.compile_kernel(self.emit, ring.family, *self.shape)
+
+
+class Plan:
+    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it.
+
+    `program` is the graph's, in the order in which it is run.
+    """
+
+    def __init__(
+        self,
+        graph: Hypergraph,
+        program: Program,
+        sizes: Sizes,
+        picks: tuple[str, ...],
+        centred: tuple[str, ...],
+        timeline: Timeline | None,
+    ) -> None:
+        self.program, self.sizes, self.timeline = program, sizes, timeline
+        self.picks, self.centred = picks, centred
+        self.layout = Layout(self.program, sizes, centred, timeline)
+        variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
+        self.frame_size = Field.LENGTHS + len(variables)
+        self._routines: dict[object, Any] = {}
+        self._ports: dict[tuple[str, str], int] = {}
+        origins = {id(x.clause): Origin(x.number, x.axes) for x in graph.program.clauses}
+        width, self.plain = width_of_choices(graph.program), graph.program.plain
+        self._context = Context(
+            self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
+        )
+        self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
+        self.stages = [
+            Lowering(self._context, x, timeline.stretch if timeline and k == timeline.main else None)
+            for k, x in enumerate(self.program.stages)
+        ]
+        self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
+        self.nanoseconds_a_frame = sum(x.nanoseconds() for x in self.stages) / max(
+            sizes.lengths.values(), default=1
+        )
+        self.items = [Grid(name, True) for name in self.layout.items]
+        self.labels = [Grid(name, False) for name in self.layout.labels]
+        self.inputs = [Grid(name, False, True) for name in self.layout.inputs]
+
+    def routine(self, key: object, make: Callable[[], Made]) -> Made:
+        """Made once. Kernels are compiled under the same lock."""
+        with jit.lock:
+            if key not in self._routines:
+                self._routines[key] = make()
+            return self._routines[key]  # type: ignore[no-any-return]
+
+    def port(self, role: str, name: str) -> int:
+        """Where in the frame the caller's array for this role and grid is described."""
+        if (role, name) not in self._ports:
+            self._ports[role, name] = self.frame_size
+            self.frame_size += len(Port)
+        return self._ports[role, name]
+
+    def place(self, grid: Grid) -> Place:
+        layout = self.layout
+        return (layout.inputs if grid.is_input else layout.items if grid.is_item else layout.labels)[
+            grid.name
+        ]
+
+    # One call for each stage, in the order of the stages.
+
+    def prepare(self, backward: bool, changing: set[str], again: bool) -> list[Call]:
+        """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
+        return self._each(stage.prepare, self._preparing(changing, again), backward)
+
+    def finish(self, changing: set[str], again: bool) -> list[Call]:
+        return self._each(stage.finish, self._preparing(changing, again))
+
+    def blank(self) -> list[Call]:
+        """Before an inside pass: an item that no rule sets must weigh zero."""
+        return self.clear(self.items, None) if self.has_gaps else []
+
+    def inside(self) -> list[Call]:
+        return self._each(stage.inside, self.stages)
+
+    def posterior(self) -> list[Call]:
+        return self._each(stage.posterior, self.stages)
+
+    def outside(self, labels: ForLabels) -> list[Call]:
+        return [Call(outside, (x.shape, labels), x) for x in self.stages]
+
+    def trace(self, record: Record) -> list[Call]:
+        return [Call(trace, (x.shape, x.port("choices"), record), x) for x in self.stages]
+
+    def walk(self, kind: Walk, record: Record) -> list[Call]:
+        ports = [(x.port("state"), x.port("detours"), x.port("choices")) for x in self.stages]
+        return [
+            Call(walk, (x.shape, kind, mine, record), x) for x, mine in zip(self.stages, ports, strict=True)
+        ]
+
+    def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
+        return [x for x in self.stages if x.prepared is not None and bool(x.prepared & changing) == again]
+
+    def _each(self, emit: Callable[..., None], stages: list[Lowering], *options: object) -> list[Call]:
+        return [Call(emit, (x.shape, *options), x, x.shape.is_shared) for x in stages]
+
+    # The calls between the passes.
+
+    def constants(self) -> Call:
+        return Call(driver.constants, (), Numbers(self._context))
+
+    def seed(self, what: driver.Backward) -> Call:
+        numbers = Numbers(self._context)
+        return Call(driver.seed, (numbers.form(self._root), what), numbers)
+
+    def around_walk(self) -> tuple[Call, Call]:
+        numbers = Numbers(self._context)
+        root, state, walks = numbers.form(self._root), numbers.port("state"), numbers.port("walks")
+        return Call(begin_walk, (root, state), numbers), Call(end_walk, (state, walks), numbers)
+
+    def report(self) -> Call:
+        numbers = Numbers(self._context)
+        return Call(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
+
+    def clear(self, grids: Iterable[Grid], what: driver.Backward | None) -> list[Call]:
+        calls = []
+        for grid in grids:
+            numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+            rows = (
+                [extents[0] - ORIGIN, HIGH - ORIGIN]
+                if place.slides
+                else [extents[k] for k in place.order[:1]]
+            )
+            stops = [x * place.strides[place.order[0]] + place.offset for x in rows] or [
+                affine(place.offset + 1)
+            ]
+            calls.append(
+                Call(
+                    driver.clear, (numbers.form(place.offset), tuple(map(numbers.form, stops)), what), numbers
+                )
+            )
+        return calls
+
+    def load(self, role: str, grid: Grid, single: bool = False, plane: int = 0) -> Call:
+        shape, numbers = self._transfer(role, grid)
+        centred = not grid.is_item and grid.name in self.centred
+        return Call(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
+
+    def copy(self, role: Literal["input", "other"], grid: Grid) -> Call:
+        shape, numbers = self._transfer(role, grid)
+        return Call(transfer.copy, (shape, int(role == "other")), numbers)
+
+    def unload(self, grid: Grid, result: transfer.Result, role: str = "result") -> Call:
+        shape, numbers = self._transfer(role, grid)
+        return Call(transfer.unload, (shape, result), numbers)
+
+    def _extents(self, grid: Grid) -> list[Affine]:
+        tables = tables_of(self.program.items) if grid.is_item else self.program.tables
+        return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
+
+    def _transfer(self, role: str, grid: Grid) -> tuple[Transfer, Numbers]:
+        numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+        axes = [Axis(extent) for extent in extents]
+        if place.slides:
+            axes[0] = Axis(LOW, least(extents[0], HIGH))
+        order, is_long = place.order or (0,), any(extent.terms for extent in extents)
+        row = self.sizes.count(axes[order[-1]]) if axes else 1
+        loops = tuple(
+            numbers.loop(axis, f"x{k}", jit.LANES if is_long and k == order[-1] else -1)
+            for k, axis in enumerate(axes or [Axis(1)])
+        )
+        at, port = numbers.address(place, tuple(axes)), numbers.port(role, grid.name)
+        return Transfer(port, loops, order, at, lanes_for(row) if axes else 1, place.padded), numbers
+
+
+def plan_for(
+    graph: Hypergraph,
+    sizes: tuple[int, ...],
+    picks: tuple[str, ...] = (),
+    centred: tuple[str, ...] = (),
+    may_guess: bool = False,
+) -> Plan:
+    """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
+    program = graph.program
+    values: dict[Affine, int] = dict(zip(program.sizes, sizes, strict=True))
+    lengths: dict[Affine, int] = {length: _capacity(values.pop(length)) for length in program.lengths}
+    key = (*values.values(), *lengths.values(), picks, centred, may_guess)
+
+    def make() -> Plan:
+        require_small_indices(program, [*values.values(), *lengths.values()])
+        return Plan(graph, order_of(program, may_guess).program, Sizes(values, lengths), picks, centred, None)
+
+    return _remembered(graph, key, make)  # type: ignore[return-value]
+
+
+def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
+    """The plan for the same sizes and any length, if the chart has a timeline."""
+
+    def make() -> Plan | None:
+        sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))
+        timeline = timeline_of(
+            whole.program, graph.root_item, sizes.fixed, lambda x: whole.place(x).strides[0]
+        )
+        if timeline is None or whole.has_gaps or any(whole.place(grid).order[0] for grid in timeline.grids):
+            return None
+        return Plan(graph, whole.program, sizes, whole.picks, whole.centred, timeline)
+
+    return _remembered(graph, (*whole.sizes.fixed.values(), ENDLESS, whole.picks, whole.centred), make)
+
+
+def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], Plan | None]) -> Plan | None:
+    plans, key = graph.program.plans, (*key, shortcuts.get())
+    with jit.lock:
+        if key not in plans:
+            if len(plans) >= _MOST_PLANS:
+                del plans[next(iter(plans))]
+            plans[key] = make()
+        return plans[key]  # type: ignore[no-any-return]
+
+
+def _capacity(length: int) -> int:
+    unit = 1 << max(length.bit_length() - 2, 5)
+    return max(length + -length % unit, unit)

@@ -1,0 +1,1 @@
+"""The ways to compute one block. `plain.py` defines the result; the others are faster."""

@@ -1,0 +1,1 @@
+"""Each query for a whole batch: what the public passes and the models both call."""

@@ -1,0 +1,61 @@
+"""The choices that a pass has recorded, for each result of a query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hyperdp.graph import Path
+from hyperdp.graph.affine import SEQUENCE
+from hyperdp.graph.derivations import Derivations
+from hyperdp.graph.points import Points
+from hyperdp.graph.rows import Ids
+from hyperdp.passes.runtime.batch import Batch
+
+
+class Recorded(NamedTuple):
+    """Result k is a derivation for `sequences[k]`, whose rows of `choices` are from `first[k]` to `stop[k]`.
+
+    The three may have a first axis over samples, until `part` selects along it.
+    """
+
+    batch: Batch
+    choices: Ids
+    first: Ids
+    stop: Ids
+    sequences: Ids
+
+    @classmethod
+    def of(cls, batch: Batch, each: Sequence[Ids]) -> Recorded:
+        """From the rows of each sequence."""
+        stop = np.cumsum([len(rows) for rows in each], dtype=np.int64)
+        choices = each[0] if len(each) == 1 else np.concatenate(each or [np.zeros((0, 1), np.int64)])
+        return cls(batch, choices, np.append(0, stop)[:-1], stop, np.arange(len(each)))
+
+    def part(self, key: Any) -> Recorded:
+        return Recorded(self.batch, self.choices, self.first[key], self.stop[key], self.sequences[key])
+
+    def compact(self) -> Recorded:
+        """With a copy of its own rows alone, in order."""
+        counts = self.stop - self.first
+        stop = counts.cumsum()
+        if len(counts) == 1:
+            choices = self.choices[self.first[0] : self.stop[0]].copy()
+        else:
+            choices = self.choices.take(np.arange(counts.sum()) + (self.stop - stop).repeat(counts), axis=0)
+        return Recorded(self.batch, choices, stop - counts, stop, self.sequences)
+
+    def path(self, k: Any, score: Any) -> Path:
+        return Path(
+            self.batch.bound(int(self.sequences[k])), score, self.choices[self.first[k] : self.stop[k]]
+        )
+
+    def derivations(self) -> Derivations:
+        """Of all its results at once."""
+        bindings, counts = self.batch.bindings, self.stop - self.first
+        if SEQUENCE in bindings:
+            bindings = Points(dict(bindings), bindings[SEQUENCE]).take(self.sequences).bindings
+        choices = self.choices if counts.sum() == len(self.choices) else self.compact().choices
+        return Derivations(self.batch.graph.program, bindings, choices, np.arange(len(counts)).repeat(counts))

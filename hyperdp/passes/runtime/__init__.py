@@ -1,0 +1,1 @@
+"""Runs a plan on a batch: storage, threads, checkpointing and interruption."""

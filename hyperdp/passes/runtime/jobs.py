@@ -1,0 +1,77 @@
+"""Long passes: Ctrl-C and the progress bar.
+
+Python handles a signal only in the main thread, and not while that is inside a kernel. So a long pass runs
+on another thread while its caller waits, and the kernels look at their frame's `HALT` at every step.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.runtime import threads
+
+_LONG = 20e6
+"""In estimated nanoseconds. Handing work to a thread costs under a hundredth of this."""
+
+_SECONDS_A_LOOK = 0.1
+_delay: ContextVar[float | None] = ContextVar("delay", default=None)
+
+
+class Halted(Exception):
+    """Ends the work of a halted frame. Its caller raises what caused the halt."""
+
+
+@contextlib.contextmanager
+def progress(delay: float = 0.5) -> Iterator[None]:
+    """Within this block, each pass that lasts over `delay` seconds shows a progress bar on standard error."""
+    token = _delay.set(float(delay))
+    try:
+        yield
+    finally:
+        _delay.reset(token)
+
+
+class Job(NamedTuple):
+    """Roughly how long some work takes at the most, and how many steps its kernels count."""
+
+    nanoseconds: float
+    steps: Callable[[], int]
+
+    def run(self, work: Callable[[], None], frames: Sequence[array.array[int]]) -> None:
+        """`frames` are all that the work runs in."""
+        if self.nanoseconds < _LONG or not threads.has_pool():
+            return work()
+        running = []
+        try:
+            running.append(threads.aside(work))
+            with self._bar() as show:
+                while wait(running, _SECONDS_A_LOOK).not_done:
+                    show(sum(frame[Field.STEPS] for frame in frames))
+                running[0].result()
+        except BaseException:
+            halt(frames)
+            threads.outlast(running)
+            raise
+
+    @contextlib.contextmanager
+    def _bar(self) -> Iterator[Callable[[int], object]]:
+        if (delay := _delay.get()) is None:
+            yield lambda steps: None
+            return
+        from tqdm import tqdm
+
+        layout, total = "{l_bar}{bar}| {elapsed}<{remaining}", self.steps()
+        with tqdm(desc="hyperdp", total=total, delay=delay, bar_format=layout, miniters=0) as bar:
+            yield lambda steps: bar.update(min(steps, total) - bar.n)
+            bar.n = total
+
+
+def halt(frames: Sequence[array.array[int]]) -> None:
+    for frame in frames:
+        frame[Field.HALT] |= 1

@@ -1,0 +1,226 @@
+"""Compiled calls in phases, and the storage that they run in."""
+
+from __future__ import annotations
+
+import array
+import functools
+import itertools
+import math
+import operator
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp import jit
+from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
+from hyperdp.passes.compile.plan import Call, Plan
+from hyperdp.passes.kernels.driver import Backward, drive
+from hyperdp.passes.kernels.frame import DISMISSED, Field, Port
+from hyperdp.passes.kernels.thread_group import Barrier
+from hyperdp.passes.runtime import threads
+from hyperdp.passes.runtime.batch import Batch, Mode
+from hyperdp.passes.runtime.jobs import Halted, Job, halt
+from hyperdp.semirings import Semiring
+
+MOST_KEPT = 2**25
+"""Floats of storage that a thread keeps between calls. Fresh pages can cost more than the pass."""
+
+_NANOSECONDS_TO_WALK = 50
+_kept = threading.local()
+_MEMORY, _STATUS, _HALT, _LENGTHS = map(int, (Field.MEMORY, Field.STATUS, Field.HALT, Field.LENGTHS))
+
+
+class Phases(NamedTuple):
+    """The calls of a pass, in the order in which they run. All but the first and last run for each sequence.
+
+    With a timeline, `load`, `main`, `wipe`, `back_main` and `store` cover one stretch of it.
+    """
+
+    before: Sequence[Call] = ()
+    begin: Sequence[Call] = ()
+    load: Sequence[Call] = ()
+    opening: Sequence[Call] = ()
+    main: Sequence[Call] = ()
+    closing: Sequence[Call] = ()
+    clear: Sequence[Call] = ()
+    wipe: Sequence[Call] = ()
+    back_closing: Sequence[Call] = ()
+    back_main: Sequence[Call] = ()
+    back_opening: Sequence[Call] = ()
+    store: Sequence[Call] = ()
+    end: Sequence[Call] = ()
+    after: Sequence[Call] = ()
+
+    def each(self) -> list[Call]:
+        return [call for phase in self[1:-1] for call in phase]
+
+
+class Routine:
+    """`ports` gives the role, the grid and the layout of each array that a run takes."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        ring: Semiring,
+        backward: Backward | None,
+        ports: Sequence[tuple[str, str, Mode]],
+        phases: Phases,
+    ) -> None:
+        self.plan, self._ring, self._phases, layout = plan, ring, phases, plan.layout
+        self._numbers: dict[int, array.array[int]] = {}
+        self._codes: dict[tuple[str, ...], array.array[int]] = {}
+
+        planes = planes_for(ring, backward)
+        # Planes a multiple of 4 KB apart would compete for the same lines of cache.
+        self.plane = layout.cells.size + -layout.cells.size % 512 + 168
+        self._own, self._own_size = self.plane * planes + layout.scratch.size, layout.own.size
+        _require_storage(self._own + self._own_size)
+        self._code = self.code([phases.before, phases.each(), phases.after])
+        self._drive = jit.compile_kernel(
+            drive, len(plan.program.lengths), plan.program.skips_empty, ring.is_positive_sum
+        ).run
+        slots = [plan.port(role, name) for role, name, _ in ports]
+        self._blank = blank = array.array("q", bytes(8 * plan.frame_size))
+        blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = (
+            self.plane,
+            self.plane * planes,
+            self._own,
+        )
+        blank[Field.STOP], blank[Field.TEAM], blank[Field.KEEP] = 1, 1, -(backward == "mass")
+        blank[Field.STOP_DRAW] = 1
+        for number, (slot, (role, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
+            blank[slot + Port.ARRAY], blank[slot + Port.SKIP] = number, mode in (Mode.PADDED, Mode.BROADCAST)
+            blank[slot + Port.PER_SEQUENCE], blank[slot + Port.PER_FRAME] = (
+                mode is Mode.PADDED,
+                mode is Mode.PACKED,
+            )
+            blank[slot + Port.PER_DRAW] = backward == "walk" and role in ("pick", "walks")
+
+        self.is_shared = any(call.is_shared for phase in phases for call in phase)
+        self.sums = [k for k, (role, _, mode) in enumerate(ports) if role == "result" and mode.is_shared]
+        """The ports of results that add up over the sequences."""
+        self.add = np.maximum if backward == "outside" else np.add
+        shared = [name for role, name, mode in ports if role == "scores" and mode.is_shared]
+        self.nanoseconds_to_start = planes * sum(math.prod(layout.labels[name].shape) for name in shared)
+        self.nanoseconds_a_frame = planes * plan.nanoseconds_a_frame
+        self.backward = backward
+
+    def job(self, batch: Batch, draws: int = 1) -> Job:
+        """With this many backward passes for each sequence, if it has any."""
+        passes = 1 + (self.backward is not None) * (draws + bool(self.plan.timeline))
+        return Job(
+            batch.extent * (self.nanoseconds_a_frame + max(draws - 1, 0) * _NANOSECONDS_TO_WALK),
+            lambda: passes * batch.steps(self.plan.program),
+        )
+
+    def code(self, phases: Sequence[Sequence[Call]]) -> array.array[int]:
+        """What `drive` takes: calls to run first, for each sequence, and last."""
+        code = array.array("q", itertools.accumulate((3 * len(x) for x in phases), initial=len(phases) + 1))
+        for call in itertools.chain(*phases):
+            numbers = self._numbers.setdefault(id(call.numbers), array.array("q", call.numbers.values))
+            code.extend([call.compiled(self._ring).address, numbers.buffer_info()[0], call.is_shared])
+        return code
+
+    def frame(self, arrays: Sequence[NDArray[Any]], lengths: Sequence[int]) -> array.array[int]:
+        """A frame for one sequence. The caller must keep the arrays alive."""
+        frame = self._blank + array.array("q", [*map(id, arrays)])
+        for k, length in enumerate(lengths, _LENGTHS):
+            frame[k] = length
+        return frame
+
+    def run(
+        self, frame: array.array[int], team: int = 1, lengths: Ids | None = None, job: Job | None = None
+    ) -> int:
+        """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
+        storage = self.attach(frame, team)
+        if lengths is not None:
+            frame[Field.ALL_LENGTHS] = lengths.ctypes.data
+        if job is None:
+            self.execute(frame, storage, team, lengths)
+        else:
+            job.run(lambda: self.execute(frame, storage, team, lengths), [frame])
+        return frame[_STATUS]
+
+    def attach(self, frame: array.array[int], team: int = 1) -> NDArray[np.float64]:
+        """This thread's storage, which the caller must keep alive."""
+        storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        if jit.IS_CHECKED:  # so that no result rests on what was there before
+            storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
+        return storage
+
+    def run_phases(self, names: tuple[str, ...], frame: array.array[int], team: int) -> None:
+        """For the one sequence that the frame describes."""
+        if names not in self._codes:
+            calls = [call for name in names for call in getattr(self._phases, name)]
+            self._codes.setdefault(names, self.code([calls, [], []]))
+        self.launch(self._codes[names], frame, team)
+
+    def execute(
+        self, frame: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
+    ) -> None:
+        self.launch(self._code, frame, team)
+
+    def launch(self, code: array.array[int], frame: array.array[int], team: int) -> None:
+        if team == 1 or not any(code[6::3]) or threads.cores_are_busy():
+            self._drive(code.buffer_info()[0], frame.buffer_info()[0])
+        else:
+            self._launch_team(code, frame, team)
+        if frame[_HALT]:
+            jit.reraise()
+            assert not frame[_HALT] & jit.STRAYED, "a kernel was about to use an address that is not its own"
+            raise Halted
+
+    def _launch_team(self, code: array.array[int], frame: array.array[int], team: int) -> None:
+        barrier = np.zeros(32, np.int64)[16:]  # its start has a line of cache to itself
+        frame[Field.TEAM], frame[Field.BARRIER], frame[Field.ARRIVALS] = team, barrier.ctypes.data, 0
+        frame[Field.YIELD] = threads.yield_address()
+        frames = [frame, *(frame[:] for _ in range(1, team))]
+
+        def release() -> None:
+            frame[_HALT] = max(member[_HALT] & ~DISMISSED for member in frames)
+            halt(frames)
+            barrier[Barrier.ARRIVALS] = 2**62
+
+        def work(rank: int) -> None:
+            frames[rank][Field.RANK] = rank
+            frames[rank][Field.OWN] += rank * self._own_size
+            self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
+            if frames[rank][_HALT] & ~DISMISSED:
+                release()
+
+        threads.together(team, work, release)
+        frame[Field.TEAM] = 1
+        frame[_STATUS] = functools.reduce(operator.or_, (member[_STATUS] for member in frames))
+        if barrier[Barrier.LAST]:
+            frame[Field.WORKED] = frame[Field.WAITED] = 0
+            threads.note_busy_cores()
+
+
+def planes_for(ring: Semiring, backward: Backward | None) -> int:
+    return (
+        ring.planes
+        + {None: 0, "marks": 1, "mass": 1, "outside": ring.planes, "tangents": ring.planes, "walk": 4}[
+            backward
+        ]
+    )
+
+
+def _require_storage(floats: int) -> None:
+    require_memory(floats, 8, "storage for this chart")
+
+
+def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
+    """An array of at least this size that starts on a line of cache, and its address."""
+    found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
+    if found is None or len(found[0]) < floats:
+        _require_storage(floats)
+        fresh = np.empty(floats + jit.LANES)
+        aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
+        found = aligned, aligned.ctypes.data
+        if floats <= MOST_KEPT:
+            _kept.storage = found
+    return found
