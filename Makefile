@@ -13,7 +13,7 @@ define apt_install
 	fi
 endef
 FOR_VENV := import importlib.util, sys; importlib.util.find_spec("ensurepip") or print("python%d.%d-venv" % sys.version_info[:2])
-FOR_PICTURES := from hyperdp.display import renderer; print(renderer.packages_to_install())
+FOR_PICTURES := from hyperdp.display.core import renderer; print(renderer.packages_to_install())
 
 .PHONY: demo test checked lint manual bench
 

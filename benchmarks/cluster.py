@@ -19,9 +19,9 @@ from distributed import Client, LocalCluster
 from distributed.comm.tcp import TCP
 
 import hyperdp as hd
-from hyperdp.learn.em import Journal
+from hyperdp.learn.dask.workers import one_thread
+from hyperdp.learn.em.iteration import Journal
 from hyperdp.learn.families import Gaussian, ShiftedPoisson
-from hyperdp.learn.workers import one_thread
 
 FRAMES, STATES, FEATURES, STAY, UPDATES = 1000, 16, 3, 20, 9
 MEANS = np.random.default_rng(0).normal(0, 2, (STATES, FEATURES))

@@ -1,26 +1,27 @@
 """Pictures of hypergraphs and of distributions. Graphviz is loaded only when one is rendered."""
 
-# Importing these registers each kind's picture and notebook display.
-from hyperdp.display import (  # noqa: F401
+# Some modules are imported only to register a kind's picture and notebook display.
+# ruff: noqa: F401
+from hyperdp.display import (
     alignments,
-    arcs,
+    constituents,
     constrained,
-    forest,
+    ctc,
+    dependencies,
     pictures,
-    recurrences,
-    spellings,
     summaries,
 )
-from hyperdp.display.drawing import Drawing
-from hyperdp.display.formatters import (
+from hyperdp.display.core.drawing import Drawing
+from hyperdp.display.core.lattice import Cell, LatticeFormatter, Move, Span
+from hyperdp.display.core.text import Markup
+from hyperdp.display.graphs.formatters import (
     HypergraphFormatter,
     HypergraphMarginalFormatter,
     HypergraphPathFormatter,
 )
-from hyperdp.display.hypergraph import draw
-from hyperdp.display.lattice import Cell, LatticeFormatter, Move, Span
+from hyperdp.display.graphs.hypergraph import draw
 from hyperdp.display.plots import plot_boundaries, plot_durations, plot_posterior
-from hyperdp.display.text import Markup
+from hyperdp.display.recurrences import picture
 
 __all__ = [
     "Cell",

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.display import canvas, style
-from hyperdp.display.drawing import Drawing
-from hyperdp.display.options import MOST_CELLS, named_paths, names_of, positions_in, require_single
-from hyperdp.display.style import Scale, ScaleName
-from hyperdp.display.text import Attrs, dot_attrs, text_width
+from hyperdp.display.core import canvas, style
+from hyperdp.display.core.drawing import Drawing
+from hyperdp.display.core.options import MOST_CELLS, named_paths, names_of, positions_in, require_single
+from hyperdp.display.core.style import Scale, ScaleName
+from hyperdp.display.core.text import Attrs, dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.alignment.pairwise import GAP, Aligner

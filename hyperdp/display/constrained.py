@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hyperdp.display.options import named_paths, names_of, require_single, states_of
+from hyperdp.display.core.options import named_paths, names_of, require_single, states_of
 from hyperdp.errors import InputError
 from hyperdp.models.constraints.constrained import Constrained
 from hyperdp.models.core.distribution import picture

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hyperdp.display.drawing import Drawing
-from hyperdp.display.entries import Entries
-from hyperdp.display.formatters import HypergraphMarginalFormatter, Paths
-from hyperdp.display.hypergraph import draw
-from hyperdp.display.lattice import LatticeFormatter, draw_lattice
-from hyperdp.display.options import require_single, require_subclass
-from hyperdp.display.selection import MaxEdges
+from hyperdp.display.core.drawing import Drawing
+from hyperdp.display.core.entries import Entries
+from hyperdp.display.core.lattice import LatticeFormatter, draw_lattice
+from hyperdp.display.core.options import require_single, require_subclass
+from hyperdp.display.core.style import Scale, ScaleName
+from hyperdp.display.graphs.formatters import HypergraphMarginalFormatter, Paths
+from hyperdp.display.graphs.hypergraph import draw
+from hyperdp.display.graphs.selection import MaxEdges
 from hyperdp.display.sequences import read_lattice
-from hyperdp.display.style import Scale, ScaleName
 from hyperdp.models.core.distribution import Distribution, picture
 from hyperdp.models.sequence.chain import Chain
 from hyperdp.models.sequence.semi_markov import SemiMarkov

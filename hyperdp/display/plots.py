@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hyperdp.display.options import named_paths, names_of, positions_in, states_of
-from hyperdp.display.style import Scale, path_colour
-from hyperdp.display.text import as_text
+from hyperdp.display.core.options import named_paths, names_of, positions_in, states_of
+from hyperdp.display.core.style import Scale, path_colour
+from hyperdp.display.core.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.results import StatePath

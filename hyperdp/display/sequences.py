@@ -9,10 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hyperdp.display.lattice import Cell, Lattice, Move, Span
-from hyperdp.display.options import MOST_CELLS, named_paths, names_of, positions_in, states_of, threshold_of
-from hyperdp.display.posteriors import Posteriors
-from hyperdp.display.style import Scale
+from hyperdp.display.core.lattice import Cell, Lattice, Move, Span
+from hyperdp.display.core.options import (
+    MOST_CELLS,
+    named_paths,
+    names_of,
+    positions_in,
+    states_of,
+    threshold_of,
+)
+from hyperdp.display.core.posteriors import Posteriors
+from hyperdp.display.core.style import Scale
 from hyperdp.errors import InputError
 from hyperdp.graph import Grid
 from hyperdp.graph.rows import Ids

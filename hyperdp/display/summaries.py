@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.display.entries import is_internal, node_name
-from hyperdp.display.text import as_text
+from hyperdp.display.core.entries import is_internal, node_name
+from hyperdp.display.core.text import as_text
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.shown import summary

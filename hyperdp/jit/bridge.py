@@ -9,13 +9,11 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
-import llvmlite
 import numba
 from numba import types
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from hyperdp.errors import InputError
@@ -47,19 +45,6 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
         finally:
             del _emitters[name]
     return function
-
-
-@functools.cache
-def toolchain() -> tuple[object, ...]:
-    """What else decides the machine code."""
-    return numba.__version__, llvmlite.__version__, *cpu_target.target_context.codegen().magic_tuple()
-
-
-@functools.cache
-def processor() -> tuple[str, list[str]]:
-    """The triple and the features that numba compiles for."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return triple, features.split(",")
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core.caching import FunctionCache
 
-from hyperdp.jit.compiler import SOURCES
+from hyperdp.jit.sources import SOURCES
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]

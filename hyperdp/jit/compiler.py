@@ -12,26 +12,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 from hyperdp.jit.fences import IS_CHECKED
+from hyperdp.jit.processor import toolchain
+from hyperdp.jit.sources import SOURCES
 from hyperdp.jit.values import INT, Value, builder
-
-
-def _digest(*patterns: str) -> str:
-    package = Path(__file__).parent.parent
-    files = sorted(file for pattern in patterns for file in package.glob(pattern))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-
-
-SOURCES = _digest(
-    *(f"{folder}/**/*.py" for folder in ("jit", "semirings", "passes/kernels")),
-    *(f"graph/{name}.py" for name in ("formulas", "operators", "calculus")),
-)
-"""Changes with any file that can shape a kernel. It is read at import, since an upgrade may follow."""
 
 lock = threading.RLock()
 """Held while kernels are planned or compiled. A fork waits for it, or the child could never take it."""
@@ -86,7 +74,7 @@ def _compile(emit: Callable[..., None], shape: tuple[object, ...]) -> Kernel:
         getattr(part, "cacheable", True) for part in shape
     )
     # With the target in the name, unlike machines that share a folder never write the same file.
-    identity = repr((bridge.toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
+    identity = repr((toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
     name = f"{emit.__name__}_{SOURCES}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     function = bridge.compiled(name, lambda first, second: emit(first, second, *shape), cache)
     return Kernel(function.address, function.ctypes, function)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import llvmlite
 from llvmlite import ir
 
 from hyperdp.jit.values import INT, INT32, Operand, Value, builder, call_llvm, constant
@@ -12,10 +15,19 @@ from hyperdp.jit.values import INT, INT32, Operand, Value, builder, call_llvm, c
 _FLUSH_TO_ZERO = 0x8040
 
 
-def _target() -> tuple[str, list[str]]:
-    from hyperdp.jit import bridge
+@functools.cache
+def toolchain() -> tuple[Any, ...]:
+    """What decides the machine code besides our sources. Last come the triple, name and features."""
+    import numba  # on first use, since it is slow to load
+    from numba.core.registry import cpu_target
 
-    return bridge.processor()
+    return numba.__version__, llvmlite.__version__, *cpu_target.target_context.codegen().magic_tuple()
+
+
+def _target() -> tuple[str, list[str]]:
+    """The triple and the features that numba compiles for."""
+    *_, triple, _, features = toolchain()
+    return triple, features.split(",")
 
 
 def has_avx512() -> bool:

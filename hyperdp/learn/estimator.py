@@ -13,22 +13,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError, TooLargeError, at_least
-from hyperdp.learn import corpus, files
-from hyperdp.learn.checkpoints import Checkpoint
 from hyperdp.learn.conventions import Conventions, NotFittedError, generator, refuse_dropped_lengths, seed_of
-from hyperdp.learn.em import Journal, Report, Search, Start, warn_about, winner
+from hyperdp.learn.data.observations import read_observations
+from hyperdp.learn.data.parts import Part, Parts, check_divisible
+from hyperdp.learn.em import Report, data_summary
+from hyperdp.learn.em.freedom import count_free, frozen_in
+from hyperdp.learn.em.iteration import Journal, Search, Start, warn_about, winner
+from hyperdp.learn.em.parameters import FAMILIES, Parameters
+from hyperdp.learn.em.progress import progress_bar
+from hyperdp.learn.em.review import Review
+from hyperdp.learn.em.starts import Starts
 from hyperdp.learn.families import Categorical, Emissions, durations_named, emissions_named
 from hyperdp.learn.families.emissions import Numeric
-from hyperdp.learn.freedom import count_free, frozen_in
 from hyperdp.learn.named_states import as_dicts, unlabelled
-from hyperdp.learn.observations import read_observations
 from hyperdp.learn.online import decoder_of
-from hyperdp.learn.parameters import FAMILIES, Parameters
-from hyperdp.learn.parts import Part, Parts, check_divisible, is_bag, opened
-from hyperdp.learn.progress import progress_bar
+from hyperdp.learn.opening import is_bag, opened
 from hyperdp.learn.queries import Queries
-from hyperdp.learn.review import Review
-from hyperdp.learn.starts import Starts
+from hyperdp.learn.storage import files
+from hyperdp.learn.storage.checkpoints import Checkpoint
 from hyperdp.limits import require_memory
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.semirings.semiring import Floats
@@ -214,7 +216,7 @@ class Estimator(Conventions):
     # Shared steps.
 
     def _fit(self, given: Parameters, frozen: set[str], parts: Parts, checkpoint: Any) -> None:
-        census = corpus.census_of(parts, self._named_values(suffix="")[0])
+        census = data_summary.census_of(parts, self._named_values(suffix="")[0])
         n = self._count_states(given, census.states)
         smoothing = None if self.smoothing is None else float(self.smoothing)
         seed, is_fixed = seed_of(self.random_state)
@@ -226,7 +228,7 @@ class Estimator(Conventions):
             if census.names and census.names != sorted(census.names):
                 settings["n_states"] = [n, *census.names]  # the data's hash does not see their order
             journal = Checkpoint.open(checkpoint, seed, settings, parts)
-        emissions, evidence, sample = corpus.prepared(given.emissions, parts, census)
+        emissions, evidence, sample = data_summary.prepared(given.emissions, parts, census)
         given = dataclasses.replace(given, emissions=emissions)
         journal.check(given, n, census.features)
         starts = Starts(given, census, sample, n, self.n_init, np.random.default_rng(journal.seed))
@@ -241,7 +243,7 @@ class Estimator(Conventions):
                     self._keep(search, n, review)
                 raise
             except NoPathError as failure:
-                corpus.blame_labels(evidence, failure, given, census)
+                data_summary.blame_labels(evidence, failure, given, census)
                 raise
         self._keep(search, n, review)
 
@@ -292,6 +294,6 @@ class Estimator(Conventions):
     def _answer(self, query: Callable[[Part], Any], X: Any, lengths: ArrayLike | None) -> Any:
         if not is_bag(X):
             return query(Part(read_observations(X, lengths, self._columns)))
-        from hyperdp.learn import bags
+        from hyperdp.learn.dask import bags
 
         return bags.answers(query, X, lengths, self._columns)

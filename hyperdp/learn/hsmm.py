@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
-from hyperdp.learn.em import Search, Start
+from hyperdp.learn.data.parts import Evidence
+from hyperdp.learn.em.guesses import pair_counts
+from hyperdp.learn.em.iteration import Search, Start
+from hyperdp.learn.em.parameters import Parameters
+from hyperdp.learn.em.starts import Starts
 from hyperdp.learn.estimator import Estimator
 from hyperdp.learn.families import Durations, Emissions
-from hyperdp.learn.guesses import pair_counts
-from hyperdp.learn.parameters import Parameters
-from hyperdp.learn.parts import Evidence
-from hyperdp.learn.starts import Starts
 from hyperdp.models.sequence.semi_markov import Censor
 from hyperdp.semirings.semiring import Floats
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.learn.observations import read_observations
-from hyperdp.learn.parameters import Parameters
+from hyperdp.learn.data.observations import read_observations
+from hyperdp.learn.em.parameters import Parameters
 from hyperdp.models.online.censored import LeftCensoredDecoder
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.semirings.semiring import Floats

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
-from hyperdp.learn.parameters import Parameters
-from hyperdp.learn.parts import Part, counting_from
+from hyperdp.learn.data.parts import Part, counting_from
+from hyperdp.learn.em.parameters import Parameters
 from hyperdp.models.sequence.base import SequenceModel
 
 

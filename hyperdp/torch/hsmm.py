@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from hyperdp.errors import InputError, at_least
-from hyperdp.learn.guesses import guesses
+from hyperdp.learn.em.guesses import guesses
 from hyperdp.models.autodiff.tracing import refuse_tracing
 from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN

@@ -7,7 +7,7 @@ import pytest
 
 import hyperdp as hd
 from examples import gallery
-from hyperdp.display import style
+from hyperdp.display.core import style
 from tests.display.svg import SVG, Picture
 from tests.display.test_recurrences import cells, centre, lines, normal
 

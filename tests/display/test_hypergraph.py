@@ -3,7 +3,7 @@ import pytest
 
 import hyperdp as hd
 from hyperdp.display import HypergraphFormatter, HypergraphMarginalFormatter, Markup
-from hyperdp.display.style import path_colour
+from hyperdp.display.core.style import path_colour
 from hyperdp.errors import InputError
 from tests.display.svg import AWKWARD, Picture
 

@@ -7,7 +7,7 @@ import pytest
 
 import hyperdp as hd
 from hyperdp.display import LatticeFormatter
-from hyperdp.display.style import path_colour
+from hyperdp.display.core.style import path_colour
 from hyperdp.errors import InputError
 from tests.display.svg import AWKWARD, Picture
 

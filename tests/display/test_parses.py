@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.display.style import path_colour
+from hyperdp.display.core.style import path_colour
 from tests.display.svg import AWKWARD, Picture
 
 rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 
 import hyperdp as hd
 from examples import gallery
-from hyperdp.display import style
+from hyperdp.display.core import style
 from hyperdp.graph.listing import Listing
 from tests.display.svg import AWKWARD, SVG, Picture
 

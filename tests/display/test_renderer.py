@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hyperdp.display.renderer import APT_PACKAGES
+from hyperdp.display.core.renderer import APT_PACKAGES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only the Linux wheel leans on the system")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hyperdp.display.style import Scale
+from hyperdp.display.core.style import Scale
 from hyperdp.errors import InputError
 
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info
 
 import hyperdp as hd
-from hyperdp.learn.em import Journal
+from hyperdp.learn.em.iteration import Journal
 from hyperdp.learn.families import Emissions
 from hyperdp.passes.runtime import threads
 from tests.learn.bags import assert_same_fit, bag_of

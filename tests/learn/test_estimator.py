@@ -166,7 +166,7 @@ def test_a_bar_is_shown_when_asked_or_when_the_fit_is_long(estimator, capsys, mo
         (0, None, True),
         (0, False, False),
     ):
-        monkeypatch.setattr("hyperdp.learn.progress.PATIENCE", patience)
+        monkeypatch.setattr("hyperdp.learn.em.progress.PATIENCE", patience)
         estimator(2, progress=progress, **QUICK).fit(X)
         assert ("log-likelihood" in capsys.readouterr().err) == is_shown
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hyperdp as hd
-from hyperdp.learn.em import Search
+from hyperdp.learn.em.iteration import Search
 from tests.learn.stored.write import CHECKPOINTED, MODELS, answers
 
 STORED = Path(__file__).with_name("stored")

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 import hyperdp as hd
-from hyperdp.display.posteriors import Posteriors
+from hyperdp.display.core.posteriors import Posteriors
 from tests.passes.plain import ALGEBRAS, LABELS, Widest, irregular, regular, small
 
 CHARTS = [(irregular, seed) for seed in range(4)] + [(regular, 1)]

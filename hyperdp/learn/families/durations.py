@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.learn.families.ascent import ascend, log_likelihood
 from hyperdp.learn.families.family import AtBound, Family, draw_columns, ratio
+from hyperdp.learn.families.numerics.ascent import ascend, log_likelihood
 from hyperdp.semirings.semiring import Floats
 
 Tables = tuple[Floats, Floats | None]

@@ -19,7 +19,7 @@ from hyperdp.learn.families.family import (
     ratio,
     states_with,
 )
-from hyperdp.learn.families.floors import collapsed, variance_floor
+from hyperdp.learn.families.numerics.floors import collapsed, variance_floor
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.semirings.semiring import Floats
 

@@ -18,10 +18,10 @@ from hyperdp.learn.families.family import (
     parameter,
     per_state,
 )
-from hyperdp.learn.families.floors import collapsed, variance_floor
-from hyperdp.learn.families.normal import Correlated, Independent
+from hyperdp.learn.families.numerics.floors import collapsed, variance_floor
+from hyperdp.learn.families.numerics.normal import Correlated, Independent
+from hyperdp.learn.families.numerics.statistics import Least, Moments, outer
 from hyperdp.learn.families.observations import Columns
-from hyperdp.learn.families.statistics import Least, Moments, outer
 from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Floats
 

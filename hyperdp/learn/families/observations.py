@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.inputs import as_array, is_missing
 from hyperdp.learn.families.family import ratio
-from hyperdp.learn.families.products import by_frame, by_state
+from hyperdp.learn.families.numerics.products import by_frame, by_state
 from hyperdp.semirings.semiring import Floats
 
 

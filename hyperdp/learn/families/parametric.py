@@ -14,7 +14,7 @@ import numpy as np
 from hyperdp.errors import InputError
 from hyperdp.learn.families.durations import Limited
 from hyperdp.learn.families.family import AtBound, ratio
-from hyperdp.learn.families.newton import maximise
+from hyperdp.learn.families.numerics.newton import maximise
 from hyperdp.semirings.semiring import Floats
 
 # Sums from the cap on are taken over cells that widen by a tenth, each stood for by its middle length.

@@ -1,0 +1,1 @@
+"""What pictures share: the renderer, the style, safe text and the lattice."""

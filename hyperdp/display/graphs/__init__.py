@@ -1,0 +1,1 @@
+"""Any hypergraph, drawn as nodes and hyperedges."""

@@ -1,0 +1,1 @@
+"""A recurrence, drawn as its grids in the user's coordinates."""

@@ -1,0 +1,1 @@
+"""Fitting on a Dask bag. Nothing here is imported until one is given."""

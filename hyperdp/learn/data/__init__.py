@@ -1,0 +1,1 @@
+"""Observations and labels, read into parts that a fit only sums over."""

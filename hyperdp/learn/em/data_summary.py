@@ -1,0 +1,200 @@
+"""What a fit learns about its data before EM. None of it depends on how the data is split into parts."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.graph.rows import Ids
+from hyperdp.learn.data.labels import MIXED_LABELS, refuse_forbidden_move, state_order
+from hyperdp.learn.data.observations import check_shapes, joined, read_sequences
+from hyperdp.learn.data.parts import Evidence, Part, Parts
+from hyperdp.learn.em.parameters import TABLES, Parameters
+from hyperdp.learn.families import Emissions
+
+_BLOCK = 512
+"""A sample is made of blocks of this many frames, so that it shows how long the states last."""
+_MOST_BLOCKS, _FEWEST_BLOCKS, _MOST_VALUES = 256, 16, 2**22
+_BLOCKS_A_LABEL = 4
+"""The first blocks that hold each label join the sample, since labels may be rare."""
+
+
+class _Summary(NamedTuple):
+    first: int
+    first_filled: int
+    frames: int
+    observed: int
+    longest: int
+    shape: tuple[int, ...]
+    columns: list[Any] | None
+    labelled: int
+    states: int
+    names: list[str] | None
+    orders: frozenset[tuple[str, ...]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Census:
+    frames: int
+    longest: int
+    features: int
+    columns: list[Any] | None
+    labelled: int
+    """The frames that have a label."""
+    states: int | None
+    """How many the labels need."""
+    names: list[str] | None
+    """Of the states, in order."""
+    offsets: dict[int, int]
+    """The frames before each part, by the index of its first sequence."""
+
+
+def census_of(parts: Parts, names: list[str] | None = None) -> Census:
+    """`names` are those that labelled tables give the states."""
+    each: list[_Summary] = parts.total(_summarise)
+    check_shapes([(x.first_filled, x.shape) for x in each])
+    if not any(x.observed for x in each):
+        raise InputError("every frame of X is missing")
+    seen = {name for x in each for name in x.names or ()}
+    if seen and any(x.labelled and not x.names for x in each):
+        raise InputError(MIXED_LABELS)
+    names = state_order(seen, {order for x in each for order in x.orders}, names)
+    *offsets, frames = itertools.accumulate((x.frames for x in each), initial=0)
+    return Census(
+        frames=frames,
+        longest=max(x.longest for x in each),
+        features=max(each[0].shape, default=1),
+        columns=next((x.columns for x in each if x.columns is not None), None),
+        labelled=sum(x.labelled for x in each),
+        states=max(len(names), *(x.states for x in each)) or None,
+        names=names or None,
+        offsets={x.first: offset for x, offset in zip(each, offsets, strict=True)},
+    )
+
+
+def prepared(emissions: Emissions, parts: Parts, census: Census) -> tuple[Emissions, Parts, Parts]:
+    """The emissions adapted to the data, the data as they encode it, and a sample. `parts` is used up."""
+    sample = _sample(parts, census)
+    emissions = _adapted(emissions, parts, sample)
+    evidence = parts.mapped(encode, emissions, census)
+    if sample is not parts:
+        parts.release()
+    return emissions, evidence, sample
+
+
+def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, census: Census) -> None:
+    """Called once a fit has found no path. If the labels need a forbidden move, the error names it."""
+    if not census.labelled or failure.position is None:
+        return
+    n = max(census.states or 0, *given.sizes.values(), 0)
+    tables = {"initial": np.ones(n), "transition": np.ones((n, n))}
+    by_frame = given if given.durations is None else given.without_durations()
+    tables |= {name: x for name in TABLES if isinstance(x := getattr(by_frame, name), np.ndarray)}
+    evidence.total(_blame_labels, failure, tables, census.names)
+
+
+def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list[str] | None) -> int:
+    assert part.labels is not None
+    sequences = [part.labels] if part.lengths is None else np.split(part.labels, part.lengths.cumsum()[:-1])
+    if 0 <= (own := (failure.sequence or 0) - part.first) < len(sequences):
+        refuse_forbidden_move(sequences[own], failure, tables, names)
+    return 0
+
+
+def _sample(parts: Parts, census: Census) -> Parts:
+    """One part of bounded size, from which starts are guessed: all the data, if it is small."""
+    count = -(-census.frames // _BLOCK)
+    wanted = np.clip(_MOST_VALUES // (_BLOCK * max(census.features, 1)), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    if count <= wanted and len(census.offsets) == 1:
+        return parts
+    # At random, since even spacing could fall in step with the data. The floor of a variance comes from
+    # the sample, so the seed is fixed: a fit from given parameters involves no chance.
+    blocks = np.random.default_rng(0).choice(count, min(count, wanted), replace=False)
+    if census.labelled and count > wanted:
+        found = parts.total(_labelled_blocks, census)
+        blocks = np.concatenate([blocks, *(np.unique(x)[:_BLOCKS_A_LABEL] for x in found.values())])
+    return parts.gathered(_cut, census, np.unique(blocks)).mapped(_pasted, census.names)
+
+
+def _adapted(emissions: Emissions, parts: Parts, sample: Parts) -> Emissions:
+    digests = parts.total(_digest, emissions)
+    if digests[0] is not None:
+        return emissions.adapted(joined(digests))
+    try:
+        return sample.total(_adapt, emissions)  # type: ignore[no-any-return]
+    except InputError:
+        parts.total(_check, emissions)  # names a bad value by its place in the data, not in the sample
+        raise
+
+
+def encode(part: Part, emissions: Emissions, census: Census) -> Evidence:
+    evidence = Part(part.observations, _labels(part, census)).encoded(emissions)
+    return dataclasses.replace(evidence, latest=collections.deque(maxlen=int(len(census.offsets) == 1)))
+
+
+def _summarise(part: Part) -> list[_Summary]:
+    x, labels = part.observations, np.array([-1]) if part.labels is None else part.labels
+    frames = len(x.values), x.count_observed(), int(x.sizes.max()), x.values.shape[1:], x.columns
+    known = int(np.count_nonzero(labels >= 0)), int(labels.max()) + 1, part.names, part.orders
+    return [_Summary(x.first, x.first + int(np.argmax(x.sizes > 0)), *frames, *known)]
+
+
+def _labels(part: Part, census: Census) -> Ids | None:
+    """Numbered by the names in all the data."""
+    if not census.labelled or part.labels is None:
+        return None
+    if part.names is None or census.names is None:
+        return part.labels
+    index = {name: k for k, name in enumerate(census.names)}
+    return np.array([*(index[name] for name in part.names), -1])[part.labels]
+
+
+def _labelled_blocks(part: Part, census: Census) -> dict[int, list[int]]:
+    labels, found = _labels(part, census), collections.defaultdict[int, list[int]](list)
+    assert labels is not None
+    assert census.states is not None
+    frames = np.flatnonzero(labels >= 0)
+    blocks = (census.offsets[part.observations.first] + frames) // _BLOCK
+    for pair in np.unique(blocks * census.states + labels[frames]).tolist():
+        found[pair % census.states].append(pair // census.states)
+    return {label: its_blocks[:_BLOCKS_A_LABEL] for label, its_blocks in found.items()}
+
+
+class _Cutting(NamedTuple):
+    values: NDArray[Any]
+    sizes: Ids
+    labels: Ids | None
+
+
+def _cut(part: Part, census: Census, blocks: Ids) -> list[_Cutting]:
+    x, labels = part.observations, _labels(part, census)
+    starts = blocks * _BLOCK - census.offsets[x.first]
+    frames = np.ravel(starts[(starts > -_BLOCK) & (starts < len(x.values)), None] + np.arange(_BLOCK))
+    frames = frames[(frames >= 0) & (frames < len(x.values))]
+    sizes = np.diff(np.searchsorted(frames, np.cumsum(x.sizes)), prepend=0)
+    return [_Cutting(x.values[frames], sizes[sizes > 0], None if labels is None else labels[frames])]
+
+
+def _pasted(cuttings: list[_Cutting], names: list[str] | None) -> Part:
+    values, sizes, labels = zip(*cuttings, strict=True)
+    observations = dataclasses.replace(read_sequences(values), lengths=np.concatenate(sizes))
+    return Part(observations, None if labels[0] is None else np.concatenate(labels), names)
+
+
+def _digest(part: Part, emissions: Emissions) -> list[Any]:
+    return [part.observations.blaming(emissions.digest)]
+
+
+def _adapt(sample: Part, emissions: Emissions) -> Emissions:
+    return emissions.adapted(sample.observations.values)
+
+
+def _check(part: Part, emissions: Emissions) -> int:
+    part.encoded(emissions)
+    return 0

@@ -1,0 +1,154 @@
+"""Expectation-maximisation from several starts."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from hyperdp.errors import NoPathError
+from hyperdp.learn.data.parts import Evidence, Parts
+from hyperdp.learn.em.parameters import Counts, Parameters
+from hyperdp.learn.em.reports import ConvergenceWarning, DegenerateFitWarning, Report
+
+Start = tuple[str, Parameters]
+"""The kind of a start, and its parameters."""
+_TRIAL = 15
+"""Updates that every start gets."""
+_HORIZON = 200
+"""After those, a start is dropped if this many more at its latest gain would not make it the leader."""
+_TIE = 1e-10
+"""Log-likelihoods that are relatively this close are equal, or the order of a sum would choose the winner."""
+
+
+class Iterate(NamedTuple):
+    parameters: Parameters
+    report: Report
+
+
+@dataclasses.dataclass
+class Journal:
+    """The state of a fit: its seed, and for each search the last complete iterate of each start."""
+
+    seed: int
+    searches: dict[str, dict[int, Iterate]] = dataclasses.field(default_factory=dict)
+
+    def check(self, given: Parameters, n_states: int, n_features: int) -> None:
+        """Called before the first search, to refuse iterates that cannot have come from these."""
+
+    def commit(self) -> None:
+        """Called after each iterate."""
+
+
+@dataclasses.dataclass
+class Search:
+    """Each decision follows from the journal alone, so a search that is run again goes on where it was."""
+
+    evidence: Parts
+    frozen: Collection[str]
+    smoothing: float | None
+    n_iter: int
+    tol: float
+    on_iterate: Callable[[Report, bool], None]
+    journal: Journal
+    degeneracy: Callable[[Parameters, float], str | None] | None = None
+    name: str = "main"
+
+    @property
+    def runs(self) -> dict[int, Iterate]:
+        return self.journal.searches.setdefault(self.name, {})
+
+    @property
+    def best(self) -> Iterate:
+        runs = list(self.runs.values())
+        return runs[winner([run.report for run in runs])]
+
+    def run(self, starts: Iterable[Start]) -> Iterate:
+        """Every start takes a few updates. Then they go on, best first, for as long as they might win.
+
+        A degenerate start wins only if all are, so only others of its kind are dropped for trailing it.
+        """
+        failures = []
+        for index, (kind, parameters) in enumerate(starts):
+            try:
+                counts = None if index in self.runs else self._evaluate(index, kind, parameters, ())
+                self._climb(index, counts, min(_TRIAL, self.n_iter))
+            except NoPathError as error:
+                failures.append(error)
+        if not self.runs:
+            raise failures[0]
+        ended: list[Report] = []
+        waiting = {index: run.report.history[: _TRIAL + 1][-1] for index, run in self.runs.items()}
+        while waiting:
+            index = list(waiting)[_first_highest(list(waiting.values()))]
+            del waiting[index]
+            self._climb(index, None, self.n_iter, ended)
+            ended.append(self.runs[index].report)
+        return self.best
+
+    def _climb(self, index: int, counts: Counts | None, updates: int, rivals: Sequence[Report] = ()) -> None:
+        leader = max((x.log_likelihood for x in rivals if not x.degeneracy), default=-math.inf)
+        highest = max((x.log_likelihood for x in rivals), default=-math.inf)
+        while True:
+            parameters, report = self.runs[index]
+            prospect = report.log_likelihood + _HORIZON * report.gain
+            is_over = report.converged or _is_behind(prospect, leader) or report.n_iter >= updates
+            if not is_over and _is_behind(prospect, highest) and report.n_iter % _TRIAL == 0:
+                self.runs[index] = self._reviewed(self.runs[index])
+                is_over = self.runs[index].report.degeneracy is not None
+            self.on_iterate(report, is_over)
+            if is_over:
+                return
+            counts = counts or self.evidence.total(e_step, parameters, self.frozen)
+            parameters = parameters.updated(counts, self.frozen, self.smoothing)
+            counts = self._evaluate(index, report.kind, parameters, report.history)
+
+    def _evaluate(self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]) -> Counts:
+        """Records the next iterate of a start, and returns its expected counts."""
+        # No M-step follows the last update, so it needs no statistics of the emissions.
+        frozen = self.frozen if len(history) < self.n_iter else ("emissions",)
+        counts: Counts = self.evidence.total(e_step, parameters, frozen)
+        report = Report(kind, (*history, counts.log_likelihood), converged=False)
+        iterate = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
+        is_last = iterate.report.converged or report.n_iter >= self.n_iter
+        self.runs[index] = self._reviewed(iterate) if is_last else iterate
+        self.journal.commit()
+        return counts
+
+    def _reviewed(self, iterate: Iterate) -> Iterate:
+        parameters, report = iterate
+        found = None if self.degeneracy is None else self.degeneracy(parameters, report.log_likelihood)
+        return Iterate(parameters, report._replace(degeneracy=found))
+
+
+def e_step(evidence: Evidence, parameters: Parameters, frozen: Collection[str]) -> Counts:
+    return parameters.counts(evidence, frozen)
+
+
+def warn_about(best: Report) -> None:
+    """Called by `fit`, whose caller is named."""
+    if best.degeneracy:
+        advice = "check the data for outliers and repeated values, or try fewer states or another family"
+        message = f"every start ended degenerate; in the likeliest, {best.degeneracy}: {advice}"
+        warnings.warn(message, DegenerateFitWarning, stacklevel=3)
+    if not best.converged:
+        last = f"the last of {best.n_iter} updates gained {best.gain:.3g}"
+        warnings.warn(f"EM has not converged: {last}; raise n_iter", ConvergenceWarning, stacklevel=3)
+
+
+def winner(reports: Sequence[Report]) -> int:
+    """The index of the likeliest start that is not degenerate, or else of the likeliest."""
+    sound = [k for k, report in enumerate(reports) if not report.degeneracy] or range(len(reports))
+    return sound[_first_highest([reports[k].log_likelihood for k in sound])]
+
+
+def _first_highest(log_likelihoods: Sequence[float]) -> int:
+    """The index of the first that ties with the highest."""
+    highest = max(log_likelihoods)
+    return next(k for k, x in enumerate(log_likelihoods) if not _is_behind(x, highest))
+
+
+def _is_behind(log_likelihood: float, leader: float) -> bool:
+    return log_likelihood < leader - _TIE * max(abs(leader), 1)
