@@ -20,7 +20,7 @@ from distributed.comm.tcp import TCP
 
 import hyperdp as hd
 from hyperdp.learn.dask.workers import one_thread
-from hyperdp.learn.em.iteration import Journal
+from hyperdp.learn.em.iteration import FitState
 from hyperdp.learn.families import Gaussian, ShiftedPoisson
 
 FRAMES, STATES, FEATURES, STAY, UPDATES = 1000, 16, 3, 20, 9
@@ -57,10 +57,10 @@ def iteration(name: str, X: Any, client: Client | None = None) -> Cost:
     """With a client, it counts bytes too, which takes time."""
     marks = []
 
-    def mark(_: Journal) -> None:
+    def mark(_: FitState) -> None:
         marks.append((time.perf_counter(), 0 if client is None else bytes_sent(client)))
 
-    with mock.patch.object(Journal, "commit", mark):
+    with mock.patch.object(FitState, "commit", mark):
         history = model(name).fit(X).report_.history
     seconds, sent = np.median(np.diff(marks, axis=0), axis=0)
     return Cost(seconds, sent, history)

@@ -32,7 +32,7 @@ _COLUMNS, _WHOLE_ROWS = 25, 21
 
 
 @picture.register(CTC)
-def spelling_picture(
+def ctc_picture(
     model: CTC,
     *,
     positions: Sequence[object] | None = None,

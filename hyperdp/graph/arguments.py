@@ -10,7 +10,7 @@ from hyperdp.graph.formulas import Formula, real
 from hyperdp.graph.grids import Factors, Grid, When, factors_of
 from hyperdp.graph.numbering import Numbering
 from hyperdp.graph.rows import Ids, Layout
-from hyperdp.graph.strided import Block, block_of
+from hyperdp.graph.strided import StridedClause, block_of
 
 
 def block_for(
@@ -20,7 +20,7 @@ def block_for(
     given: list[Any],
     extents: tuple[Any, ...],
     formulas: list[Any],
-) -> Block | None:
+) -> StridedClause | None:
     """The strided form, if the head and every operand have one."""
     items, labels = numberings
     tails = [items.view(f"tail {k}", x) for k, x in enumerate(given[: layout[0]])]

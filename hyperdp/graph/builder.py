@@ -21,7 +21,7 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rolling import rolled
 from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer
 from hyperdp.graph.rules import Operand, Rule, Stage, once
-from hyperdp.graph.strided import Block, Step, block_of, broadcast, rule_of
+from hyperdp.graph.strided import Step, StridedClause, block_of, broadcast, rule_of
 from hyperdp.limits import require_memory
 
 _SINGLES_AS_BLOCKS = 2
@@ -58,7 +58,7 @@ class ChartBuilder:
         self._items, self._labels = Numbering(Items, items), Numbering(Labels, outputs)
         self._numberings = self._items, self._labels
         self._has_sizes = bool(sizes_of(self._items.space) or sizes_of(self._labels.space) or inputs)
-        self._parts: list[Block | Stage | RowBuffer] = []
+        self._parts: list[StridedClause | Stage | RowBuffer] = []
         self._rows: RowBuffer | None = None
         self._singles = 0
         self._steps: list[Step] = []
@@ -163,7 +163,7 @@ class ChartBuilder:
         if self._steps:
             raise ChartError("finish() was called inside a repeat")
         stages: list[Stage] = []
-        for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, Block)):
+        for is_block, parts in itertools.groupby(self._parts, lambda part: isinstance(part, StridedClause)):
             run: list[Any] = list(parts)
             stages += (
                 rolled(run)
@@ -248,7 +248,7 @@ class ChartBuilder:
             return True
         return self._singles < _SINGLES_AS_BLOCKS and all(isinstance(x, Grid) for x in (head, *given))
 
-    def _add(self, blocks: list[Block], is_symbolic: bool) -> None:
+    def _add(self, blocks: list[StridedClause], is_symbolic: bool) -> None:
         self._rows = None
         self._singles = 0 if is_symbolic or blocks[0].pattern.head_rank else self._singles + 1
         if self._steps:

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 
 from hyperdp.graph.affine import least
 from hyperdp.graph.rules import Stage, once
-from hyperdp.graph.strided import Block, Step, rule_of
+from hyperdp.graph.strided import Step, StridedClause, rule_of
 
 _LONGEST_PERIOD = 12
 _FEWEST_STEPS = 3
 
 
-def rolled(blocks: Sequence[Block]) -> Iterator[Stage]:
+def rolled(blocks: Sequence[StridedClause]) -> Iterator[Stage]:
     """Stages that set the same items in the same order as these blocks of plain integers."""
     position = 0
     while position < len(blocks):
@@ -40,7 +40,7 @@ def _coverage(candidate: tuple[int, int]) -> int:
     return (steps - 1) * period if steps >= _FEWEST_STEPS else 0
 
 
-def _steps(blocks: Sequence[Block], position: int, period: int) -> int:
+def _steps(blocks: Sequence[StridedClause], position: int, period: int) -> int:
     """For how many steps the `period` blocks at `position` continue in one progression."""
     steps = (len(blocks) - position) // period
     for start in range(position, position + period):
@@ -50,7 +50,7 @@ def _steps(blocks: Sequence[Block], position: int, period: int) -> int:
     return steps
 
 
-def _continues(blocks: Sequence[Block], start: int, period: int, t: int) -> bool:
+def _continues(blocks: Sequence[StridedClause], start: int, period: int, t: int) -> bool:
     first, second, previous, block = (blocks[start + period * k] for k in (0, 1, t - 1, t))
     if block.pattern != first.pattern:
         return False
@@ -68,7 +68,7 @@ def _continues(blocks: Sequence[Block], start: int, period: int, t: int) -> bool
     )
 
 
-def _generalised(column: Sequence[Block], step: Step) -> Block:
+def _generalised(column: Sequence[StridedClause], step: Step) -> StridedClause:
     first, second, last = column[0], column[1], column[-1]
     extents = tuple(
         a + step * (b - a) if z == a + (len(column) - 1) * (b - a) else least(a + step * (b - a), z)
@@ -78,4 +78,4 @@ def _generalised(column: Sequence[Block], step: Step) -> Block:
         tuple(a + step * (b - a) for a, b in zip(*pair, strict=True))
         for pair in zip(first.origins, second.origins, strict=True)
     )
-    return Block(first.pattern, extents, origins)
+    return StridedClause(first.pattern, extents, origins)

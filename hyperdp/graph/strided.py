@@ -29,7 +29,7 @@ class Pattern(NamedTuple):
     leaf: bool
 
 
-class Block(NamedTuple):
+class StridedClause(NamedTuple):
     """One clause for an array of heads. A dimension beyond the heads' holds the alternatives."""
 
     pattern: Pattern
@@ -74,7 +74,7 @@ def _same(a: Any, b: Any) -> bool:
 
 def block_of(
     head: Grid, operands: Sequence[Grid], extents: tuple[Any, ...], tails: int, labels: int
-) -> Block:
+) -> StridedClause:
     def walk(grid: Grid) -> Walk:
         still = (0,) * len(grid.origin)
         moves = [
@@ -85,10 +85,12 @@ def block_of(
 
     grids = (head, *operands)
     pattern = Pattern(tuple(map(walk, grids)), head.ndim, tails, labels, leaf=False)
-    return Block(pattern, extents, tuple(grid.origin for grid in grids))
+    return StridedClause(pattern, extents, tuple(grid.origin for grid in grids))
 
 
-def rule_of(blocks: Sequence[Block], steps: Sequence[Axis] = (), when: Sequence[Formula] = ()) -> Rule:
+def rule_of(
+    blocks: Sequence[StridedClause], steps: Sequence[Axis] = (), when: Sequence[Formula] = ()
+) -> Rule:
     """The rule with one clause for each block, within these repeats. They all set the same heads."""
     first = blocks[0]
     dimensions = [Axis(extent) for extent in first.extents[: first.pattern.head_rank]]

@@ -1,4 +1,4 @@
-"""Runs a `Call` on JAX arrays: a callback under a custom derivative."""
+"""Runs a `QueryCall` on JAX arrays: a callback under a custom derivative."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from numpy.typing import NDArray
 
-from hyperdp.models.autodiff.calls import Call, check_range
+from hyperdp.models.autodiff.calls import QueryCall, check_range
 
 eagerly = operator.call
 
@@ -42,7 +42,7 @@ def padded(array: Any, shape: Sequence[int]) -> Any:
     return jnp.pad(array, [(0, room - own) for room, own in zip(shape, array.shape, strict=True)])
 
 
-def apply(call: Call, arrays: Sequence[Any]) -> Any:
+def apply(call: QueryCall, arrays: Sequence[Any]) -> Any:
     shapes = call.shapes()  # now, while the tracers that it looks at are alive
     return _apply(dataclasses.replace(call, shapes=lambda: shapes), arrays)
 
@@ -51,7 +51,7 @@ def _array(array: Any) -> NDArray[Any]:
     return np.asarray(array, np.float32 if array.dtype.itemsize < 4 and is_floating(array) else None)
 
 
-def _run(call: Call, arrays: Sequence[Any]) -> list[Any]:
+def _run(call: QueryCall, arrays: Sequence[Any]) -> list[Any]:
     if call.likes is None:
         dtype = jnp.result_type(*(arrays[k] for k in call.tables))
         kinds = [jax.ShapeDtypeStruct(shape, dtype) for shape in call.shapes()]
@@ -93,7 +93,7 @@ def _staged(
     )
 
 
-def _backward(call: Call, arrays: Sequence[Any], grads: Sequence[Any]) -> tuple[list[Any]]:
+def _backward(call: QueryCall, arrays: Sequence[Any], grads: Sequence[Any]) -> tuple[list[Any]]:
     return (call.backward(_apply, arrays, grads, [True] * len(arrays)),)
 
 

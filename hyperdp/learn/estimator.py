@@ -18,7 +18,7 @@ from hyperdp.learn.data.observations import read_observations
 from hyperdp.learn.data.parts import Part, Parts, check_divisible
 from hyperdp.learn.em import Report, data_summary
 from hyperdp.learn.em.freedom import count_free, frozen_in
-from hyperdp.learn.em.iteration import Journal, Search, Start, warn_about, winner
+from hyperdp.learn.em.iteration import FitState, Search, Start, warn_about, winner
 from hyperdp.learn.em.parameters import FAMILIES, Parameters
 from hyperdp.learn.em.progress import progress_bar
 from hyperdp.learn.em.review import Review
@@ -220,7 +220,7 @@ class Estimator(Conventions):
         n = self._count_states(given, census.states)
         smoothing = None if self.smoothing is None else float(self.smoothing)
         seed, is_fixed = seed_of(self.random_state)
-        journal = Journal(seed)
+        journal = FitState(seed)
         if checkpoint is not None:
             settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": smoothing}
             settings |= {"n_init": self.n_init, "n_iter": self.n_iter, "tol": float(self.tol)}

@@ -37,7 +37,7 @@ class Boundaries(NamedTuple):
     support: Floats
 
 
-class Halves(NamedTuple):
+class Messages(NamedTuple):
     """The log weights of what comes `before` and `after` each item of some grids, by real frame and state.
 
     They are for `tables`, whose `emission` is centred, and for each sequence they add up to its `total`.
@@ -90,7 +90,7 @@ class Segmented(SequenceModel):
         )
         return Boundaries(sequence[later], start[later], low - origin[later], high - origin[later], support)
 
-    def _halves(self, names: tuple[str, ...], sequences: Ids) -> Halves:
+    def _halves(self, names: tuple[str, ...], sequences: Ids) -> Messages:
         """If these sequences have paths, and the logs still hold the digits of a posterior."""
         frames, problem, is_asked = self._frames, self._problem(), np.zeros(self._batch.count, bool)
         is_asked[sequences] = True
@@ -107,7 +107,7 @@ class Segmented(SequenceModel):
                     f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
                     "float64 too few digits for the posterior of a segment"
                 )
-        return Halves(tables, frames.flat(tables["emission"]), before, after, total)
+        return Messages(tables, frames.flat(tables["emission"]), before, after, total)
 
     def _segment_log_probs(self, segments: Ids) -> Floats:
         """For rows of (sequence, start, stop, state)."""

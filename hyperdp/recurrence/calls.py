@@ -18,11 +18,11 @@ from hyperdp.recurrence import python
 from hyperdp.recurrence.expressions import ONE_AND_MANY
 from hyperdp.recurrence.ranges import Enumerated, Range, Zipped, integer
 from hyperdp.recurrence.source import Source
-from hyperdp.recurrence.values import Table, as_number, as_ways, combined, merged
+from hyperdp.recurrence.values import ArrayView, as_number, as_ways, combined, merged
 from hyperdp.recurrence.ways import Choice, Given, Over, Ways, Weighted
 
 if TYPE_CHECKING:
-    from hyperdp.recurrence.statements import Frame
+    from hyperdp.recurrence.statements import Invocation
 
 _MOST_UNROLLED = 16
 _LIBRARIES = ("numpy", "scipy", "torch", "jax")
@@ -32,7 +32,7 @@ Scope = tuple[Axis | Formula, ...]
 """The axes and conditions of a comprehension, outermost first."""
 
 
-def called(frame: Frame, node: ast.Call) -> Any:
+def called(frame: Invocation, node: ast.Call) -> Any:
     function, name = frame.value(node.func), ast.unparse(node.func)
     if function is python.maximum or function is python.minimum:
         frame.chart.choose(is_cost=function is python.minimum)
@@ -58,10 +58,10 @@ def called(frame: Frame, node: ast.Call) -> Any:
 def _builtin(function: Any, name: str, arguments: tuple[Any, ...]) -> Any:
     match arguments:
         case (tuple(shape),) | shape if function is python.grid:
-            return Table("", tuple(affine(integer(as_number(x, "an extent"))) for x in shape), None)
+            return ArrayView("", tuple(affine(integer(as_number(x, "an extent"))) for x in shape), None)
         case (tuple(values),) if function is len:
             return len(values)
-        case (Table(extents=(first, *_)),) if function is len:
+        case (ArrayView(extents=(first, *_)),) if function is len:
             return first
         case (Range() as turns,) if function is reversed:
             return turns.reversed()
@@ -109,7 +109,7 @@ def _refuse_keywords(node: ast.Call, reason: str) -> None:
         raise ChartError(f"{node.keywords[0].arg or '**'}= is not part of a recurrence: {reason}")
 
 
-def _operands(frame: Frame, nodes: Sequence[ast.expr], is_choice: bool) -> Iterator[tuple[Scope, Any]]:
+def _operands(frame: Invocation, nodes: Sequence[ast.expr], is_choice: bool) -> Iterator[tuple[Scope, Any]]:
     """What a reduction runs over: several arguments, or one tuple, one vector or one comprehension."""
     only = nodes[0] if len(nodes) == 1 else None
     if isinstance(only, ast.GeneratorExp | ast.ListComp):
@@ -119,7 +119,7 @@ def _operands(frame: Frame, nodes: Sequence[ast.expr], is_choice: bool) -> Itera
         frame.names = outer
         return
     values = frame.values(nodes)
-    if only is not None and len(values) == 1 and isinstance(values[0], Table | Range | tuple):
+    if only is not None and len(values) == 1 and isinstance(values[0], ArrayView | Range | tuple):
         for axis, value in turns_of(values[0], "k", not is_choice, frame.source.where(only)):
             yield () if axis is None else (axis,), value
     else:
@@ -127,7 +127,7 @@ def _operands(frame: Frame, nodes: Sequence[ast.expr], is_choice: bool) -> Itera
 
 
 def _comprehended(
-    frame: Frame, element: ast.expr, loops: Sequence[ast.comprehension], is_choice: bool
+    frame: Invocation, element: ast.expr, loops: Sequence[ast.comprehension], is_choice: bool
 ) -> Iterator[tuple[Scope, Any]]:
     if not loops:
         yield (), frame.value(element)
@@ -152,7 +152,7 @@ def turns_of(over: Any, name: str, from_zero: bool, where: str) -> Iterator[tupl
     elif isinstance(over, Range):
         axis, offset, factor = over.axis(name, from_zero)
         yield axis, offset + formula(axis) * factor
-    elif isinstance(over, Table) and over.extents:
+    elif isinstance(over, ArrayView) and over.extents:
         axis = Axis(affine(over.extents[0]), name=name)
         yield axis, over.at([axis], where)
     elif isinstance(over, Enumerated):
@@ -167,15 +167,15 @@ def turns_of(over: Any, name: str, from_zero: bool, where: str) -> Iterator[tupl
 
 
 def _length(over: Any) -> Formula:
-    if isinstance(over, Table) and over.extents:
+    if isinstance(over, ArrayView) and over.extents:
         return over.extents[0]
     if isinstance(over, Range):
         return over.count
     raise ChartError("zip takes arrays and ranges, or only tuples")
 
 
-def _value_at(over: Table | Range, position: Axis, where: str) -> Any:
-    if isinstance(over, Table):
+def _value_at(over: ArrayView | Range, position: Axis, where: str) -> Any:
+    if isinstance(over, ArrayView):
         return over.at([position], where)
     return over.start + formula(position) * over.step
 
@@ -187,7 +187,7 @@ def _chosen(scope: Scope, value: Any) -> Ways:
     return ways
 
 
-def _reduced(frame: Frame, function: Any, nodes: Sequence[ast.expr]) -> Any:
+def _reduced(frame: Invocation, function: Any, nodes: Sequence[ast.expr]) -> Any:
     name = function.__name__
     if name == "sum":
         terms = [summed(*each) for each in _operands(frame, nodes[:1], is_choice=False)]

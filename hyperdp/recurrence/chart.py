@@ -18,7 +18,7 @@ from hyperdp.graph.inequalities import within
 from hyperdp.graph.rules import Clause, Operand, Rule, Stage, once
 from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.source import SourceError
-from hyperdp.recurrence.values import Table
+from hyperdp.recurrence.values import ArrayView
 from hyperdp.recurrence.ways import Choice, Expander, Item, Moment, Ways, items_in, may_fail, reading_only
 
 ROOT = "(result)"
@@ -72,7 +72,7 @@ class Chart:
         if names := {node.args[0].grid for node in found.nodes if node.op == "read" and node.kind == "real"}:
             raise Restart(self.reading._replace(integers=self.reading.integers | names))
 
-    def new_grid(self, name: str, grid: Table, where: str) -> Table:
+    def new_grid(self, name: str, grid: ArrayView, where: str) -> ArrayView:
         if self._loops:
             raise ChartError("make a grid before the loops; give it an axis for each loop")
         if name in self.shapes:
@@ -86,7 +86,7 @@ class Chart:
                 self.shapes[item.grid] = ()
                 with self.given(formula(extent) > size):
                     self.set(Item(item, ()), Choice(()))
-        return Table(name, self.shapes[name], None)
+        return ArrayView(name, self.shapes[name], None)
 
     def _extent(self, extent: Affine, name: str) -> Affine:
         if not extent.terms and extent.constant < 0:

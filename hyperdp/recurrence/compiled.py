@@ -23,8 +23,8 @@ from hyperdp.recurrence.chart import Chart, Reading
 from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.shapes import Shapes, sizes_in
 from hyperdp.recurrence.source import Source
-from hyperdp.recurrence.statements import Frame
-from hyperdp.recurrence.values import Table, as_ways
+from hyperdp.recurrence.statements import Invocation
+from hyperdp.recurrence.values import ArrayView, as_ways
 from hyperdp.semirings.semiring import as_float64
 
 
@@ -64,14 +64,14 @@ class Compiled:
         for name in (name for name in self._shapes if name not in scalars):
             shape, is_whole = tuple(x.over(sizes) for x in self._shapes[name]), name in integers
             (inputs if is_whole else labels)[name] = shape
-            table = Table(name, shape, "whole" if is_whole else "real", is_cost and not is_whole)
+            table = ArrayView(name, shape, "whole" if is_whole else "real", is_cost and not is_whole)
             names[name] = table if shape else table.at((), "")
-        frame = Frame(self._source, names, chart)
+        frame = Invocation(self._source, names, chart)
         result = frame.run(self._source.body)
         with frame.blaming(self._source.body[-1]):
             if result is None:
                 raise ChartError("a recurrence must return its last item, or a choice among items")
-            if isinstance(result, tuple | Table):
+            if isinstance(result, tuple | ArrayView):
                 raise ChartError(
                     "a recurrence returns one item or choice; read the rest from .items() of a result"
                 )

@@ -20,7 +20,7 @@ from hyperdp.recurrence.source import Source, SourceError
 from hyperdp.recurrence.values import (
     ITEM_IN_CONDITION,
     WHOLE_ARRAYS,
-    Table,
+    ArrayView,
     Unavailable,
     as_number,
     attribute,
@@ -190,7 +190,7 @@ class Expressions:
         return found
 
     def _entry(self, owner: Any, key: ast.expr) -> Any:
-        if isinstance(owner, Table):
+        if isinstance(owner, ArrayView):
             return owner.at(self.indices(key), self.source.where(key))
         if not isinstance(owner, tuple):
             hint = "; an array needs its shape in the decorator" if isinstance(owner, Formula) else ""

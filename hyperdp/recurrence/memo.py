@@ -125,7 +125,7 @@ class Memo:
         return self.function.__qualname__
 
 
-class Call(NamedTuple):
+class MemoCall(NamedTuple):
     """What a node is named by."""
 
     function: str
@@ -148,7 +148,7 @@ class MemoDistribution(ScoresOrCosts):
     @property
     def calls(self) -> list[tuple[Any, ...]]:
         """The arguments of every call, in the order of `item_marginals().call`."""
-        return [x.arguments for x in self.graph.program.names or () if isinstance(x, Call)]
+        return [x.arguments for x in self.graph.program.names or () if isinstance(x, MemoCall)]
 
 
 class _Node:
@@ -163,8 +163,8 @@ class _Node:
         self.is_done, self.item = False, -1
 
     @property
-    def name(self) -> Call | str:
-        return "(choice)" if self.function is None else Call(self.function.name, self.arguments)
+    def name(self) -> MemoCall | str:
+        return "(choice)" if self.function is None else MemoCall(self.function.name, self.arguments)
 
 
 class _Placeholder:

@@ -15,7 +15,7 @@ from hyperdp.recurrence.calls import called, summed, turns_of
 from hyperdp.recurrence.chart import Chart
 from hyperdp.recurrence.expressions import OPERATORS, Expressions
 from hyperdp.recurrence.source import Source
-from hyperdp.recurrence.values import Table, Unavailable, as_ways, combined, constant, merged
+from hyperdp.recurrence.values import ArrayView, Unavailable, as_ways, combined, constant, merged
 from hyperdp.recurrence.ways import Item, under
 
 _DEEPEST = 32
@@ -36,7 +36,7 @@ _ENDED = "is assigned within a loop, and has no value after it: assign it again,
 _UNSET = Unavailable("is assigned in only one branch of an if: give it a value before the if")
 
 
-class Frame(Expressions):
+class Invocation(Expressions):
     """One call of the recurrence, or of a helper."""
 
     def __init__(self, source: Source, names: dict[str, Any], chart: Chart, depth: int = 0) -> None:
@@ -68,7 +68,7 @@ class Frame(Expressions):
         given = dict(bound.arguments)
         bound.apply_defaults()
         defaults = {name: constant(name, x) for name, x in bound.arguments.items() if name not in given}
-        return Frame(source, given | defaults, self.chart, self._depth + 1).run(source.body)
+        return Invocation(source, given | defaults, self.chart, self._depth + 1).run(source.body)
 
     def run(self, statements: Sequence[ast.stmt]) -> Any:
         """What they return, or None."""
@@ -125,7 +125,7 @@ class Frame(Expressions):
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(name):
-                if isinstance(value, Table) and not value.name:
+                if isinstance(value, ArrayView) and not value.name:
                     value = self.chart.new_grid(name, value, self.source.where(target))
                 self.names[name] = value
             case ast.Tuple(parts) | ast.List(parts):
@@ -134,7 +134,7 @@ class Frame(Expressions):
                     self.assign(part, own)
             case ast.Subscript():
                 head = self.value(target)
-                if isinstance(head, Table):
+                if isinstance(head, ArrayView):
                     raise ChartError(
                         f"{head.name} has {len(head.shape)} axes: set its items one by one, in a loop"
                     )
@@ -192,7 +192,7 @@ class Frame(Expressions):
 
 def _unpacked(value: Any, count: int, where: str) -> tuple[Any, ...]:
     match value:
-        case Table(extents=(first, *_)) if first.key == formula(count).key:
+        case ArrayView(extents=(first, *_)) if first.key == formula(count).key:
             return tuple(value.at([affine(k)], where) for k in range(count))
         case tuple() if len(value) == count:
             return value
@@ -212,7 +212,7 @@ def _either(condition: Formula, chosen: Any, other: Any) -> Any:
 def _moved(value: Any, old: Axis, new: Axis) -> Any:
     if isinstance(value, tuple):
         return tuple(_moved(x, old, new) for x in value)
-    if isinstance(value, Table):
+    if isinstance(value, ArrayView):
         return replace(value, index=tuple(x.substitute({old: new}) for x in value.index))
     if isinstance(value, Item):
         return replace(value, operand=value.operand.substitute({old: new}))

@@ -1,6 +1,6 @@
 """What an expression can stand for while a recurrence is read, and the operations on those values.
 
-A number is a `Formula`, an item or a choice is `Weighted`, and an array or a grid is a `Table`. Tuples,
+A number is a `Formula`, an item or a choice is `Weighted`, and an array or a grid is a `ArrayView`. Tuples,
 strings, None, modules and functions stand for themselves.
 """
 
@@ -32,7 +32,7 @@ _UNNAMED = "a grid needs a name: assign hd.grid(...) to a variable of its own"
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class ArrayView:
     """An argument or a grid, and its first few indices. A grid has no `kind`, and at first no name."""
 
     name: str
@@ -41,7 +41,7 @@ class Table:
     is_negated: bool = False
     index: tuple[Affine, ...] = ()
 
-    def at(self, index: Sequence[Affine], where: str) -> Table | Ways:
+    def at(self, index: Sequence[Affine], where: str) -> ArrayView | Ways:
         index = (*self.index, *index)
         if not self.name:
             raise ChartError(_UNNAMED)
@@ -68,7 +68,7 @@ class Unavailable:
 
 def described(value: Any) -> str:
     """For a message, in the user's terms."""
-    kinds = {Formula: "a number", Weighted: "an item", Table: "an array", tuple: "a tuple"}
+    kinds = {Formula: "a number", Weighted: "an item", ArrayView: "an array", tuple: "a tuple"}
     kinds |= {Range: "a range", Enumerated: "an enumeration", Zipped: "a zip"}
     for kind, description in kinds.items():
         if isinstance(value, kind):  # type: ignore[arg-type]
@@ -83,7 +83,7 @@ def as_number(value: Any, what: str = "this") -> Formula:
         return value
     if isinstance(value, Weighted):
         raise ChartError(f"{what} holds an item or a choice, which can only be added: {_ONLY_ADDED}")
-    if isinstance(value, Table):
+    if isinstance(value, ArrayView):
         advice = f"{value.name} has {len(value.shape)} axes: give an index for each, or {WHOLE_ARRAYS}"
         raise ChartError(advice if value.name else _UNNAMED)
     raise ChartError(f"{what} is {described(value)}: write a number, an index or an entry such as x[i]")
@@ -155,11 +155,11 @@ def _letter(value: Any, other: Any) -> Any:
 
 def attribute(owner: Any, name: str) -> Any:
     match owner, name:
-        case Table(), "shape":
+        case ArrayView(), "shape":
             return owner.extents
-        case Table(), "ndim":
+        case ArrayView(), "ndim":
             return len(owner.extents)
-        case Table(), "size":
+        case ArrayView(), "size":
             return math.prod(owner.extents)
         case tuple(), "append" | "extend":
             raise ChartError(
@@ -168,7 +168,7 @@ def attribute(owner: Any, name: str) -> Any:
             )
         case Formula(), _:
             raise ChartError(f".{name} is not part of a recurrence: work it out before the call, in an array")
-    if isinstance(owner, Table | Weighted | tuple | Range | Enumerated | Zipped):
+    if isinstance(owner, ArrayView | Weighted | tuple | Range | Enumerated | Zipped):
         raise ChartError(
             f".{name} is not part of a recurrence: an array has .shape and len(); {WHOLE_ARRAYS}"
         )

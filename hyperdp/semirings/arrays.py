@@ -51,7 +51,7 @@ def _accumulate(sizes: jit.Pointer, addresses: jit.Pointer, family: Semiring, op
         write(
             lifted,
             pairs[2 * pair],
-            ring.settle(ring.add(x, y) if operation == "plus" else ring.multiply(x, y)),
+            ring.normalise(ring.add(x, y) if operation == "plus" else ring.multiply(x, y)),
         )
     with jit.loop(0, sizes[0]) as row:
         write(values, row, ring.lower(read(lifted, row, ring.planes)))

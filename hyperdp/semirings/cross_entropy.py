@@ -1,4 +1,4 @@
-"""A semiring for cross-entropy that adds up local surprises, and so subtracts no large scores."""
+"""The cross-entropy semiring. It adds up each choice's surprisal, and so subtracts no large scores."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _times(x: Weight, y: Weight) -> Weight:
     return *scaled.times(x[:2], y[:2]), *scaled.times(x[2:4], y[2:4]), x[4] + y[4]
 
 
-class _Surprise(Builtin):
+class _CrossEntropy(Builtin):
     """A value is (log weight in p, log weight in q, cross-entropy). Kernels hold each weight as a pair."""
 
     of_score = ("score", "other", "zero")
@@ -48,11 +48,11 @@ class _Surprise(Builtin):
         surprise = jit.select(weight[2] > 0.0, weight[4], math.inf)
         return scaled.log(weight[:2]), scaled.log(weight[2:4]), surprise
 
-    def settle(self, weight: Weight) -> Weight:
+    def normalise(self, weight: Weight) -> Weight:
         (p, p_shift), (q, q_shift) = jit.split(weight[0]), jit.split(weight[2])
         return p, weight[1] + p_shift, q, weight[3] + q_shift, weight[4]
 
 
-Surprise: Semiring = _Surprise(
+CrossEntropy: Semiring = _CrossEntropy(
     "Surprise", zero=(-math.inf, -math.inf, 0.0), one=(0.0, 0.0, 0.0), plus=_plus, times=_times, lanes=True
 )

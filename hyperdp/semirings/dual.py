@@ -42,7 +42,7 @@ class _Dual(Builtin):
     def lower(self, weight: Weight) -> Weight:
         return scaled.log(weight), jit.select(weight[0] > 0.0, weight[2] / weight[0], 0.0)
 
-    def settle(self, weight: Weight) -> Weight:
+    def normalise(self, weight: Weight) -> Weight:
         mantissa, shift = jit.split(weight[0])
         return mantissa, weight[1] + shift, jit.select(weight[0] > 0.0, jit.scale(weight[2], -shift), 0.0)
 

@@ -85,14 +85,14 @@ class Scaled(Semiring):
     def lift(self, value: Weight) -> Weight:
         denormal = abs(value[0]) < sys.float_info.min
         boosted = jit.select(denormal, value[0] * 2.0**64, value[0])
-        return self.settle((boosted, jit.select(denormal, -64.0, 0.0)))
+        return self.normalise((boosted, jit.select(denormal, -64.0, 0.0)))
 
     def lower(self, weight: Weight) -> Weight:
-        mantissa, exponent = self.settle(weight)
+        mantissa, exponent = self.normalise(weight)
         half = jit.floor(jit.maximum(exponent, -4096.0) * 0.5)  # in two steps, to reach denormals and inf
         return (jit.scale(jit.scale(mantissa, half), exponent - half),)
 
-    def settle(self, weight: Weight) -> Weight:
+    def normalise(self, weight: Weight) -> Weight:
         mantissa, shift = jit.split(weight[0])
         return mantissa, weight[1] + shift
 

@@ -156,7 +156,7 @@ class Semiring:
         """A whole number and a value that add up to the lowered weight, where one float would lose digits."""
         return 0.0, self.lower(weight)
 
-    def settle(self, weight: Weight) -> Weight:
+    def normalise(self, weight: Weight) -> Weight:
         """The one stored form of a weight. Long products must be settled now and then."""
         return weight
 
@@ -177,7 +177,7 @@ class Semiring:
         """Multiplied from left to right: every pass must round alike, or ties would break differently."""
         result = factors[0] if factors else self.ones()
         for count, factor in enumerate(factors[1:], 1):
-            result = self.multiply(result if count % 64 else self.settle(result), factor)
+            result = self.multiply(result if count % 64 else self.normalise(result), factor)
         return result
 
     def same(self, x: Weight, y: Weight) -> jit.Value:

@@ -1,4 +1,4 @@
-"""Runs a `Call` on torch tensors, as one node of autograd."""
+"""Runs a `QueryCall` on torch tensors, as one node of autograd."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.models.autodiff.calls import Call, check_range
+from hyperdp.models.autodiff.calls import QueryCall, check_range
 from hyperdp.models.autodiff.derivatives import TOO_HIGH
 from hyperdp.models.autodiff.tracing import refuse_tracing
 
@@ -61,7 +61,7 @@ def moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype) -> tor
     return tensor.to(dtype).to(device) if tensor.is_cpu else tensor.to(device).to(dtype)
 
 
-def apply(call: Call, tensors: Sequence[torch.Tensor]) -> Any:
+def apply(call: QueryCall, tensors: Sequence[torch.Tensor]) -> Any:
     """autograd refuses a backward pass if a saved tensor has changed, so the forward's model can serve it."""
     call = call if call.kept else dataclasses.replace(call, kept=[])
     if (first := call.direction) is None or not torch.is_grad_enabled():
@@ -105,7 +105,7 @@ class _TooHigh(torch.autograd.Function):
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(call: Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(call: QueryCall, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         given: list[Any] = [*map(concrete, tensors)]
         if any(array is None for array in given):
             raise InputError(
@@ -134,7 +134,7 @@ class _Function(torch.autograd.Function):
         return None, *eagerly(ctx.call.backward, apply, ctx.saved_tensors, grads, ctx.needs_input_grad[1:])
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *tensors: torch.Tensor) -> Any:
+    def vmap(info: Any, in_dims: tuple[int | None, ...], call: QueryCall, *tensors: torch.Tensor) -> Any:
         call, mapped = dataclasses.replace(call, kept=None), list(zip(tensors, in_dims[1:], strict=True))
         rows = [
             apply(call, [x if dim is None else x.select(dim, k) for x, dim in mapped])

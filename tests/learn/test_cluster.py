@@ -14,7 +14,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info
 
 import hyperdp as hd
-from hyperdp.learn.em.iteration import Journal
+from hyperdp.learn.em.iteration import FitState
 from hyperdp.learn.families import Emissions
 from hyperdp.passes.runtime import threads
 from tests.learn.bags import assert_same_fit, bag_of
@@ -80,7 +80,7 @@ def test_parts_that_lie_on_one_worker_are_shared_out(client, monkeypatch):
     def count_parts(_):
         shares.append([sum("encode" in str(key) for key in keys) for keys in client.has_what().values()])
 
-    monkeypatch.setattr(Journal, "commit", count_parts)
+    monkeypatch.setattr(FitState, "commit", count_parts)
     hd.HMM(2, n_init=1, n_iter=1, tol=0).fit(dask.bag.from_delayed(partitions))
     assert min(shares[0]) >= 2
 
@@ -96,7 +96,7 @@ def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
             killed.append(client.run(os.getpid)[busiest])
             psutil.Process(killed[0]).kill()
 
-    monkeypatch.setattr(Journal, "commit", kill_part_way)
+    monkeypatch.setattr(FitState, "commit", kill_part_way)
     assert_same_fit(model.fit(dask.bag.from_sequence(X, npartitions=4)), expected)
     assert not psutil.pid_exists(killed[0])
 

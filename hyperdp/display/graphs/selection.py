@@ -25,15 +25,15 @@ from hyperdp.limits import require_memory
 MaxEdges = int | Literal["auto"] | None
 
 
-class Budget(NamedTuple):
+class Capacity(NamedTuple):
     """How much a picture may hold. A loop is a line more than a tree has, and loops are what tangle."""
 
     edges: float
     loops: float = math.inf
 
 
-_WHOLE = Budget(edges=300, loops=60)
-_EXCERPT = Budget(edges=40, loops=16)
+_WHOLE = Capacity(edges=300, loops=60)
+_EXCERPT = Capacity(edges=40, loops=16)
 _LONGEST_PATHS = 80
 _BESIDE_PATHS = 10
 _NODES_PER_EDGE = 3
@@ -69,7 +69,7 @@ def select(
         if not is_whole or (part.loops > _WHOLE.loops and not grid_places(part.nodes, part.edges, formatter)):
             part, is_whole = search.excerpt(_EXCERPT), False
     else:
-        part, is_whole = search.grow(Budget(max_edges or math.inf))
+        part, is_whole = search.grow(Capacity(max_edges or math.inf))
 
     if len(part.edges) == len(graph.edges) and len(part.nodes) == len(graph.nodes):
         return part
@@ -114,7 +114,7 @@ class _Search:
             return "the part nearest the root"
         return "the likeliest part" + " near the root" * (self._nearest_first and bool(self._in_window.all()))
 
-    def excerpt(self, budget: Budget) -> Selection:
+    def excerpt(self, budget: Capacity) -> Selection:
         """Leaves out what is too faint to see. A path too long to show whole does not take all the room."""
         self._nearest_first = len(self._on_paths) > _LONGEST_PATHS
         if not self._nearest_first:
@@ -125,7 +125,7 @@ class _Search:
         self._starts = starts[:1] if self._in_window.all() else starts[: int(budget.edges)]
         return self.grow(budget)[0]
 
-    def grow(self, budget: Budget) -> tuple[Selection, bool]:
+    def grow(self, budget: Capacity) -> tuple[Selection, bool]:
         """What fits `budget`, and whether that is all."""
         nodes: set[int] = set()
         edges: list[int] = []
@@ -155,7 +155,7 @@ class _Search:
                         reach(tail, distance)
         return self._selection(nodes, edges), True
 
-    def _ways_into(self, node: int, budget: Budget) -> list[tuple[float, int, list[int]]]:
+    def _ways_into(self, node: int, budget: Capacity) -> list[tuple[float, int, list[int]]]:
         """The priority, id and tails of the admitted hyperedges into `node`, best first."""
         table = self._graph.edge_table([node])
         admitted = np.asarray((self._in_window[table.tails] | (table.tails < 0)).all(axis=1))

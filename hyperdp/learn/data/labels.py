@@ -18,7 +18,7 @@ from hyperdp.semirings.semiring import Floats
 MIXED_LABELS = "y must hold only state numbers or only strings, with -1, NaN or None where unknown"
 
 
-class Labels(NamedTuple):
+class KnownStates(NamedTuple):
     """A state for each frame, -1 where it is unknown. If the labels are strings, it counts in `names`."""
 
     states: Ids
@@ -27,18 +27,18 @@ class Labels(NamedTuple):
     """The categories of each ordered categorical among the labels."""
 
 
-def read_labels(y: Any, observations: Observations) -> Labels:
+def read_labels(y: Any, observations: Observations) -> KnownStates:
     if observations.is_split and is_nested(y) and len(y) == len(observations.sizes):
         return read_label_sequences(y, observations)
-    return Labels(*_states([_label_array(y, "y", len(observations.values))]), _orders([y]))
+    return KnownStates(*_states([_label_array(y, "y", len(observations.values))]), _orders([y]))
 
 
-def read_label_sequences(y: Sequence[Any], observations: Observations) -> Labels:
+def read_label_sequences(y: Sequence[Any], observations: Observations) -> KnownStates:
     """As `read_labels`, from the labels of each sequence, or None for one that has none."""
     pairs = enumerate(zip(y, observations.sizes.tolist(), strict=True), observations.first)
     arrays = [np.full(size, -1) if x is None else _label_array(x, f"y[{k}]", size) for k, (x, size) in pairs]
     try:
-        return Labels(*_states(arrays or [np.empty(0)]), _orders(y))
+        return KnownStates(*_states(arrays or [np.empty(0)]), _orders(y))
     except InputError:
         blame(lambda array: _states([array]), arrays, observations.first)
         raise

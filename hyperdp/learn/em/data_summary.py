@@ -40,7 +40,7 @@ class _Summary(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Census:
+class DataSummary:
     frames: int
     longest: int
     features: int
@@ -55,7 +55,7 @@ class Census:
     """The frames before each part, by the index of its first sequence."""
 
 
-def census_of(parts: Parts, names: list[str] | None = None) -> Census:
+def census_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
     """`names` are those that labelled tables give the states."""
     each: list[_Summary] = parts.total(_summarise)
     check_shapes([(x.first_filled, x.shape) for x in each])
@@ -66,7 +66,7 @@ def census_of(parts: Parts, names: list[str] | None = None) -> Census:
         raise InputError(MIXED_LABELS)
     names = state_order(seen, {order for x in each for order in x.orders}, names)
     *offsets, frames = itertools.accumulate((x.frames for x in each), initial=0)
-    return Census(
+    return DataSummary(
         frames=frames,
         longest=max(x.longest for x in each),
         features=max(each[0].shape, default=1),
@@ -78,7 +78,7 @@ def census_of(parts: Parts, names: list[str] | None = None) -> Census:
     )
 
 
-def prepared(emissions: Emissions, parts: Parts, census: Census) -> tuple[Emissions, Parts, Parts]:
+def prepared(emissions: Emissions, parts: Parts, census: DataSummary) -> tuple[Emissions, Parts, Parts]:
     """The emissions adapted to the data, the data as they encode it, and a sample. `parts` is used up."""
     sample = _sample(parts, census)
     emissions = _adapted(emissions, parts, sample)
@@ -88,7 +88,7 @@ def prepared(emissions: Emissions, parts: Parts, census: Census) -> tuple[Emissi
     return emissions, evidence, sample
 
 
-def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, census: Census) -> None:
+def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, census: DataSummary) -> None:
     """Called once a fit has found no path. If the labels need a forbidden move, the error names it."""
     if not census.labelled or failure.position is None:
         return
@@ -107,7 +107,7 @@ def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list
     return 0
 
 
-def _sample(parts: Parts, census: Census) -> Parts:
+def _sample(parts: Parts, census: DataSummary) -> Parts:
     """One part of bounded size, from which starts are guessed: all the data, if it is small."""
     count = -(-census.frames // _BLOCK)
     wanted = np.clip(_MOST_VALUES // (_BLOCK * max(census.features, 1)), _FEWEST_BLOCKS, _MOST_BLOCKS)
@@ -133,7 +133,7 @@ def _adapted(emissions: Emissions, parts: Parts, sample: Parts) -> Emissions:
         raise
 
 
-def encode(part: Part, emissions: Emissions, census: Census) -> Evidence:
+def encode(part: Part, emissions: Emissions, census: DataSummary) -> Evidence:
     evidence = Part(part.observations, _labels(part, census)).encoded(emissions)
     return dataclasses.replace(evidence, latest=collections.deque(maxlen=int(len(census.offsets) == 1)))
 
@@ -145,7 +145,7 @@ def _summarise(part: Part) -> list[_Summary]:
     return [_Summary(x.first, x.first + int(np.argmax(x.sizes > 0)), *frames, *known)]
 
 
-def _labels(part: Part, census: Census) -> Ids | None:
+def _labels(part: Part, census: DataSummary) -> Ids | None:
     """Numbered by the names in all the data."""
     if not census.labelled or part.labels is None:
         return None
@@ -155,7 +155,7 @@ def _labels(part: Part, census: Census) -> Ids | None:
     return np.array([*(index[name] for name in part.names), -1])[part.labels]
 
 
-def _labelled_blocks(part: Part, census: Census) -> dict[int, list[int]]:
+def _labelled_blocks(part: Part, census: DataSummary) -> dict[int, list[int]]:
     labels, found = _labels(part, census), collections.defaultdict[int, list[int]](list)
     assert labels is not None
     assert census.states is not None
@@ -172,7 +172,7 @@ class _Cutting(NamedTuple):
     labels: Ids | None
 
 
-def _cut(part: Part, census: Census, blocks: Ids) -> list[_Cutting]:
+def _cut(part: Part, census: DataSummary, blocks: Ids) -> list[_Cutting]:
     x, labels = part.observations, _labels(part, census)
     starts = blocks * _BLOCK - census.offsets[x.first]
     frames = np.ravel(starts[(starts > -_BLOCK) & (starts < len(x.values)), None] + np.arange(_BLOCK))

@@ -29,7 +29,7 @@ class Iterate(NamedTuple):
 
 
 @dataclasses.dataclass
-class Journal:
+class FitState:
     """The state of a fit: its seed, and for each search the last complete iterate of each start."""
 
     seed: int
@@ -52,7 +52,7 @@ class Search:
     n_iter: int
     tol: float
     on_iterate: Callable[[Report, bool], None]
-    journal: Journal
+    journal: FitState
     degeneracy: Callable[[Parameters, float], str | None] | None = None
     name: str = "main"
 

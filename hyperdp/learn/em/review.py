@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from hyperdp.learn.data.parts import Evidence, Parts
-from hyperdp.learn.em.data_summary import Census
+from hyperdp.learn.em.data_summary import DataSummary
 from hyperdp.learn.em.parameters import FAMILIES, TABLES, Parameters
 from hyperdp.learn.families import Durations, Emissions, Gaussian
 from hyperdp.learn.families.catalogue import BUILT_IN
@@ -27,7 +27,7 @@ _SELDOM = 0.2
 class Review:
     given: Parameters
     frozen: Collection[str]
-    census: Census
+    census: DataSummary
     evidence: Parts
 
     def ordered(self, fitted: Parameters) -> Parameters:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.data.parts import Evidence, Part, Parts
-from hyperdp.learn.em.data_summary import Census, encode
+from hyperdp.learn.em.data_summary import DataSummary, encode
 from hyperdp.learn.em.guesses import agreeing, guesses, pair_counts
 from hyperdp.learn.em.parameters import Parameters
 from hyperdp.learn.families import Emissions
@@ -28,7 +28,7 @@ class Starts:
     """Guesses are made in this process, since rounding that differs between machines would change them."""
 
     given: Parameters
-    census: Census
+    census: DataSummary
     sample: Parts
     n_states: int
     n_init: int | None

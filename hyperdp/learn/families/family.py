@@ -22,7 +22,7 @@ may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 @dataclass(frozen=True)
-class Domain:
+class ParameterDomain:
     """The values that a parameter may take, and a map of them onto the real line, for searching."""
 
     wording: str
@@ -45,18 +45,18 @@ def _is_distribution(x: Floats) -> Any:
 
 
 DOMAINS = {
-    "real": Domain("finite", np.isfinite),
-    "positive": Domain("positive and finite", lambda x: x > 0, np.log, np.exp, (1e-9, 1e12)),
-    "at least 1": Domain("at least 1 and finite", lambda x: x >= 1, np.log, np.exp, (1, 1e12)),
-    "probability": Domain(
+    "real": ParameterDomain("finite", np.isfinite),
+    "positive": ParameterDomain("positive and finite", lambda x: x > 0, np.log, np.exp, (1e-9, 1e12)),
+    "at least 1": ParameterDomain("at least 1 and finite", lambda x: x >= 1, np.log, np.exp, (1, 1e12)),
+    "probability": ParameterDomain(
         "above 0 and below 1",
         lambda x: (x > 0) & (x < 1),
         lambda x: np.log(x) - np.log1p(-x),
         lambda x: 1 / (1 + np.exp(-x)),
         (1e-9, 1 - 1e-9),
     ),
-    "fraction": Domain("at least 0 and below 1", lambda x: (x >= 0) & (x < 1)),
-    "distribution": Domain("in a row of probabilities that sums to 1", _is_distribution),
+    "fraction": ParameterDomain("at least 0 and below 1", lambda x: (x >= 0) & (x < 1)),
+    "distribution": ParameterDomain("in a row of probabilities that sums to 1", _is_distribution),
 }
 
 
@@ -80,7 +80,7 @@ def float_copy(name: str, value: Any) -> Floats:
         raise InputError(f"{name} holds a number that is too large for a float") from None
 
 
-def checked(name: str, value: Any, domain: Domain) -> Floats:
+def checked(name: str, value: Any, domain: ParameterDomain) -> Floats:
     """A read-only copy as floats."""
     array = float_copy(name, value)
     rows = array if array.ndim else array[None]
@@ -232,8 +232,8 @@ class Family(_Record):
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _domain(self, name: str) -> Domain:
-        domain: Domain = _declared(self)[name]["domain"]
+    def _domain(self, name: str) -> ParameterDomain:
+        domain: ParameterDomain = _declared(self)[name]["domain"]
         return domain
 
     def _axes(self, name: str) -> int:

@@ -17,7 +17,7 @@ from hyperdp.errors import InputError, at_least
 from hyperdp.inputs import is_missing
 from hyperdp.learn.data.parts import Part, Parts
 from hyperdp.learn.em import Report
-from hyperdp.learn.em.iteration import Iterate, Journal, Search
+from hyperdp.learn.em.iteration import FitState, Iterate, Search
 from hyperdp.learn.em.parameters import TABLES, Parameters
 from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.storage import files
@@ -28,7 +28,7 @@ FORMAT, VERSION = "hyperdp checkpoint", 2
 
 
 @dataclasses.dataclass
-class Checkpoint(Journal):
+class Checkpoint(FitState):
     """A journal in a file. Starts are not stored: they follow from the seed."""
 
     path: Path = dataclasses.field(kw_only=True)

@@ -19,7 +19,7 @@ from hyperdp.models.autodiff.tensors import takes_tensors
 from hyperdp.models.core.distribution import Distribution
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.model import Gather, is_below_infinity
-from hyperdp.models.core.scatter import merged
+from hyperdp.models.core.scatter import scatter_add
 from hyperdp.models.core.structures import Named
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths, whole_numbers
 from hyperdp.passes import inside
@@ -119,7 +119,7 @@ def _chart() -> Hypergraph:
     return c.finish()
 
 
-class Spelling(Shown):
+class CTCAlignment(Shown):
     """For each frame, its token or the blank, and that token's position in the target or -1.
 
     Both are -1 in padding and in skipped sequences.
@@ -138,10 +138,10 @@ class Spelling(Shown):
 
     def __repr__(self) -> str:
         with np.printoptions(threshold=20, precision=6):
-            return f"Spelling(score={np.asarray(self.score)}, tokens={self.tokens})"
+            return f"CTCAlignment(score={np.asarray(self.score)}, tokens={self.tokens})"
 
 
-class CTC(Distribution[Spelling]):
+class CTC(Distribution[CTCAlignment]):
     """`symbols` holds the blank and then the target, in a row for each sequence of a batch."""
 
     centred = picks = parts = ("emission",)
@@ -174,9 +174,9 @@ class CTC(Distribution[Spelling]):
     def _derive(self, tables: Arrays) -> Arrays:
         self._check(tables)
         differs = np.where(np.diff(self.symbols, prepend=-1) != 0, 0.0, -np.inf)
-        return {**self._push(tables), "differs": differs}
+        return {**self._jvp(tables), "differs": differs}
 
-    def _push(self, features: Arrays) -> Arrays:
+    def _jvp(self, features: Arrays) -> Arrays:
         if not features:
             return features
         emission, symbols = features["emission"], self.symbols
@@ -192,30 +192,30 @@ class CTC(Distribution[Spelling]):
             raise InputError("other must have the same target and blank")
         return super()._alike(other)
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         shape = self._given["emission"].shape
         seen, own = counts["emission"], np.empty(shape)
         for row in np.ndindex(self.symbols.shape[:-1]):
-            own[row] = merged(seen[row], self.symbols[row], shape[-1], -1, gather)
+            own[row] = scatter_add(seen[row], self.symbols[row], shape[-1], -1, gather)
         return {"emission": own}
 
     def _select(self, sequence: int) -> CTC:
         frames, tokens = both_lengths(self._batch)[sequence]
         return CTC(self._given["emission"][sequence, :frames], self.symbols[sequence, : tokens + 1], None)
 
-    def _decode(self, score: Any, found: Any) -> Spelling:
+    def _decode(self, score: Any, found: Any) -> CTCAlignment:
         column = found["emission"]
         symbols = np.broadcast_to(self.symbols, (*column.shape[:-1], self.symbols.shape[-1]))
         tokens = np.where(column < 0, -1, np.take_along_axis(symbols, column, axis=-1))
-        return Spelling(score, tokens, np.maximum(column - 1, -1))
+        return CTCAlignment(score, tokens, np.maximum(column - 1, -1))
 
     def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        is_result, count = isinstance(structure, Spelling), self._given["emission"].shape[-1]
+        is_result, count = isinstance(structure, CTCAlignment), self._given["emission"].shape[-1]
         given = structure.values if isinstance(structure, Named) else structure
         tokens = as_numbers("tokens", structure.tokens if is_result else given)
         if tokens.shape != (shape := self._batch.rows_of("emission")):
             raise InputError(f"tokens has shape {tokens.shape}; with one per frame it must be {shape}")
-        if not isinstance(structure, Spelling | Named) and self._are_segments(tokens):
+        if not isinstance(structure, CTCAlignment | Named) and self._are_segments(tokens):
             raise InputError(
                 f"the structure {tokens.tolist()} could be a token for each frame, or segments: "
                 "pass tokens as log_prob(states=...), or pass the result itself"

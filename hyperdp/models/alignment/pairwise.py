@@ -184,7 +184,7 @@ class Aligner(Distribution[Alignment]):
     def _matched(self, tables: Arrays) -> Arrays:
         return self._derive(tables)
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         return {
             name: x if self._given[name].ndim else np.asarray(gather.add.reduce(x))
             for name, x in counts.items()

@@ -1,6 +1,6 @@
 """A query as a function from arrays to arrays, and its derivatives as more such calls.
 
-torch and JAX each need only run a `Call` on their own tensors and hand its `backward` their gradients.
+torch and JAX each need only run a `QueryCall` on their own tensors and hand its `backward` their gradients.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from hyperdp.errors import InputError
 from hyperdp.models.autodiff.derivatives import TOO_HIGH, LogPartition, Tables
 
 Step = Literal["value", "marginals", "gradient", "curvature", "slopes", "of marginals"]
-Apply = Callable[["Call", Sequence[Any]], Sequence[Any]]
+Apply = Callable[["QueryCall", Sequence[Any]], Sequence[Any]]
 
 
 def check_range(results: Sequence[NDArray[Any]], dtype: Any, largest: float) -> None:
@@ -42,7 +42,7 @@ def _finite_direction(model: Any, given: Mapping[str, NDArray[Any]]) -> Tables |
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Call:
+class QueryCall:
     """Its arrays are the arguments `keys` of `build`, then any weights, then any direction.
 
     `tables` maps the position of each argument that has a gradient to the name of its table.

@@ -40,19 +40,19 @@ class LogPartition:
         """The Hessian times `direction`."""
         model, problem, needed = self.model, self.model._problem(), self.model._needed_for(self.names)
         found = self._pulled(
-            derivatives.covariance(problem, model._push(direction), needed, weights), problem.tables
+            derivatives.covariance(problem, model._jvp(direction), needed, weights), problem.tables
         )
 
         posterior = functools.cache(lambda: derivatives.gradient(problem, needed, weights))
 
         def through(moved: Any) -> Tables:
             counts = {name: x.copy() for name, x in posterior().items()}  # pulling back adds to them
-            return dict(moved._pull_back(counts, moved._problem().tables, SUM))
+            return dict(moved._vjp(counts, moved._problem().tables, SUM))
 
-        return _less(found, model._bend(direction, through), -1.0)
+        return _less(found, model._hvp(direction, through), -1.0)
 
     def _pulled(self, counts: Tables, tables: Arrays) -> Tables:
-        counts = self.model._pull_back(counts, tables, SUM)
+        counts = self.model._vjp(counts, tables, SUM)
         return {name: counts[name] for name in self.names}
 
 
@@ -85,7 +85,7 @@ class BestScore(LogPartition):
 
     def curvature(self, weights: Floats, direction: Tables) -> Tables:
         structure, weights = self._structure, self._of_score(weights)
-        bend = self.model._bend(direction, lambda moved: moved._score_gradient(structure, weights))
+        bend = self.model._hvp(direction, lambda moved: moved._score_gradient(structure, weights))
         if self.model._batch.graph.program.has_scores:
             bend = self.model._score_gradient(structure, weights, direction)
         return {name: bend.get(name, np.zeros(self.model._given[name].shape)) for name in self.names}

@@ -13,7 +13,7 @@ import numpy as np
 
 from hyperdp.errors import InputError
 from hyperdp.models.autodiff import derivatives
-from hyperdp.models.autodiff.calls import Call
+from hyperdp.models.autodiff.calls import QueryCall
 from hyperdp.models.core.structures import named, one_structure
 from hyperdp.models.results import Marginals
 
@@ -256,5 +256,5 @@ class Differentiable:
         )
         fixed = {key: _kept(x) for key, x in options.items() if key not in tensors}
         return self._bridge.apply(
-            Call(build, tuple(tensors), tables, query, fixed, *rest), list(tensors.values())
+            QueryCall(build, tuple(tensors), tables, query, fixed, *rest), list(tensors.values())
         )

@@ -18,12 +18,12 @@ from hyperdp.models.constraints.automaton import STUCK, Automaton, Deterministic
 from hyperdp.models.constraints.product_automaton import Pairs
 from hyperdp.models.core.feature_counts import Terms
 from hyperdp.models.core.model import Gather
-from hyperdp.models.core.scatter import merged
+from hyperdp.models.core.scatter import scatter_add
 from hyperdp.models.results import StatePath
 from hyperdp.models.sequence.base import SequenceModel
 from hyperdp.models.sequence.chain import Chain
 from hyperdp.models.sequence.semi_markov import SemiMarkov
-from hyperdp.models.sequence.transitions import Sparse
+from hyperdp.models.sequence.transitions import SparseMoves
 from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats
@@ -49,7 +49,7 @@ def constrain(model: Chain | SemiMarkov | Constrained, automaton: Automaton) -> 
         raise InputError(f"model must be a chain or a duration model, not {type(model).__name__}")
     if not isinstance(automaton, Automaton):
         raise InputError(f"automaton must be an hd.Automaton, not {type(automaton).__name__}")
-    if isinstance(model._moves, Sparse):
+    if isinstance(model._moves, SparseMoves):
         raise InputError("a constraint needs a dense transition, with -inf for each move that is forbidden")
     count = model._given["emission"].shape[-1]
     free, pairs = (model.free, model._pairs) if isinstance(model, Constrained) else (model, Pairs.free(count))
@@ -130,8 +130,8 @@ class Constrained(SequenceModel):
         self.free._check(tables)
         return self._restricted(self.free._derive(tables))
 
-    def _push(self, features: Arrays) -> Arrays:
-        return self._gathered(self.free._push(features))
+    def _jvp(self, features: Arrays) -> Arrays:
+        return self._gathered(self.free._jvp(features))
 
     def _alike(self, other: Self) -> Problem:
         if isinstance(other, Constrained) and not all(map(np.array_equal, self._pairs, other._pairs)):
@@ -141,16 +141,16 @@ class Constrained(SequenceModel):
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return self.free._needed_for(names)
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         state, own = self._pairs.state, self.free._derive(self._log_scores())
         for name, table in counts.items():
             for axis in _STATE_AXES.get(name, (-1,)):
-                table = merged(table, state, own[name].shape[axis], axis, gather)
+                table = scatter_add(table, state, own[name].shape[axis], axis, gather)
             counts[name] = table
-        return self.free._pull_back(counts, own, gather)
+        return self.free._vjp(counts, own, gather)
 
-    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
-        return self.free._bend(direction, lambda moved: counts(Constrained(moved, self._pairs)))
+    def _hvp(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+        return self.free._hvp(direction, lambda moved: counts(Constrained(moved, self._pairs)))
 
     def _select(self, sequence: int) -> Constrained:
         return Constrained(self.free[sequence], self._pairs)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError, at_least
 from hyperdp.graph.grids import tables_of
 from hyperdp.models.autodiff.tensors import Differentiable, bridge_for, with_lengths_apart
-from hyperdp.models.core.feature_counts import Computed, Forbidden, Uses
+from hyperdp.models.core.feature_counts import ComputedScore, Forbidden, Uses
 from hyperdp.models.core.model import MAX, SUM, Gather, Model, OnEmpty, Structure, is_below_infinity
 from hyperdp.models.results import Marginals
 from hyperdp.passes.queries import inference, ranking, sampling, statistics
@@ -102,7 +102,7 @@ class Distribution(Model[Structure]):
             return self._decoded(*statistics.best_by_items(self._problem(), grids), on_empty)
         if self.parts:
             posterior = self.marginals(*self.parts, on_empty=on_empty)
-            gains = self._push({name: getattr(posterior, name) for name in self.parts})
+            gains = self._jvp({name: getattr(posterior, name) for name in self.parts})
         return self._best(statistics.with_gains(self._problem(), gains), on_empty)
 
     def entropy(self, *, on_empty: OnEmpty = "raise") -> Any:
@@ -121,7 +121,7 @@ class Distribution(Model[Structure]):
         """The expected sum of features over the entries that a structure uses; each is like its table."""
         names = _known(tuple(features), self._given, "table") if features else ()
         tables = {name: features_like(name, features[name], self._given[name].shape) for name in names}
-        totals, expected = statistics.expectation(self._problem(), self._push(tables))
+        totals, expected = statistics.expectation(self._problem(), self._jvp(tables))
         if not np.isfinite(expected).all():
             raise InputError("a feature of an entry that is in use is NaN or infinite")
         return self._measured(totals, expected, on_empty)
@@ -154,7 +154,7 @@ class Distribution(Model[Structure]):
                 rest[terms.sequence] = -np.inf
                 continue
             # Whole numbers add up exactly, however large the scores.
-            if isinstance(terms, Computed):
+            if isinstance(terms, ComputedScore):
                 scores = terms.scores()
             else:
                 scores = terms.scores(tables[terms.table], terms.table in self.centred)
@@ -182,13 +182,13 @@ class Distribution(Model[Structure]):
         tables = self._given if self.scores_given else self._problem().tables
         for terms in model._scores_of(structure):
             plain = [terms] if isinstance(terms, Uses) and direction is None else []
-            for uses in terms.derivatives(direction) if isinstance(terms, Computed) else plain:
+            for uses in terms.derivatives(direction) if isinstance(terms, ComputedScore) else plain:
                 found = uses.counts(tables[uses.table], weights)
                 counts[uses.table] = counts[uses.table] + found if uses.table in counts else found
         needed = names if self.scores_given else self._needed_for(names)
         counts = {name: counts[name] if name in counts else np.zeros(tables[name].shape) for name in needed}
         if not self.scores_given:
-            counts = self._pull_back(counts, tables, SUM)
+            counts = self._vjp(counts, tables, SUM)
         return {name: np.asarray(counts[name]) for name in names}
 
     def _best(self, problem: Problem, on_empty: OnEmpty) -> Structure:
@@ -206,7 +206,7 @@ class Distribution(Model[Structure]):
         totals, counts = query(problem, self._needed_for(names))
         scores = self._scores(totals)
         feasible = self._feasible(scores, on_empty)
-        counts = self._pull_back(counts, problem.tables, gather)
+        counts = self._vjp(counts, problem.tables, gather)
         tables = {name: self._as_given(name, counts[name]) for name in names}
         return Marginals(tables, feasible, scores if gather is SUM else None)
 

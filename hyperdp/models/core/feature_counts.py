@@ -66,7 +66,7 @@ class Forbidden(NamedTuple):
     sequence: Ids
 
 
-class Computed(NamedTuple):
+class ComputedScore(NamedTuple):
     """A score that is computed at some choices. The two arrays are indexed by their `source`."""
 
     score: Formula
@@ -101,7 +101,7 @@ class Computed(NamedTuple):
             )
 
 
-Terms = Uses | Forbidden | Computed
+Terms = Uses | Forbidden | ComputedScore
 
 
 def _has_large(table: NDArray[Any]) -> bool:
@@ -116,6 +116,6 @@ def uses_of(found: Derivations, sequences: Ids) -> Iterator[Terms]:
             yield Uses(name, tuple(index), sequences[choices], amounts[choices])
     for at, points in found.taken if found.program.is_general else ():
         for score in at.clause.scores:
-            yield Computed(score, points, sequences, amounts)
+            yield ComputedScore(score, points, sequences, amounts)
         if conditions := at.rule.when + at.clause.when:  # the path may come from other tables
             yield Forbidden(sequences[np.setdiff1d(points.source, points.where(conditions).source)])

@@ -139,21 +139,21 @@ class Model(Shown, Generic[Structure]):
         """The tables whose shapes give the sizes and the layout of the batch."""
         return tables
 
-    def _push(self, features: Arrays) -> Arrays:
+    def _jvp(self, features: Arrays) -> Arrays:
         """Features of the user's tables as features of the chart's."""
         if type(self)._derive is Model._derive:
             return features
         return self._derive({name: features.get(name, np.zeros(x.shape)) for name, x in self._given.items()})
 
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        """The chart's tables whose results `_pull_back` needs to give those of these."""
+        """The chart's tables whose results `_vjp` needs to give those of these."""
         return names
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         """Results by entry of the chart's tables, gathered by entry of the user's."""
         return counts
 
-    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+    def _hvp(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
         """How `counts(model)` changes along a direction, for the tables in which `_derive` is not linear."""
         return {}
 

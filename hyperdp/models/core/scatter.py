@@ -1,4 +1,4 @@
-"""The way back from a table whose entries were gathered from another."""
+"""Scatter-add: the adjoint of `take`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from hyperdp.models.core.model import Gather
 from hyperdp.semirings.semiring import Floats
 
 
-def merged(values: Floats, taken: Ids, count: int, axis: int, gather: Gather) -> Floats:
+def scatter_add(values: Floats, taken: Ids, count: int, axis: int, gather: Gather) -> Floats:
     """Results for `table.take(taken, axis)` as results for `table`, with `count` entries on that axis."""
     order = np.argsort(taken, kind="stable")
     firsts = np.flatnonzero(np.diff(taken[order], prepend=-1))

@@ -15,7 +15,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.inputs import is_tabular
 from hyperdp.models.core.labelled_tables import aligned, in_order, read_labelled
 from hyperdp.models.core.model import Space, row_tops
-from hyperdp.models.online.steps import ChainLattice, Lattice, SegmentLattice, Stretch, Trail
+from hyperdp.models.online.steps import ChainLattice, SegmentLattice, StreamSteps, Stretch, Trail
 from hyperdp.models.online.tables import as_logs, log_tables
 from hyperdp.passes.queries.statistics import centre
 from hyperdp.semirings.builtin import OVERFLOWS
@@ -103,7 +103,7 @@ class OnlineDecoder:
         tables = log_tables(given, space)[1]
         self._columns: list[Any] | None = None
         self._count = len(tables["initial"])
-        self._lattice: Lattice = ChainLattice(tables) if duration is None else SegmentLattice(tables)
+        self._lattice: StreamSteps = ChainLattice(tables) if duration is None else SegmentLattice(tables)
         start = Stretch.first(tables["initial"])
         self._belief, self._progress, self._is_finished = _Belief(start), _Progress(start), False
 

@@ -62,7 +62,7 @@ class Filtered(NamedTuple):
     rest: Stretch
 
 
-class Lattice(Protocol):
+class StreamSteps(Protocol):
     def filter(self, past: Stretch, frames: Floats) -> Filtered: ...
 
     def search(self, stretch: Stretch, final: Floats, is_censored: bool) -> Sweep:

@@ -80,7 +80,7 @@ class CKY(TreeModel):
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return ("span", "emission")
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         span, i = counts["span"], np.arange(counts["span"].shape[-2])
         span[..., i, i, :] = counts["emission"]
         return {"span": span}

@@ -122,7 +122,7 @@ class Eisner(Distribution[DependencyTree]):
             Log.check("arc", _by_head(np.where(self._batch.used("arc", arc), arc, 0.0), 0.0))
         return {"arc": arc}
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         return {"arc": _by_head(counts["arc"], gather.zero)}
 
     def _select(self, sequence: int) -> Self:

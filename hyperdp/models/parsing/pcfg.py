@@ -144,7 +144,7 @@ class DensePCFG(TreeModel):
         sources = {"emission": ["emission"], "rule": ["lowest", "higher"], "root": ["root", "lone"]}
         return tuple(source for name in names for source in sources[name])
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         if "lone" in counts:
             shared = counts["root"][..., self._S - self._P :]
             gather.add(shared, counts["lone"][..., : shared.shape[-1]], out=shared)

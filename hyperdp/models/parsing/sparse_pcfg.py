@@ -127,7 +127,7 @@ class SparsePCFG(TreeModel):
     def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return ("emission", "step")
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         rule = np.full(len(self.grammar.rules) + 1, gather.zero, float)
         rule[self._steps] = counts["step"]
         gather.add.at(rule, self._lexical, counts["emission"][self._where])

@@ -21,8 +21,8 @@ from hyperdp.models.core.labelled_tables import aligned, is_reordered
 from hyperdp.models.core.model import OnEmpty, Space, is_below_infinity
 from hyperdp.models.core.structures import Form, Named, named, one_structure
 from hyperdp.models.results import StatePath
-from hyperdp.models.sequence.input_tables import Given
-from hyperdp.models.sequence.transitions import Sparse
+from hyperdp.models.sequence.input_tables import InputTables
+from hyperdp.models.sequence.transitions import SparseMoves
 from hyperdp.passes.api.weights import logs_of
 from hyperdp.passes.queries.inference import Problem, check_tables
 from hyperdp.passes.queries.statistics import unmasked
@@ -47,7 +47,7 @@ class SequenceModel(Distribution[StatePath]):
     centred = parts = ("emission",)
 
     def __init__(
-        self, graph: Hypergraph, given: Given, lengths: ArrayLike | None, space: Space | None
+        self, graph: Hypergraph, given: InputTables, lengths: ArrayLike | None, space: Space | None
     ) -> None:
         arrays, self._shapes, self._moves, self._per_frame, self.state_names = given
         self._space, emission = space, arrays["emission"]
@@ -74,7 +74,7 @@ class SequenceModel(Distribution[StatePath]):
             features[name] = features_like(name, features[name], self._shapes[name]).reshape(
                 self._given[name].shape
             )
-        if "transition" in features and isinstance(self._moves, Sparse):
+        if "transition" in features and isinstance(self._moves, SparseMoves):
             features["transition"] = self._moves.entries(features["transition"])
         return super().expectation(on_empty=on_empty, **features)
 
@@ -107,7 +107,7 @@ class SequenceModel(Distribution[StatePath]):
         return super()._alike(other)
 
     def _as_given(self, name: str, table: NDArray[Any]) -> Any:
-        if name == "transition" and isinstance(self._moves, Sparse):
+        if name == "transition" and isinstance(self._moves, SparseMoves):
             return self._moves.matrix(table)
         return table.reshape(self._shapes[name]) if name in self._shapes else table
 
@@ -236,7 +236,7 @@ class SequenceModel(Distribution[StatePath]):
             yield Uses(name, (state[chosen],), sequence[chosen])
         later = np.flatnonzero(start > 0)
         sequence, source, target = sequence[later], state[later - 1], state[later]
-        if isinstance(self._moves, Sparse):
+        if isinstance(self._moves, SparseMoves):
             places, is_stored = self._moves.find(source, target)
             yield Forbidden(sequence[~is_stored])
             yield Uses("transition", (places[is_stored],), sequence[is_stored])
@@ -249,12 +249,12 @@ class SequenceModel(Distribution[StatePath]):
         rows = self._frames.rows("transition", sequence, frame)
         return unmasked(self._moves.scores(tables["transition"], rows, source, target))
 
-    def _first(self, frames: int) -> Given:
+    def _first(self, frames: int) -> InputTables:
         """The log scores of the first frames of one sequence, which may end in any state."""
         along = ("emission", *self._per_frame)
         tables = {name: x[:frames] if name in along else x for name, x in self._log_scores().items()}
         tables["final"] = np.zeros(len(tables["final"]))
-        return Given(tables, {}, self._moves, self._per_frame, None)
+        return InputTables(tables, {}, self._moves, self._per_frame, None)
 
     def _can_reach(self, frames: int) -> bool:
         """Whether some structure covers the first frames, whatever comes after."""

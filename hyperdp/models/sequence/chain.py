@@ -14,7 +14,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.models.autodiff.tensors import takes_tensors
 from hyperdp.models.core.feature_counts import Terms
 from hyperdp.models.core.model import Space
-from hyperdp.models.segmented import Halves, Segmented, sums_over
+from hyperdp.models.segmented import Messages, Segmented, sums_over
 from hyperdp.models.sequence.input_tables import read
 from hyperdp.models.sequence.transitions import Moves
 from hyperdp.semirings.semiring import Floats
@@ -71,7 +71,7 @@ class Chain(Segmented):
         starts[frames.rows("emission", frames.sequence, frames.position)] -= np.exp(stayed)
         return starts.clip(0, 1)
 
-    def _goes_on(self, halves: Halves) -> Floats:
+    def _goes_on(self, halves: Messages) -> Floats:
         """By real frame and state: the score of staying in the state into that frame."""
         frames, states = self._frames, np.arange(halves.emission.shape[1])
         stay = self._move_scores(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError
 from hyperdp.models.core.labelled_tables import aligned
 from hyperdp.models.core.model import Space
-from hyperdp.models.sequence.transitions import FIXED, PER_FRAME, Moves, Sparse, is_sparse
+from hyperdp.models.sequence.transitions import FIXED, PER_FRAME, Moves, SparseMoves, is_sparse
 from hyperdp.semirings.semiring import as_numbers
 
 _OPTIONAL = ("initial", "final", "tail")
@@ -24,7 +24,7 @@ _RANKS = {
 }
 
 
-class Given(NamedTuple):
+class InputTables(NamedTuple):
     """`tables` are without the leading axes that only broadcast; `shapes` holds those that had any."""
 
     tables: dict[str, NDArray[Any]]
@@ -34,7 +34,7 @@ class Given(NamedTuple):
     state_names: list[Any] | None
 
 
-def read(tables: dict[str, Any], has_lengths: bool, space: Space | None) -> Given:
+def read(tables: dict[str, Any], has_lengths: bool, space: Space | None) -> InputTables:
     if space not in (None, "log", "probability"):
         raise InputError(f"space is {space!r}; it must be 'log' or 'probability'")
     names, tables = aligned(tables)
@@ -47,7 +47,7 @@ def read(tables: dict[str, Any], has_lengths: bool, space: Space | None) -> Give
             if name != "tail":
                 arrays[name] = (np.ones if space == "probability" else np.zeros)(arrays["emission"].shape[-1])
         elif name == "transition" and is_sparse(table):
-            moves, arrays[name] = Sparse.read(table, is_log=space != "probability")
+            moves, arrays[name] = SparseMoves.read(table, is_log=space != "probability")
         else:
             arrays[name] = array = as_numbers(name, table)
             if array.ndim == _RANKS[name][0]:
@@ -59,7 +59,7 @@ def read(tables: dict[str, Any], has_lengths: bool, space: Space | None) -> Give
                 per_frame += (name,) * (array.shape[-3] != 1)
     if "transition" in per_frame:
         moves = PER_FRAME
-    return Given(arrays, shapes, moves, per_frame, names)
+    return InputTables(arrays, shapes, moves, per_frame, names)
 
 
 def _check_leading(name: str, table: NDArray[Any], emission: NDArray[Any], has_lengths: bool) -> None:

@@ -32,7 +32,7 @@ from hyperdp.models.core.frames import Frames
 from hyperdp.models.core.model import SUM, Gather, Space
 from hyperdp.models.segmented import Segmented, sums_over
 from hyperdp.models.sequence import censoring
-from hyperdp.models.sequence.input_tables import Given, read
+from hyperdp.models.sequence.input_tables import InputTables, read
 from hyperdp.models.sequence.transitions import Moves
 from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.passes.runtime.batch import Mode
@@ -154,7 +154,7 @@ class SemiMarkov(Segmented):
     derived = censoring.TABLES
 
     def __init__(
-        self, given: Given, lengths: ArrayLike | None, space: Space | None, censor: Censor | None
+        self, given: InputTables, lengths: ArrayLike | None, space: Space | None, censor: Censor | None
     ) -> None:
         self.censor, per_frame = censor, "duration" in given.per_frame
         self._left, self._right = censor in ("left", "both"), censor in ("right", "both")
@@ -211,7 +211,7 @@ class SemiMarkov(Segmented):
         self._check({name: tables[name] for name in censoring.SOURCES if name in tables})
         return {**tables, **self._censoring.derive(tables)}
 
-    def _push(self, features: Arrays) -> Arrays:
+    def _jvp(self, features: Arrays) -> Arrays:
         if not self.censor or features.keys().isdisjoint(censoring.SOURCES):
             return features
         return {**features, **self._censoring.push(features, self._problem().tables)}
@@ -220,7 +220,7 @@ class SemiMarkov(Segmented):
         flows_back = self.censor and ("duration" in names or "tail" in names)
         return names + censoring.TABLES if flows_back else names
 
-    def _pull_back(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
+    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
         """A censored segment has no one length, so it adds nothing to a max-marginal of `duration`."""
         if censoring.TABLES[0] in counts and gather is SUM:
             for name, gradient in self._censoring.pull_back(counts, tables).items():
@@ -228,7 +228,7 @@ class SemiMarkov(Segmented):
                     counts[name] += gradient
         return counts
 
-    def _bend(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
+    def _hvp(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
         """Censoring's tables are smooth sums with no recurrence in them, so a central difference serves."""
         direction = {name: direction[name] for name in censoring.SOURCES if name in direction}
         size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)

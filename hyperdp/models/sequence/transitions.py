@@ -16,7 +16,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.semirings.semiring import as_numbers
 
 
-class Dense(NamedTuple):
+class DenseMoves(NamedTuple):
     per_frame: bool
 
     def states(self) -> Any:
@@ -38,7 +38,7 @@ class Dense(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Sparse:
+class SparseMoves:
     """The chart's table is the vector of stored entries, in the order of `keys`: target * count + source."""
 
     count: int
@@ -46,7 +46,7 @@ class Sparse:
     per_frame = False
 
     @classmethod
-    def read(cls, matrix: Any, is_log: bool) -> tuple[Sparse, NDArray[Any]]:
+    def read(cls, matrix: Any, is_log: bool) -> tuple[SparseMoves, NDArray[Any]]:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"transition has shape {matrix.shape}; a sparse one must be (states, states)")
         columns, count = _by_columns(matrix), matrix.shape[0]
@@ -119,8 +119,8 @@ class Sparse:
         return np.ravel(matrix[self._places])
 
 
-Moves = Dense | Sparse
-FIXED, PER_FRAME = Dense(per_frame=False), Dense(per_frame=True)
+Moves = DenseMoves | SparseMoves
+FIXED, PER_FRAME = DenseMoves(per_frame=False), DenseMoves(per_frame=True)
 
 
 def is_sparse(table: Any) -> bool:

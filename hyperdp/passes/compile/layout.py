@@ -18,7 +18,7 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
-from hyperdp.passes.compile.timeline import ORIGIN, Grid, Timeline
+from hyperdp.passes.compile.timeline import ORIGIN, TimedGrid, Timeline
 from hyperdp.passes.kernels.frame import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
 
@@ -40,7 +40,7 @@ class Place(NamedTuple):
         return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
 
 
-class Region:
+class Allocator:
     """Hands out offsets: multiples of `SLACK`, and so of a vector of floats and of a word of marks."""
 
     def __init__(self) -> None:
@@ -114,7 +114,7 @@ class Layout:
     def __init__(
         self, program: Program, sizes: Sizes, pinned: tuple[str, ...], timeline: Timeline | None
     ) -> None:
-        self.cells, self.scratch, self.own = Region(), Region(), Region()
+        self.cells, self.scratch, self.own = Allocator(), Allocator(), Allocator()
         rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
         self._sliding = timeline.grids if timeline else {}
         votes = collections.Counter(_votes(program))
@@ -165,7 +165,7 @@ class Layout:
                 tuple(strides),
                 order,
                 padded,
-                Grid(name, is_item) in self._sliding,
+                TimedGrid(name, is_item) in self._sliding,
                 count,
             )
         return places

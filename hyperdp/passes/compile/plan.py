@@ -19,7 +19,7 @@ from hyperdp.graph.rules import Origin
 from hyperdp.passes.compile.layout import Layout, Place, lanes_for
 from hyperdp.passes.compile.lowering import Context, Lowering, Numbers
 from hyperdp.passes.compile.ordering import order_of
-from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, Grid, Timeline, timeline_of
+from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, TimedGrid, Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.frame import Field, Port
 from hyperdp.passes.kernels.outside import ForLabels, outside
@@ -43,7 +43,7 @@ def without_shortcuts() -> Iterator[None]:
         shortcuts.reset(token)
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     """`emit(numbers, frame, semiring, *shape)`, waiting for its semiring."""
 
     emit: Callable[..., None]
@@ -91,9 +91,9 @@ class Plan:
         self.nanoseconds_a_frame = sum(x.nanoseconds() for x in self.stages) / max(
             sizes.lengths.values(), default=1
         )
-        self.items = [Grid(name, True) for name in self.layout.items]
-        self.labels = [Grid(name, False) for name in self.layout.labels]
-        self.inputs = [Grid(name, False, True) for name in self.layout.inputs]
+        self.items = [TimedGrid(name, True) for name in self.layout.items]
+        self.labels = [TimedGrid(name, False) for name in self.layout.labels]
+        self.inputs = [TimedGrid(name, False, True) for name in self.layout.inputs]
 
     def routine(self, key: object, make: Callable[[], Made]) -> Made:
         """Made once. Kernels are compiled under the same lock."""
@@ -109,7 +109,7 @@ class Plan:
             self.frame_size += len(Port)
         return self._ports[role, name]
 
-    def place(self, grid: Grid) -> Place:
+    def place(self, grid: TimedGrid) -> Place:
         layout = self.layout
         return (layout.inputs if grid.is_input else layout.items if grid.is_item else layout.labels)[
             grid.name
@@ -117,60 +117,61 @@ class Plan:
 
     # One call for each stage, in the order of the stages.
 
-    def prepare(self, backward: bool, changing: set[str], again: bool) -> list[Call]:
+    def prepare(self, backward: bool, changing: set[str], again: bool) -> list[KernelCall]:
         """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
         return self._each(stage.prepare, self._preparing(changing, again), backward)
 
-    def finish(self, changing: set[str], again: bool) -> list[Call]:
+    def finish(self, changing: set[str], again: bool) -> list[KernelCall]:
         return self._each(stage.finish, self._preparing(changing, again))
 
-    def blank(self) -> list[Call]:
+    def blank(self) -> list[KernelCall]:
         """Before an inside pass: an item that no rule sets must weigh zero."""
         return self.clear(self.items, None) if self.has_gaps else []
 
-    def inside(self) -> list[Call]:
+    def inside(self) -> list[KernelCall]:
         return self._each(stage.inside, self.stages)
 
-    def posterior(self) -> list[Call]:
+    def posterior(self) -> list[KernelCall]:
         return self._each(stage.posterior, self.stages)
 
-    def outside(self, labels: ForLabels) -> list[Call]:
-        return [Call(outside, (x.shape, labels), x) for x in self.stages]
+    def outside(self, labels: ForLabels) -> list[KernelCall]:
+        return [KernelCall(outside, (x.shape, labels), x) for x in self.stages]
 
-    def trace(self, record: Record) -> list[Call]:
-        return [Call(trace, (x.shape, x.port("choices"), record), x) for x in self.stages]
+    def trace(self, record: Record) -> list[KernelCall]:
+        return [KernelCall(trace, (x.shape, x.port("choices"), record), x) for x in self.stages]
 
-    def walk(self, kind: Walk, record: Record) -> list[Call]:
+    def walk(self, kind: Walk, record: Record) -> list[KernelCall]:
         ports = [(x.port("state"), x.port("detours"), x.port("choices")) for x in self.stages]
         return [
-            Call(walk, (x.shape, kind, mine, record), x) for x, mine in zip(self.stages, ports, strict=True)
+            KernelCall(walk, (x.shape, kind, mine, record), x)
+            for x, mine in zip(self.stages, ports, strict=True)
         ]
 
     def _preparing(self, changing: set[str], again: bool) -> list[Lowering]:
         return [x for x in self.stages if x.prepared is not None and bool(x.prepared & changing) == again]
 
-    def _each(self, emit: Callable[..., None], stages: list[Lowering], *options: object) -> list[Call]:
-        return [Call(emit, (x.shape, *options), x, x.shape.is_shared) for x in stages]
+    def _each(self, emit: Callable[..., None], stages: list[Lowering], *options: object) -> list[KernelCall]:
+        return [KernelCall(emit, (x.shape, *options), x, x.shape.is_shared) for x in stages]
 
     # The calls between the passes.
 
-    def constants(self) -> Call:
-        return Call(driver.constants, (), Numbers(self._context))
+    def constants(self) -> KernelCall:
+        return KernelCall(driver.constants, (), Numbers(self._context))
 
-    def seed(self, what: driver.Backward) -> Call:
+    def seed(self, what: driver.Backward) -> KernelCall:
         numbers = Numbers(self._context)
-        return Call(driver.seed, (numbers.form(self._root), what), numbers)
+        return KernelCall(driver.seed, (numbers.form(self._root), what), numbers)
 
-    def around_walk(self) -> tuple[Call, Call]:
+    def around_walk(self) -> tuple[KernelCall, KernelCall]:
         numbers = Numbers(self._context)
         root, state, walks = numbers.form(self._root), numbers.port("state"), numbers.port("walks")
-        return Call(begin_walk, (root, state), numbers), Call(end_walk, (state, walks), numbers)
+        return KernelCall(begin_walk, (root, state), numbers), KernelCall(end_walk, (state, walks), numbers)
 
-    def report(self) -> Call:
+    def report(self) -> KernelCall:
         numbers = Numbers(self._context)
-        return Call(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
+        return KernelCall(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
-    def clear(self, grids: Iterable[Grid], what: driver.Backward | None) -> list[Call]:
+    def clear(self, grids: Iterable[TimedGrid], what: driver.Backward | None) -> list[KernelCall]:
         calls = []
         for grid in grids:
             numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
@@ -183,30 +184,30 @@ class Plan:
                 affine(place.offset + 1)
             ]
             calls.append(
-                Call(
+                KernelCall(
                     driver.clear, (numbers.form(place.offset), tuple(map(numbers.form, stops)), what), numbers
                 )
             )
         return calls
 
-    def load(self, role: str, grid: Grid, single: bool = False, plane: int = 0) -> Call:
+    def load(self, role: str, grid: TimedGrid, single: bool = False, plane: int = 0) -> KernelCall:
         shape, numbers = self._transfer(role, grid)
         centred = not grid.is_item and grid.name in self.centred
-        return Call(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
+        return KernelCall(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
 
-    def copy(self, role: Literal["input", "other"], grid: Grid) -> Call:
+    def copy(self, role: Literal["input", "other"], grid: TimedGrid) -> KernelCall:
         shape, numbers = self._transfer(role, grid)
-        return Call(transfer.copy, (shape, int(role == "other")), numbers)
+        return KernelCall(transfer.copy, (shape, int(role == "other")), numbers)
 
-    def unload(self, grid: Grid, result: transfer.Result, role: str = "result") -> Call:
+    def unload(self, grid: TimedGrid, result: transfer.Result, role: str = "result") -> KernelCall:
         shape, numbers = self._transfer(role, grid)
-        return Call(transfer.unload, (shape, result), numbers)
+        return KernelCall(transfer.unload, (shape, result), numbers)
 
-    def _extents(self, grid: Grid) -> list[Affine]:
+    def _extents(self, grid: TimedGrid) -> list[Affine]:
         tables = tables_of(self.program.items) if grid.is_item else self.program.tables
         return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
 
-    def _transfer(self, role: str, grid: Grid) -> tuple[Transfer, Numbers]:
+    def _transfer(self, role: str, grid: TimedGrid) -> tuple[Transfer, Numbers]:
         numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
         axes = [Axis(extent) for extent in extents]
         if place.slides:

@@ -21,7 +21,7 @@ _FLOATS_A_STRETCH = 2**16
 """With its planes, a stretch then takes about the second level of cache."""
 
 
-class Grid(NamedTuple):
+class TimedGrid(NamedTuple):
     name: str
     is_item: bool
     is_input: bool = False
@@ -35,19 +35,19 @@ class Timeline(NamedTuple):
     last `reach` rows.
     """
 
-    grids: dict[Grid, int]
+    grids: dict[TimedGrid, int]
     main: int
     reach: int
     stretch: int
 
 
 def timeline_of(
-    program: Program, root: Operand, fixed: dict[Affine, int], stride_of: Callable[[Grid], int]
+    program: Program, root: Operand, fixed: dict[Affine, int], stride_of: Callable[[TimedGrid], int]
 ) -> Timeline | None:
     """`stride_of` gives the floats from one row of a grid to the next in storage."""
     if len(program.lengths) != 1 or program.read or any(x.loops or x.formulas for x in program.rules):
         return None
-    (length,), grids = program.lengths, dict[Grid, int]()
+    (length,), grids = program.lengths, dict[TimedGrid, int]()
     for is_item, space in (True, program.items), (False, program.labels):
         for name, extents, _ in tables_of(space).values():
             if any(affine(x).uses(length) for x in extents[1:]) or (
@@ -55,10 +55,10 @@ def timeline_of(
             ):
                 return None
             if extents and extents[0] is length:
-                grids[Grid(name, is_item)] = 0
+                grids[TimedGrid(name, is_item)] = 0
     sizes = Sizes(fixed, {length: ENDLESS})
     endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
-    if len(endless) != 1 or Grid(root.grid, True) in grids:
+    if len(endless) != 1 or TimedGrid(root.grid, True) in grids:
         return None
     (main,), reach, period = endless, 1, 64
     step = program.stages[main].step
@@ -94,11 +94,11 @@ def timeline_of(
     return None if stretch > 2**28 else Timeline(grids, main, reach, stretch + -stretch % period)
 
 
-def _operands(stage: Stage) -> Iterator[tuple[bool, Grid, Operand]]:
+def _operands(stage: Stage) -> Iterator[tuple[bool, TimedGrid, Operand]]:
     for rule in stage.rules:
-        yield True, Grid(rule.head.grid, True), rule.head
+        yield True, TimedGrid(rule.head.grid, True), rule.head
         for clause in rule.clauses:
-            yield from ((False, Grid(x.grid, True), x) for x in clause.tails)
-            yield from ((False, Grid(x.grid, False), x) for x in clause.labels + clause.running)
+            yield from ((False, TimedGrid(x.grid, True), x) for x in clause.tails)
+            yield from ((False, TimedGrid(x.grid, False), x) for x in clause.labels + clause.running)
             if clause.running:
-                yield from ((False, Grid(x.grid, False), x) for x in clause.prefixes()[1])
+                yield from ((False, TimedGrid(x.grid, False), x) for x in clause.prefixes()[1])

@@ -10,7 +10,7 @@ from hyperdp import jit
 from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Slot
-from hyperdp.passes.kernels.thread_group import Team
+from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.passes.kernels.trace import mark, marks
 from hyperdp.passes.kernels.walk import Plane
 from hyperdp.semirings import Semiring
@@ -38,14 +38,14 @@ class Total(enum.IntEnum):
 
 def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, skips_empty: bool, flush: bool) -> None:
     """`routine` holds the bounds of three phases, then (kernel, numbers, is shared) for each call."""
-    team = Team(frame, True)
+    team = ThreadGroup(frame, True)
 
     def run(phase: int) -> None:
         with jit.loop(routine[phase], routine[phase + 1], 3) as k:
             team.heed_halt()
             is_shared = routine[k + 2] != 0
             with jit.when(is_shared):
-                team.meet()
+                team.barrier()
             with jit.when(is_shared | frame[Field.RANK].equals(0)):
                 jit.call_kernel(routine[k], routine[k + 1], frame.address)
 
@@ -113,7 +113,7 @@ def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form,
         if what == "marks":
             mark(at.machine, at.number(root))
         elif what == "tangents":
-            at.write(root, ring.settle(inverse(weight)), at.machine.backward)
+            at.write(root, ring.normalise(inverse(weight)), at.machine.backward)
         else:
             at.write(root, Mass.ones(), at.machine.backward)
             with jit.when(~(abs(weight[1]) < 2.0**52)):  # exponents are no longer whole numbers

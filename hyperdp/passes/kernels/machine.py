@@ -25,7 +25,7 @@ from hyperdp.passes.kernels.shapes import (
     Slot,
     StageShape,
 )
-from hyperdp.passes.kernels.thread_group import Team
+from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.semirings import Semiring, Weight
 
 
@@ -35,7 +35,7 @@ class Machine:
     def __init__(
         self, numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shared: bool = False
     ) -> None:
-        self.numbers, self.frame, self.team = numbers, frame, Team(frame, shared)
+        self.numbers, self.frame, self.team = numbers, frame, ThreadGroup(frame, shared)
         self.ring = family.within_kernel(frame[Field.PARAMETER])
         self.backward = self.ring.planes
         self.alarm = (frame + Field.HALT).address
@@ -259,7 +259,7 @@ class Cursor:
         plane, stride = self.machine.backward, form.stride(self.axis)
         if stride == 1 or self.width == 1:
             self.write(
-                form, ring.settle(ring.add(self.read(form, plane, ring.planes), weight)), plane, whole=True
+                form, ring.normalise(ring.add(self.read(form, plane, ring.planes), weight)), plane, whole=True
             )
             return
         if stride == 0:

@@ -36,7 +36,7 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Giv
     ring, run, factors = head.machine.ring, Run(clause, head), clause.common + clause.varying
 
     def times(x: Weight, y: Weight) -> Weight:
-        return ring.settle(ring.multiply(x, y)) if len(factors) > 64 else ring.multiply(x, y)
+        return ring.normalise(ring.multiply(x, y)) if len(factors) > 64 else ring.multiply(x, y)
 
     for group in alternatives(clause, head, term_lanes(block, clause, head)):
         for at in group:
@@ -54,7 +54,7 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Giv
                 give(at, [factor for factor in factors if not factor.is_item], whole)
             if give and clause.running:
                 run.remember(at, whole)
-            run.settle()
+            run.normalise()
     if give and clause.running:
         run.hand_back(head, ring, ring.zeros(), give)
 

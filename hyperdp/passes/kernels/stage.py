@@ -85,4 +85,4 @@ def _turn(method: Plain) -> Iterator[Plain]:
     team = method.machine.team
     with contextlib.nullcontext() if method.is_shared else team.leader():
         yield method
-    team.meet()
+    team.barrier()

@@ -55,7 +55,7 @@ class Run:
             start, stop = at.span(loop)
             with jit.loop(0, jit.select(jit.constant(start) < stop, start, 0)) as position:
                 self.extend(at.at(loop.name, position))
-                self.settle()
+                self.normalise()
 
     def get(self) -> Weight:
         return self._product.get()
@@ -67,9 +67,9 @@ class Run:
         self._product.set(self._ring.product([self.get(), *at.read_all(self._clause.running)]))
         return self.get()
 
-    def settle(self) -> None:
+    def normalise(self) -> None:
         if self._clause.running:
-            self._product.set(self._ring.settle(self.get()))
+            self._product.set(self._ring.normalise(self.get()))
 
     def remember(self, at: Cursor, share: Weight) -> None:
         """Keeps what flows back through one alternative."""

@@ -27,7 +27,7 @@ class Barrier(enum.IntEnum):
     LAST = enum.auto()  # the count of arrivals at which the leader goes on alone; 0 until it decides to
 
 
-class Team:
+class ThreadGroup:
     """Unless `shared`, the kernel runs on one thread, which neither divides work nor waits."""
 
     def __init__(self, frame: jit.Pointer, shared: bool) -> None:
@@ -47,7 +47,7 @@ class Team:
     def heed_halt(self) -> None:
         jit.give_up(jit.atomic_read((self._frame + Field.HALT).address, ordered=False) != 0)
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Waits for every member, and sees all that they have written. A halt ends the kernel here."""
         if not self.is_shared:
             return

@@ -25,7 +25,7 @@ def trace(
     numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, port: Slot, record: Record
 ) -> None:
     machine = Machine(numbers, frame, family)
-    rows = None if record == "picks" else Rows(machine, port)
+    rows = None if record == "picks" else RowWriter(machine, port)
     tracers = [Tracer(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     with unless_no_steps(machine, shape):
         for number, step in machine.blocks(shape, backward=True, is_quick=True):
@@ -41,7 +41,7 @@ def trace(
         rows.close()
 
 
-class Rows:
+class RowWriter:
     """Appends rows of integers to a port. Those beyond its `room` are only counted."""
 
     def __init__(self, machine: Machine, port: Slot, room: jit.Value | None = None) -> None:
@@ -76,7 +76,7 @@ class Tracer:
 
     carries_marks = True
 
-    def __init__(self, method: Plain, record: Record, rows: Rows | None) -> None:
+    def __init__(self, method: Plain, record: Record, rows: RowWriter | None) -> None:
         self._rows, picks = rows if record == "choices" else None, record == "picks"
         self.method, shortcut = method, method.block.shortcut
         is_recurrent = self.carries_marks and isinstance(shortcut, Dense) and shortcut.is_recurrent

@@ -18,7 +18,7 @@ from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Form, Slot, StageShape
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
 from hyperdp.passes.kernels.terms import applying
-from hyperdp.passes.kernels.trace import Record, Rows, Tracer, is_marked, mark
+from hyperdp.passes.kernels.trace import Record, RowWriter, Tracer, is_marked, mark
 from hyperdp.semirings import Semiring, scaled
 
 Walk = Literal["sample", "rank"]
@@ -80,7 +80,7 @@ def walk(
     """The `ports` are the state, the detours that may come next, and the choices."""
     machine = Machine(numbers, frame, family)
     state, detours = (machine.port(port)[0] for port in ports[:2])
-    rows = None if record == "picks" else Rows(machine, ports[2], state[State.ROOM].to_int())
+    rows = None if record == "picks" else RowWriter(machine, ports[2], state[State.ROOM].to_int())
     chooser = _Sampler(state) if kind == "sample" else _Ranker(state, detours)
     walkers = [_Walker(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     use = jit.Variable([state[State.USE].to_int()])
@@ -216,7 +216,7 @@ class _Ranker:
         """The (loss, ordinal) that follows this one, or an infinite loss."""
         best, found = head.read(method.block.head.at), jit.Variable([math.inf, 0])
         for _, _, term, number in method.scan(head):
-            mine = method.ring.loss(best, method.ring.settle(term))
+            mine = method.ring.loss(best, method.ring.normalise(term))
             is_next = ((mine > loss) | mine.equals(loss) & (number > ordinal)) & (mine < found.value)
             found.set(
                 [jit.select(is_next, new, old) for new, old in zip((mine, number), found.get(), strict=True)]

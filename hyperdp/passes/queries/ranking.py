@@ -25,8 +25,8 @@ from hyperdp.passes.queries.walks import (
     RESULTS,
     STATE,
     WALKS,
-    Found,
     Session,
+    Walked,
     require_structures,
 )
 from hyperdp.passes.runtime.batch import Batch
@@ -37,7 +37,7 @@ _MOST_RANKED = 2**31 - 1
 """The alternatives of one item: a walk keeps two of their ordinals in one word."""
 
 
-def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found]]:
+def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Walked]]:
     """The totals, and up to k ranks. A sequence that has run out of derivations has an infinite loss.
 
     A derivation is the best one with some detours. Those that follow from it have one more detour at a
@@ -74,7 +74,7 @@ def _require_narrow_ordinals(batch: Batch, sizes: Sizes) -> None:
                     )
 
 
-def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Found]]:
+def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Walked]]:
     batch, session = problem.batch, Session(problem, ring, "rank")
     _require_narrow_ordinals(batch, session.routine.plan.sizes)
     require_structures(k, session.bytes_of_picks() + (2 + batch.count // 4) * BYTES_AN_OBJECT)
@@ -104,7 +104,7 @@ def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Foun
         or Recorded.of(batch, [choices.pop((rank, sequence), empty) for sequence in range(batch.count)])
         for rank, found in enumerate(picks)
     ]
-    return session.totals, list(map(Found, losses, structures))
+    return session.totals, list(map(Walked, losses, structures))
 
 
 class _Route(NamedTuple):

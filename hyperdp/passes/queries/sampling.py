@@ -15,8 +15,8 @@ from hyperdp.passes.queries.walks import (
     BYTES_AN_OBJECT,
     RESULTS,
     STATE,
-    Found,
     Session,
+    Walked,
     require_structures,
 )
 from hyperdp.semirings import Log
@@ -25,7 +25,7 @@ from hyperdp.semirings.semiring import Floats
 _TRIAL_DRAWS = 16
 
 
-def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
+def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Walked]:
     """The totals, and `count` exact samples for each sequence. Results have a first axis over the samples."""
     batch, session = problem.batch, Session(problem, Log, "sample")
     objects = batch.is_batched if problem.picks else batch.count
@@ -56,8 +56,8 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Found]:
 
     session.for_each(draw, count)
     if picks:
-        return session.totals, Found(walks[..., 2], picks)
+        return session.totals, Walked(walks[..., 2], picks)
     whole = Recorded.of(batch, choices)
     first, stop = (walks[..., k].astype(np.int64) + whole.first for k in range(2))
     sequences = np.broadcast_to(whole.sequences, first.shape)
-    return session.totals, Found(walks[..., 2], Recorded(batch, whole.choices, first, stop, sequences))
+    return session.totals, Walked(walks[..., 2], Recorded(batch, whole.choices, first, stop, sequences))

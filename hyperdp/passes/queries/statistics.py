@@ -19,7 +19,7 @@ from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
 from hyperdp.semirings.builtin import FORBIDDEN, LARGE, OF_TABLES, OVERFLOWS
-from hyperdp.semirings.cross_entropy import Surprise
+from hyperdp.semirings.cross_entropy import CrossEntropy
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 _LARGE_FEATURE = 1e4
@@ -101,7 +101,7 @@ def _surprises(problem: Problem, other: Problem) -> Floats:
         theirs = theirs[0] if theirs.ndim > table.ndim else theirs
         triples[name] = np.stack(np.broadcast_arrays(table, theirs, 0.0), axis=-1)
     inputs = {name: x for name, x in other.batch.inputs.items() if name in triples}
-    return inference.totals(Problem(each.batch, triples, other=inputs), Surprise)
+    return inference.totals(Problem(each.batch, triples, other=inputs), CrossEntropy)
 
 
 def _computed_cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:

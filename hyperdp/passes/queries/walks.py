@@ -29,7 +29,7 @@ STATE, DETOURS, WALKS, RESULTS = range(4)
 """The ports that follow the tables and the totals."""
 
 
-class Found(NamedTuple):
+class Walked(NamedTuple):
     """All samples with their log probabilities, or the walks of one rank with their losses."""
 
     values: Floats

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from hyperdp import jit
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
-from hyperdp.passes.compile.plan import Call, Plan
+from hyperdp.passes.compile.plan import KernelCall, Plan
 from hyperdp.passes.kernels.driver import Backward, drive
 from hyperdp.passes.kernels.frame import DISMISSED, Field, Port
 from hyperdp.passes.kernels.thread_group import Barrier
@@ -40,22 +40,22 @@ class Phases(NamedTuple):
     With a timeline, `load`, `main`, `wipe`, `back_main` and `store` cover one stretch of it.
     """
 
-    before: Sequence[Call] = ()
-    begin: Sequence[Call] = ()
-    load: Sequence[Call] = ()
-    opening: Sequence[Call] = ()
-    main: Sequence[Call] = ()
-    closing: Sequence[Call] = ()
-    clear: Sequence[Call] = ()
-    wipe: Sequence[Call] = ()
-    back_closing: Sequence[Call] = ()
-    back_main: Sequence[Call] = ()
-    back_opening: Sequence[Call] = ()
-    store: Sequence[Call] = ()
-    end: Sequence[Call] = ()
-    after: Sequence[Call] = ()
+    before: Sequence[KernelCall] = ()
+    begin: Sequence[KernelCall] = ()
+    load: Sequence[KernelCall] = ()
+    opening: Sequence[KernelCall] = ()
+    main: Sequence[KernelCall] = ()
+    closing: Sequence[KernelCall] = ()
+    clear: Sequence[KernelCall] = ()
+    wipe: Sequence[KernelCall] = ()
+    back_closing: Sequence[KernelCall] = ()
+    back_main: Sequence[KernelCall] = ()
+    back_opening: Sequence[KernelCall] = ()
+    store: Sequence[KernelCall] = ()
+    end: Sequence[KernelCall] = ()
+    after: Sequence[KernelCall] = ()
 
-    def each(self) -> list[Call]:
+    def each(self) -> list[KernelCall]:
         return [call for phase in self[1:-1] for call in phase]
 
 
@@ -117,7 +117,7 @@ class Routine:
             lambda: passes * batch.steps(self.plan.program),
         )
 
-    def code(self, phases: Sequence[Sequence[Call]]) -> array.array[int]:
+    def code(self, phases: Sequence[Sequence[KernelCall]]) -> array.array[int]:
         """What `drive` takes: calls to run first, for each sequence, and last."""
         code = array.array("q", itertools.accumulate((3 * len(x) for x in phases), initial=len(phases) + 1))
         for call in itertools.chain(*phases):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from hyperdp.passes.compile.plan import Call, Plan, by_stretches, plan_for, shortcuts
-from hyperdp.passes.compile.timeline import Grid
+from hyperdp.passes.compile.plan import KernelCall, Plan, by_stretches, plan_for, shortcuts
+from hyperdp.passes.compile.timeline import TimedGrid
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.kernels.outside import ForLabels
 from hyperdp.passes.kernels.transfer import Result
@@ -60,7 +60,9 @@ def routine_for(
         ports = [*inputs, *(("scores", name, mode) for name, mode in modes.items())]
         ports += [("totals", "", Mode.PADDED), *_results(batch, query, names, picks, modes)]
         phases = _phases(plan, query, names, modes, itemsizes)
-        copies = [(mode.is_shared, plan.copy(role, Grid(name, False, True))) for role, name, mode in inputs]
+        copies = [
+            (mode.is_shared, plan.copy(role, TimedGrid(name, False, True))) for role, name, mode in inputs
+        ]
         phases = phases._replace(
             before=[*(call for is_shared, call in copies if is_shared), *phases.before],
             begin=[*(call for is_shared, call in copies if not is_shared), *plan.blank(), *phases.begin],
@@ -119,14 +121,14 @@ def _phases(
     again = own + [grid for grid in shared if grid.name in plan.centred]
     changing, is_alone = {grid.name for grid in again}, all(mode.is_shared for mode in modes.values())
 
-    def load(grids: list[Grid]) -> list[Call]:
+    def load(grids: list[TimedGrid]) -> list[KernelCall]:
         return [
             plan.load("scores", x, size == 4)
             for x, size in zip(plan.labels, itemsizes, strict=True)
             if x in grids and x.name in plan.plain
         ]
 
-    def unload(grids: list[Grid]) -> list[Call]:
+    def unload(grids: list[TimedGrid]) -> list[KernelCall]:
         once = {x for x in grids if x.name in plan.centred and (x not in shared or is_alone)}
         wanted = [x for x in grids if x.name in names and x.is_item == (query in _ITEM_RESULTS)]
         if query == "posteriors":

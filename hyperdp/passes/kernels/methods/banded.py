@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from hyperdp import jit
 from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
-from hyperdp.passes.kernels.methods.packed_matrix import Side
+from hyperdp.passes.kernels.methods.packed_matrix import PackedMatrix
 from hyperdp.passes.kernels.methods.plain import Plain, Take
 from hyperdp.passes.kernels.shapes import STEP, Block, Dense, Loop
 from hyperdp.passes.kernels.terms import finished
-from hyperdp.passes.kernels.thread_group import Team
+from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.semirings import Weight
 
 
@@ -26,9 +26,14 @@ class Banded(Plain):
         assert block.lane is not None
         self.shape, self.is_shared, (self.sum,) = shape, shape.is_shared, block.sums
         self.vector, self.table = self.sum.varying[shape.vector], self.sum.varying[1 - shape.vector]
-        self.team, source = Team(machine.frame, shape.is_shared and machine.team.is_shared), self.sum.loops[0]
-        self.targets = Side(machine, self.team, block.lane, source, block.width, shape.target_bands)
-        self.sources = Side(machine, self.team, source, block.lane, shape.source_width, shape.source_bands)
+        self.team, source = (
+            ThreadGroup(machine.frame, shape.is_shared and machine.team.is_shared),
+            self.sum.loops[0],
+        )
+        self.targets = PackedMatrix(machine, self.team, block.lane, source, block.width, shape.target_bands)
+        self.sources = PackedMatrix(
+            machine, self.team, source, block.lane, shape.source_width, shape.source_bands
+        )
 
     def prepare(self, backward: bool) -> None:
         self.targets.find_bands(self.block.tile, lambda at: at.read(self.table.at))
@@ -49,7 +54,7 @@ class Small(Banded):
 
     def __init__(self, machine: Machine, step: Loop, block: Block, shape: Dense) -> None:
         super().__init__(machine, step, block, shape)
-        self.sources = Side(
+        self.sources = PackedMatrix(
             machine, self.team, self.sources.lane, self.sources.other, shape.source_width, None
         )
         self._count = Cursor(machine).span(self.sources.lane)[1]

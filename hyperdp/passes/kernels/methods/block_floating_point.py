@@ -1,4 +1,4 @@
-"""Pairs as plain floats under one shared exponent, so that a sum of products is a run of multiply-adds.
+"""Block floating point: floats that share one exponent, so that a sum of products is only multiply-adds.
 
 The largest of a group is scaled to 2**BOOST, and those too small for a float are raised to
 2**-BOOST. No product of two then underflows: a sum is 0 only if it is truly 0, and one of at least

@@ -55,13 +55,15 @@ class Chunked(Segments):
         for head in self.vectors():
             top = jit.Variable([scaled.LOWEST], head.width)
             with jit.countdown(0, self.longest) as d:
-                top.value = jit.maximum(self.ring.settle(self.duration(head, d))[1], top.value)
+                top.value = jit.maximum(self.ring.normalise(self.duration(head, d))[1], top.value)
                 self._later(head, d).store(0, top.value)
             with jit.loop(0, self.longest + self.shape.chunk) as d:
                 self._floats(head, d).store(0, zero)
                 self._counts(head, d).store(0, zero)
             with jit.loop(0, self.longest) as d:
-                self._floats(head, d).store(0, boosted(self.ring.settle(self.duration(head, d)), top.value))
+                self._floats(head, d).store(
+                    0, boosted(self.ring.normalise(self.duration(head, d)), top.value)
+                )
 
     # Forward.
 
@@ -109,14 +111,14 @@ class Chunked(Segments):
             cursors = [end.at(self.loop.name, k) for k in range(self.shape.chunk)]
             starts = [ring.product([*at.read_all(self.starts), run.extend(at)]) for at in cursors]
             starts = (
-                list(map(ring.settle, starts)) if len(self.starts) + len(self.sum.running) > 2 else starts
+                list(map(ring.normalise, starts)) if len(self.starts) + len(self.sum.running) > 2 else starts
             )
             top = functools.reduce(
                 jit.maximum, [exponent for _, exponent in starts], jit.constant(scaled.LOWEST)
             )
-            floats, frames = [boosted(start, top) for start in starts], ring.settle(run.get())
+            floats, frames = [boosted(start, top) for start in starts], ring.normalise(run.get())
             older = ring.multiply(self._chunk(head, number - 1).vectors(2, width, Row.OPEN), frames)
-            begun = ring.settle(ring.add(older, unboosted(total_of(floats), top + BOOST)))
+            begun = ring.normalise(ring.add(older, unboosted(total_of(floats), top + BOOST)))
             self._chunk(head, number).store_vectors((top, *frames, *begun, *floats), width)
 
     # Backward. A chunk's posteriors are gathered apart, and handed on when the pass is back at its end.
@@ -238,7 +240,7 @@ class Chunked(Segments):
             )
             before = run.get()
             yield chunk, d
-            run.set(self.ring.settle(self.ring.multiply(before, chunk.vectors(2, head.width, Row.FRAMES))))
+            run.set(self.ring.normalise(self.ring.multiply(before, chunk.vectors(2, head.width, Row.FRAMES))))
 
     def _products(self, head: Cursor, chunk: jit.Pointer, d: jit.Value) -> list[jit.Value]:
         starts = chunk.vectors(self.shape.chunk, head.width, Row.STARTS)

@@ -1,4 +1,4 @@
-"""A reused table as seen from one side: lanes along one of its loops, rows along the other."""
+"""A matrix packed for SIMD products, by rows or by columns: lanes along one axis, rows along the other."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from hyperdp import jit
 from hyperdp.passes.kernels.machine import Cursor, Machine, chunks
 from hyperdp.passes.kernels.shapes import STEP, Loop, Slot
-from hyperdp.passes.kernels.thread_group import Team
+from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.semirings import Weight
 
 
-class Side:
+class PackedMatrix:
     """For each vector, `bands` holds the first and the last row that is not zero. A small table has none."""
 
     def __init__(
-        self, machine: Machine, team: Team, lane: Loop, other: Loop, width: int, bands: Slot | None
+        self, machine: Machine, team: ThreadGroup, lane: Loop, other: Loop, width: int, bands: Slot | None
     ) -> None:
         self.machine, self.team, self.lane, self.other, self.width = machine, team, lane, other, width
         self._bands = bands and machine.scratch(bands).viewed_as("i64")

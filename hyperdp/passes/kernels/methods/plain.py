@@ -43,7 +43,7 @@ class Plain:
     def before_posterior(self) -> None: ...
 
     def posterior(self, step: Cursor) -> None:
-        """Each head hands its probability down to its alternatives, in plain floats."""
+        """Backward pass: splits each node's marginal among its incoming hyperedges, in plain floats."""
         for (head,) in self.heads(step, 1):
             mass = self.mass(head)
             with jit.when(jit.any_lane(mass > self.least_mass)):
@@ -64,7 +64,7 @@ class Plain:
         best, chosen = head.read(self.block.head.at), jit.Variable([0])
         with jit.block() as done:
             for clause, at, term, ordinal in self.scan(head):
-                with jit.when(self.ring.same(self.ring.settle(term), best)):
+                with jit.when(self.ring.same(self.ring.normalise(term), best)):
                     take(clause, at)
                     chosen.value = ordinal
                     done(True)
@@ -81,7 +81,7 @@ class Plain:
                 for alternative in live.within(clause.loops):
                     for at in alternative.given(clause.each):
                         yield clause, at, finished(clause, at, run.term(at)), ordinal.value
-                    run.settle()
+                    run.normalise()
                     ordinal.value += 1
 
     # The parts.
@@ -98,7 +98,7 @@ class Plain:
 
     def set_heads(self, tile: list[Cursor], clauses: list[list[Weight]]) -> None:
         for at, *totals in zip(tile, *clauses, strict=True):
-            at.write(self.block.head.at, self.ring.settle(self.ring.sum(totals)), whole=self.block.whole)
+            at.write(self.block.head.at, self.ring.normalise(self.ring.sum(totals)), whole=self.block.whole)
 
     def clause(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
         results = [jit.Variable(self.ring.zeros(), at.width) for at in tile]
@@ -123,7 +123,7 @@ class Plain:
                 else:
                     terms = [run.term(replace(at, position=x.position | at.position)) for x in group]
                 self.accumulate(total, terms)
-                run.settle()
+                run.normalise()
         if lanes == 1:
             return [total.get() for total in totals]
         return [tuple(part.lane(0) for part in jit.mix_lanes(totals[0].get(), ring.add))]
@@ -163,5 +163,5 @@ class Plain:
                 total.value += probability
                 if clause.running:
                     run.remember(at, (probability,))
-            run.settle()
+            run.normalise()
         return jit.mix_lanes(total.get(), Mass.add)[0].lane(0) if lanes > 1 else total.value

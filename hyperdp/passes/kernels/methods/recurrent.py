@@ -62,7 +62,7 @@ class Recurrent(SharedExponent):
         floats, weights, exponents = [], list[Weight](), []
         for total, (mantissa, exponent) in zip(totals, common, strict=True):
             floats.append(total * jit.scale(mantissa, exponent - top))
-            settled, relative = self.ring.settle((total * mantissa, exponent - top))
+            settled, relative = self.ring.normalise((total * mantissa, exponent - top))
             weights.append((settled, relative + self._exponent.value))
             exponents.append(relative)
         for at, weight in zip(tile, weights, strict=True):

@@ -49,7 +49,7 @@ class SharedExponent(Banded):
             shape.forward, self.block.tile, lambda at: boosted(at.read(self.table.at), self._top(at))
         )
         if backward:
-            self.team.meet()
+            self.team.barrier()
             self.sources.find_bands(shape.source_tile, lambda at: at.read(self.table.at))
             self.sources.pack(shape.backward, shape.source_tile, self._relative)
             self._gathered[0] = 0
@@ -87,7 +87,7 @@ class SharedExponent(Banded):
             top = self._convert(outer, vector, lambda x, top: jit.scale(x[0], x[1] - top))
             for (head,) in outer.vectors(self.targets.lane, self.block.width):
                 rates.store(head.position[self.targets.lane.name], self._rate(head, top))
-            self.team.meet()
+            self.team.barrier()
             for tile in self.sources.tiles(outer, self.shape.source_tile):
                 for at, total in zip(
                     tile, self.sources.times(self.shape.backward, tile, rates.load), strict=True
@@ -98,7 +98,7 @@ class SharedExponent(Banded):
             with jit.when(self._gathered[0].equals(STEPS_A_PRODUCT), likely=False):
                 self._count()
             if self.block.loops:
-                self.team.meet()
+                self.team.barrier()
 
     def _rate(self, head: Cursor, top: jit.Value) -> jit.Value:
         """Heads whose rate is beyond a float's reach hand their posterior down in pairs, and get 0."""
@@ -118,7 +118,7 @@ class SharedExponent(Banded):
 
     def finish(self) -> None:
         self._count()
-        self.team.meet()
+        self.team.barrier()
         with self.team.leader():
             for tile in self.targets.tiles(Cursor(self.machine), self.shape.count_tile, alone=True):
                 with jit.loop(*self.targets.rows(tile)) as k:

@@ -39,13 +39,15 @@ class MovingWindow(Plain):
                     run = Run(clause, head.limited(self.loop, 0, self.length))
                     with jit.loop(0, self.length) as d:
                         run.extend(head.at(name, d))
-                        run.settle()
+                        run.normalise()
                         self._put(head, d, run.get())
                     self._put(head, self.length, ring.ones())
                 with go_on:
                     frame = head.at(name, 0).read_all(clause.running)
                     self._put(
-                        head, self.length, ring.settle(ring.product([self._get(head, self.length), *frame]))
+                        head,
+                        self.length,
+                        ring.normalise(ring.product([self._get(head, self.length), *frame])),
                     )
             window = ring.multiply(self._get(head, self.length - 1 - steps), self._get(head, self.length))
             total.set(ring.product([*head.at(name, self.length - 1).read_all(clause.varying), window]))
