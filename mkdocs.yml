@@ -58,5 +58,6 @@ nav:
       - Performance: performance.md
       - Scaling: scaling.md
       - Limits: limits.md
+      - Glossary: glossary.md
       - API: api.md
       - Architecture: architecture.md
