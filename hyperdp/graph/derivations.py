@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.graph.affine import SEQUENCE, Affine, Bindings, affine
-from hyperdp.graph.demands import Region, entries_read
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.checks.demands import Region, entries_read
 from hyperdp.graph.grids import Grid, Space, tables_of
 from hyperdp.graph.labeling import run_up_to
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand, Placed
+from hyperdp.graph.symbolic.affine import SEQUENCE, Affine, Bindings, affine
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.limits import require_memory
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import LARGEST, Affine, Bindings, Bound, Extreme, Size, affine, least
-from hyperdp.graph.formulas import Formula, formula, truth
-from hyperdp.graph.operators import Kind
 from hyperdp.graph.rules import Operand
+from hyperdp.graph.symbolic.affine import LARGEST, Affine, Bindings, Bound, Extreme, Size, affine, least
+from hyperdp.graph.symbolic.formulas import Formula, formula, truth
+from hyperdp.graph.symbolic.operators import Kind
 from hyperdp.limits import require_memory
 
 _FANCY, _SYMBOLIC = (list, range, tuple), (Affine, Extreme, Formula)

@@ -12,22 +12,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import ChartError, InputError, NoPathError
-from hyperdp.graph.affine import INPUTS, Affine, Bindings, affine
-from hyperdp.graph.check import check, check_demands
-from hyperdp.graph.formulas import LARGEST_WHOLE
+from hyperdp.graph.building.numbering import integers
+from hyperdp.graph.checks.hazards import hazards_of, suspects
+from hyperdp.graph.checks.lookups import check_lookups
+from hyperdp.graph.checks.pointwise import check, check_demands
+from hyperdp.graph.checks.proof import is_provably_valid
 from hyperdp.graph.grids import Items, Labels, Space, count_of, describe, shapes_of, tables_of
-from hyperdp.graph.hazards import hazards_of, suspects
 from hyperdp.graph.labeling import Label, labels_of
 from hyperdp.graph.listing import EdgeTable, Listing
-from hyperdp.graph.lookups import check_lookups
-from hyperdp.graph.numbering import integers
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.proof import is_provably_valid
-from hyperdp.graph.ranges import require_small_indices
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.graph.shown import Shown
+from hyperdp.graph.symbolic.affine import INPUTS, Affine, Bindings, affine
+from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE
+from hyperdp.graph.symbolic.ranges import require_small_indices
 from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers, as_whole, first_entry
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import Axis
 from hyperdp.graph.grids import Space
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.points import Points, ranks_within
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT, DROPPED
+from hyperdp.graph.symbolic.affine import Axis
 from hyperdp.limits import require_memory
 
 Label: TypeAlias = int | tuple[int, ...]

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import TooLargeError
-from hyperdp.graph.affine import Axis, Bindings
 from hyperdp.graph.grids import Space, count_of
 from hyperdp.graph.points import Points, ranks_within
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import ABSENT, Clause, Rule
+from hyperdp.graph.symbolic.affine import Axis, Bindings
+from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.limits import require_memory
 
 _BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250

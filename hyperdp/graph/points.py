@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Bindings
-from hyperdp.graph.formulas import Formula
 from hyperdp.graph.grids import Space, describe, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, Operand
+from hyperdp.graph.symbolic.affine import Affine, Axis, Bindings
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.limits import require_memory
 
 _POINTS_AT_ONCE = 2**16

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Length, Size
-from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.grids import Inputs, Space, Table, sizes_of, tables_of
 from hyperdp.graph.rows import Ids, vector_of
 from hyperdp.graph.rules import BY_ID, Operand, Placed, Rule, Stage, placed
+from hyperdp.graph.symbolic.affine import Affine, Length, Size
+from hyperdp.graph.symbolic.formulas import Formula, Term
 
 _INCIDENTAL = ("serial", "where", "key", "_hash", "nodes")
 

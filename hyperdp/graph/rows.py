@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import Affine, Axis, Index, Lookup, affine
-from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Rule, Stage, Values
+from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, affine
+from hyperdp.graph.symbolic.formulas import Formula, Term
 
 Ids = NDArray[np.int64]
 Layout = tuple[int, int, int]

@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from hyperdp.graph.affine import Affine, Axis, Extreme
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme
+from hyperdp.graph.symbolic.formulas import Formula
 
 BY_ID = ""
 """In place of a grid's name: the one index is an id in the whole space, or one of the next two."""

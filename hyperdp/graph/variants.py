@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hyperdp.graph.affine import Index
-from hyperdp.graph.formulas import apply, formula
 from hyperdp.graph.grids import Labels, tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, Stage
+from hyperdp.graph.symbolic.affine import Index
+from hyperdp.graph.symbolic.formulas import apply, formula
 
 
 def conditions_as_scores(program: Program) -> Program:

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from hyperdp import semirings
 from hyperdp.errors import InputError
-from hyperdp.graph.affine import INPUTS
-from hyperdp.graph.check import check_scores
-from hyperdp.graph.formulas import LARGEST_SCORE
+from hyperdp.graph.checks.pointwise import check_scores
 from hyperdp.graph.grids import count_of, tables_of
 from hyperdp.graph.hypergraph import Hypergraph
 from hyperdp.graph.labeling import labels_of, plain_labels, prefixes
 from hyperdp.graph.listing import Edges, ids_of
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import INPUTS
+from hyperdp.graph.symbolic.formulas import LARGEST_SCORE
 from hyperdp.limits import require_memory
 from hyperdp.semirings import Boolean, Counting, Log, LogViterbi, Semiring, Tropical
 from hyperdp.semirings.arrays import accumulate

@@ -4,14 +4,11 @@ import hashlib
 from pathlib import Path
 
 
-def _digest(*patterns: str) -> str:
+def _digest(*folders: str) -> str:
     package = Path(__file__).parent.parent
-    files = sorted(file for pattern in patterns for file in package.glob(pattern))
+    files = sorted(file for folder in folders for file in (package / folder).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-SOURCES = _digest(
-    *(f"{folder}/**/*.py" for folder in ("jit", "semirings", "passes/kernels")),
-    *(f"graph/{name}.py" for name in ("formulas", "operators", "calculus")),
-)
+SOURCES = _digest("jit", "semirings", "passes/kernels", "graph/symbolic")
 """Changes with any file that can shape a kernel. It is read at import, since an upgrade may follow."""

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis
-from hyperdp.graph.affine import Affine, Bindings, Lookup
-from hyperdp.graph.demands import Region, demands_of
-from hyperdp.graph.dependences import statements_of
-from hyperdp.graph.formulas import Formula, Term
+from hyperdp.graph.checks.demands import Region, demands_of
+from hyperdp.graph.checks.dependences import statements_of
+from hyperdp.graph.checks.hazards import Hazard, hazards_of, suspects
 from hyperdp.graph.grids import shapes_of
-from hyperdp.graph.hazards import Hazard, hazards_of, suspects
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import may_wrap_round
 from hyperdp.graph.rules import BY_ID, Clause
+from hyperdp.graph.symbolic.affine import Affine, Bindings, Lookup
+from hyperdp.graph.symbolic.formulas import Formula, Term
+from hyperdp.graph.symbolic.ranges import may_wrap_round
 
 _OPERATIONS_A_VISIT = 16
 """NumPy does about this many on one number in the time that checking takes for one edge."""

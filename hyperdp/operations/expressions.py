@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, Inputs, Labels
-from hyperdp.graph.affine import LARGEST, Affine, Extreme, affine
-from hyperdp.graph.formulas import Formula, Term, formula
 from hyperdp.graph.grids import Space, tables_of
-from hyperdp.graph.operators import OPERATORS, Kind, result_kind
 from hyperdp.graph.rows import Column, Ids
 from hyperdp.graph.rules import Operand
+from hyperdp.graph.symbolic.affine import LARGEST, Affine, Extreme, affine
+from hyperdp.graph.symbolic.formulas import Formula, Term, formula
+from hyperdp.graph.symbolic.operators import OPERATORS, Kind, result_kind
 from hyperdp.operations.fields import few, field, integer, some, typed
 from hyperdp.operations.writing import Scope
 

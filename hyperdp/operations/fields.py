@@ -6,7 +6,7 @@ import json
 from typing import Any, TypeVar
 
 from hyperdp.errors import InputError
-from hyperdp.graph.affine import LARGEST
+from hyperdp.graph.symbolic.affine import LARGEST
 
 Kind = TypeVar("Kind")
 

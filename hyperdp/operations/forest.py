@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import NoPathError
 from hyperdp.graph import Hypergraph, Inputs, transform
-from hyperdp.graph.affine import affine
-from hyperdp.graph.demands import Region, entries_read
-from hyperdp.graph.formulas import Formula, formula
+from hyperdp.graph.checks.demands import Region, entries_read
 from hyperdp.graph.grids import Space, shapes_of
 from hyperdp.graph.labeling import plain_labels, prefixes
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import LEAF, NARROW, Formulas, Ids, Rows, reads_of, stage_of
 from hyperdp.graph.rules import ABSENT, BY_ID, DROPPED, Clause, Operand, Placed
+from hyperdp.graph.symbolic.affine import affine
+from hyperdp.graph.symbolic.formulas import Formula, formula
 from hyperdp.passes import edge_marginals
 from hyperdp.passes.api.weights import subgraph
 from hyperdp.semirings import Boolean

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, Hypergraph, Inputs, Items, Labels, Length, Size
-from hyperdp.graph.affine import INPUTS, LARGEST, Affine
+from hyperdp.graph.checks.proof import is_provably_valid
 from hyperdp.graph.grids import Space, count_of, shapes_of, tables_of
 from hyperdp.graph.hypergraph import TRIAL_SIZES, input_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.proof import is_provably_valid
-from hyperdp.graph.ranges import require_small_indices
 from hyperdp.graph.rows import LEAF, Ids, Rows, stage_of, with_reads
 from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Rule, Stage
+from hyperdp.graph.symbolic.affine import INPUTS, LARGEST, Affine
+from hyperdp.graph.symbolic.ranges import require_small_indices
 from hyperdp.operations.budget import Budget, rule_out_unsafe_proof
 from hyperdp.operations.expressions import ExpressionReader
 from hyperdp.operations.fields import MOST_AXES, few, field, integer, optional, some, typed

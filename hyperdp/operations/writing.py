@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.graph import Axis, Hypergraph, Index, Length
-from hyperdp.graph.affine import Affine, Lookup, affine
-from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.grids import Space, sizes_of, tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import reads_of, rows_of
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage, common_depth
+from hyperdp.graph.symbolic.affine import Affine, Lookup, affine
+from hyperdp.graph.symbolic.formulas import Formula, Term
 
 Scope = Sequence[Affine]
 """The variables that an index may use: the sizes, then the axes around it, outermost first."""

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis, affine
-from hyperdp.graph.formulas import Formula, apply, formula, total, truth, whole
-from hyperdp.graph.functions import FUNCTIONS
+from hyperdp.graph.symbolic.affine import Axis, affine
+from hyperdp.graph.symbolic.formulas import Formula, apply, formula, total, truth, whole
+from hyperdp.graph.symbolic.functions import FUNCTIONS
 from hyperdp.recurrence import python
 from hyperdp.recurrence.expressions import ONE_AND_MANY
 from hyperdp.recurrence.ranges import Enumerated, Range, Zipped, integer

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Length, Size
-from hyperdp.graph.check import located
-from hyperdp.graph.conditions import undecided
-from hyperdp.graph.formulas import Formula, formula
-from hyperdp.graph.inequalities import within
+from hyperdp.graph.checks.pointwise import located
 from hyperdp.graph.rules import Clause, Operand, Rule, Stage, once
+from hyperdp.graph.symbolic.affine import Affine, Axis, Length, Size
+from hyperdp.graph.symbolic.conditions import undecided
+from hyperdp.graph.symbolic.formulas import Formula, formula
+from hyperdp.graph.symbolic.inequalities import within
 from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.source import SourceError
 from hyperdp.recurrence.values import ArrayView

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph import Hypergraph, Items, Labels, Length, Size
-from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine
-from hyperdp.graph.formulas import formula
 from hyperdp.graph.grids import Inputs, tables_of
 from hyperdp.graph.hypergraph import input_of
-from hyperdp.graph.inequalities import atoms_of
 from hyperdp.graph.program import Program
+from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine
+from hyperdp.graph.symbolic.formulas import formula
+from hyperdp.graph.symbolic.inequalities import atoms_of
 from hyperdp.passes.compile.layout import is_repeated, lane_axis
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.runtime.batch import Batch, Mode

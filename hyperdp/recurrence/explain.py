@@ -6,8 +6,8 @@ import linecache
 import re
 from collections.abc import Iterator, Sequence
 
-from hyperdp.graph.affine import Affine, Axis
 from hyperdp.graph.rules import Operand, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis
 from hyperdp.models.core.distribution import Distribution
 from hyperdp.passes.compile.layout import is_repeated, lane_axis
 from hyperdp.passes.compile.lowering import Lowering

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, affine
-from hyperdp.graph.formulas import Formula, NotWhole, apply, formula, truth, whole
+from hyperdp.graph.symbolic.affine import Affine, affine
+from hyperdp.graph.symbolic.formulas import Formula, NotWhole, apply, formula, truth, whole
 from hyperdp.recurrence.ranges import integer
 from hyperdp.recurrence.source import Source, SourceError
 from hyperdp.recurrence.values import (

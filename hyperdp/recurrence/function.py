@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from hyperdp import jit
 from hyperdp.errors import InputError
-from hyperdp.graph.formulas import LARGEST_WHOLE
 from hyperdp.graph.grids import tables_of
+from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE
 from hyperdp.models.autodiff.tensors import with_lengths_apart
 from hyperdp.recurrence import python
 from hyperdp.recurrence.arguments import Padded, count_sequences, own_shape, padded

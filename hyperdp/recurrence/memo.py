@@ -16,11 +16,11 @@ import numpy as np
 
 from hyperdp.errors import ChartError, InputError
 from hyperdp.graph import Hypergraph, Items, Labels
-from hyperdp.graph.affine import affine
+from hyperdp.graph.checks.proof import take_as_valid
 from hyperdp.graph.program import Program
-from hyperdp.graph.proof import take_as_valid
 from hyperdp.graph.rows import Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
+from hyperdp.graph.symbolic.affine import affine
 from hyperdp.models.autodiff.tensors import Differentiable, bridge_for
 from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.recurrence import python

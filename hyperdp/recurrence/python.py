@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError, InputError
-from hyperdp.graph.check import located
+from hyperdp.graph.checks.pointwise import located
 from hyperdp.graph.grids import describe
 from hyperdp.recurrence.entries import entry
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Extreme, affine
-from hyperdp.graph.formulas import Formula, NotWhole, Quantity, apply, formula, whole
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, affine
+from hyperdp.graph.symbolic.formulas import Formula, NotWhole, Quantity, apply, formula, whole
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.graph.affine import Affine, affine
+from hyperdp.graph.symbolic.affine import Affine, affine
 
 _TERM = r"(?:(\d+)\*)?([^\W\d]\w*)(?:\*(\d+))?|(\d+)"
 

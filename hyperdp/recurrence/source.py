@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.check import located
+from hyperdp.graph.checks.pointwise import located
 
 
 class SourceError(ChartError):

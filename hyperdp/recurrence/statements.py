@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis, affine
-from hyperdp.graph.formulas import Formula, formula
+from hyperdp.graph.symbolic.affine import Axis, affine
+from hyperdp.graph.symbolic.formulas import Formula, formula
 from hyperdp.recurrence.calls import called, summed, turns_of
 from hyperdp.recurrence.chart import Chart
 from hyperdp.recurrence.expressions import OPERATORS, Expressions

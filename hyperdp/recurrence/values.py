@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine
-from hyperdp.graph.formulas import Formula, apply, formula
-from hyperdp.graph.operators import COMPARISONS, Kind
 from hyperdp.graph.rules import Operand
+from hyperdp.graph.symbolic.affine import Affine
+from hyperdp.graph.symbolic.formulas import Formula, apply, formula
+from hyperdp.graph.symbolic.operators import COMPARISONS, Kind
 from hyperdp.recurrence.ranges import Enumerated, Range, Zipped
 from hyperdp.recurrence.ways import Added, Choice, Given, Item, Ways, Weighted
 

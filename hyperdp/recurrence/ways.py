@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Extreme, affine
-from hyperdp.graph.conditions import cases, inside, undecided, with_axis
-from hyperdp.graph.demands import Region, entries_read, reads_memory
-from hyperdp.graph.formulas import Formula, apply, formula, real
-from hyperdp.graph.inequalities import System, eliminated, is_linear, within
+from hyperdp.graph.building.sliding import addends, with_running
+from hyperdp.graph.checks.demands import Region, entries_read, reads_memory
 from hyperdp.graph.rules import Clause, Operand
-from hyperdp.graph.sliding import addends, with_running
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, affine
+from hyperdp.graph.symbolic.conditions import cases, inside, undecided, with_axis
+from hyperdp.graph.symbolic.formulas import Formula, apply, formula, real
+from hyperdp.graph.symbolic.inequalities import System, eliminated, is_linear, within
 
 _MOST_CLAUSES, _MOST_MULTIPLIED = 256, 8
 

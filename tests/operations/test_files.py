@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.graph.check import check
+from hyperdp.graph.checks.pointwise import check
 from hyperdp.graph.grids import count_of
 from tests.operations.derivations import described
 from tests.passes.plain import irregular, regular, small

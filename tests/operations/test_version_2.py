@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 
 import hyperdp as hd
-from hyperdp.graph.check import check, check_demands
+from hyperdp.graph.checks.pointwise import check, check_demands
 from tests.graph.test_formulas import bracketings, edit_scores, edits, segment_scores, segments
 from tests.operations import test_files
 from tests.operations.derivations import described

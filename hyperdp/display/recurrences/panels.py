@@ -16,10 +16,10 @@ from hyperdp.display.core.text import as_text
 from hyperdp.display.recurrences.links import Links
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph
-from hyperdp.graph.affine import Axis
 from hyperdp.graph.grids import Table, describe, tables_of
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import Axis
 from hyperdp.semirings.semiring import Floats
 
 Layout = Literal["table", "lattice", "triangle", "row"]

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import INPUTS
-from hyperdp.graph.calculus import gradient, has_derivative, tangent
 from hyperdp.graph.derivations import Derivations
-from hyperdp.graph.formulas import Formula
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import INPUTS
+from hyperdp.graph.symbolic.calculus import gradient, has_derivative, tangent
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.passes.queries.statistics import centre, unmasked
 from hyperdp.semirings.builtin import LARGE
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64

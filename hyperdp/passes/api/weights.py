@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Items, Labels, Weights
-from hyperdp.graph.affine import affine
+from hyperdp.graph.checks.proof import take_as_valid
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.listing import Edges
 from hyperdp.graph.program import Program
-from hyperdp.graph.proof import take_as_valid
 from hyperdp.graph.rows import LEAF, NARROW, Ids, Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
+from hyperdp.graph.symbolic.affine import affine
 from hyperdp.graph.weights import per_edge, plain_only, required
 from hyperdp.semirings import Semiring, Viterbi
 from hyperdp.semirings.semiring import Arrays, as_float64, first_entry

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, affine
-from hyperdp.graph.demands import reads_memory
-from hyperdp.graph.formulas import Formula, Term
+from hyperdp.graph.checks.demands import reads_memory
 from hyperdp.graph.grids import shapes_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
+from hyperdp.graph.symbolic.affine import Affine, Axis, affine
+from hyperdp.graph.symbolic.formulas import Formula, Term
+from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.compile.timeline import ORIGIN, TimedGrid, Timeline
 from hyperdp.passes.kernels.frame import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Index, Lookup, Opaque, affine
-from hyperdp.graph.formulas import Formula, Term
-from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Origin, Rule, Stage
+from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque, affine
+from hyperdp.graph.symbolic.formulas import Formula, Term
+from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.compile.layout import Layout, Place, is_repeated, lane_axis, lanes_for, tile_for
 from hyperdp.passes.compile.shortcuts import Finder
 from hyperdp.passes.compile.timeline import HIGH, LOW

@@ -12,15 +12,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from hyperdp.graph.affine import Affine, Axis, Extreme, Opaque, affine
-from hyperdp.graph.conditions import simplified, tightened, with_axis
-from hyperdp.graph.demands import reads_memory
-from hyperdp.graph.dependences import Meeting, Statement, flows, statements_of
-from hyperdp.graph.hazards import Hazard
-from hyperdp.graph.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
+from hyperdp.graph.building.sliding import with_running
+from hyperdp.graph.checks.demands import reads_memory
+from hyperdp.graph.checks.dependences import Meeting, Statement, flows, statements_of
+from hyperdp.graph.checks.hazards import Hazard
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Clause, Origin, Rule, Stage, moved, once
-from hyperdp.graph.sliding import with_running
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque, affine
+from hyperdp.graph.symbolic.conditions import simplified, tightened, with_axis
+from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
 from hyperdp.passes.compile.layout import lane_axis
 
 _SKEWS = (0, 1, 2, 3)

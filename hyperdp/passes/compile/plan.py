@@ -9,13 +9,13 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from hyperdp import jit
 from hyperdp.graph import Axis, Hypergraph
-from hyperdp.graph.affine import Affine, affine, least
+from hyperdp.graph.checks.hazards import reads_only_set_items
 from hyperdp.graph.grids import tables_of
-from hyperdp.graph.hazards import reads_only_set_items
 from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import Sizes, require_small_indices
 from hyperdp.graph.rules import Origin
+from hyperdp.graph.symbolic.affine import Affine, affine, least
+from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
 from hyperdp.passes.compile.layout import Layout, Place, lanes_for
 from hyperdp.passes.compile.lowering import Context, Lowering, Numbers
 from hyperdp.passes.compile.ordering import order_of

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hyperdp import jit
-from hyperdp.graph.affine import Affine, Axis, Opaque
-from hyperdp.graph.formulas import Formula
 from hyperdp.graph.rules import Clause, Operand, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Opaque
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.passes.compile.layout import lanes_for, tile_for
 from hyperdp.passes.kernels.methods.chunked import Row
 from hyperdp.passes.kernels.methods.shared_exponent import STEPS_A_PRODUCT

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hyperdp.graph import Size
-from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rules import Operand, Stage
+from hyperdp.graph.symbolic.affine import Affine, affine
+from hyperdp.graph.symbolic.ranges import Sizes
 
 ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
 """Storage holds the rows from ORIGIN on. The stretch that is being run is the steps from LOW to HIGH."""

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hyperdp import jit
-from hyperdp.graph.calculus import gradient, has_derivative, of_other, tangent
-from hyperdp.graph.formulas import LARGEST_SCORE, Formula, formula
-from hyperdp.graph.operators import COMPARISONS, OF_LIBM
+from hyperdp.graph.symbolic.calculus import gradient, has_derivative, of_other, tangent
+from hyperdp.graph.symbolic.formulas import LARGEST_SCORE, Formula, formula
+from hyperdp.graph.symbolic.operators import COMPARISONS, OF_LIBM
 from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.kernels.shapes import Entry, Loop
 from hyperdp.semirings import Weight

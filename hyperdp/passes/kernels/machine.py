@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from hyperdp import jit
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.jit.memory import Kind
 from hyperdp.passes.kernels.formulas import Evaluator, weight_of
 from hyperdp.passes.kernels.frame import DATA, ONE, RANK, SHAPE, STRIDES, Field, Port

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.graph.calculus import tangent
+from hyperdp.graph.symbolic.calculus import tangent
 from hyperdp.passes.kernels.formulas import chain, derivatives
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeAlias
 
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.jit.memory import Kind
 
 RUN_PLANES = 3

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hyperdp import jit
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.passes.kernels.formulas import chain, derivatives
 from hyperdp.passes.kernels.machine import Cursor, chunks
 from hyperdp.passes.kernels.shapes import RUN_PLANES, Block, Computed, Factor, Form, Loop, Sum

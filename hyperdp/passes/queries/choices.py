@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperdp.graph import Path
-from hyperdp.graph.affine import SEQUENCE
 from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import SEQUENCE
 from hyperdp.passes.runtime.batch import Batch
 
 

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.graph.affine import INPUTS, affine
-from hyperdp.graph.check import check_scores
+from hyperdp.graph.checks.pointwise import check_scores
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import INPUTS, affine
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels.driver import Total

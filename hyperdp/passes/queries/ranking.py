@@ -11,8 +11,8 @@ import numpy as np
 
 from hyperdp.errors import InputError, TooLargeError
 from hyperdp.graph.points import Points
-from hyperdp.graph.ranges import Sizes
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import State

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.graph.formulas import Term
+from hyperdp.graph.symbolic.formulas import Term
 from hyperdp.graph.variants import conditions_as_scores, gain_of, with_item_labels
 from hyperdp.passes.compile.plan import without_shortcuts
 from hyperdp.passes.kernels.driver import Total

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph import Hypergraph, Length
-from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Bindings, affine
+from hyperdp.graph.checks.hazards import hazards_of, suspects
 from hyperdp.graph.grids import shapes_of, tables_of
-from hyperdp.graph.hazards import hazards_of, suspects
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine, Bindings, affine
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.semirings.semiring import Arrays

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Length
-from hyperdp.graph.affine import Affine, affine
 from hyperdp.graph.grids import Table, shapes_of, tables_of
 from hyperdp.graph.hypergraph import input_of
 from hyperdp.graph.rows import Ids
+from hyperdp.graph.symbolic.affine import Affine, affine
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole, first_entry
 

@@ -12,11 +12,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hyperdp.graph.affine import Affine, Axis, Lookup, affine
 from hyperdp.graph.grids import Space, tables_of
-from hyperdp.graph.inequalities import System, is_covered, is_empty, within
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Operand, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Lookup, affine
+from hyperdp.graph.symbolic.inequalities import System, is_covered, is_empty, within
 
 _MOST_RULES, _MOST_AXES = 64, 16
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from hyperdp.graph.affine import Affine, Bindings, Lookup
-from hyperdp.graph.calculus import branches
-from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
+from hyperdp.graph.symbolic.affine import Affine, Bindings, Lookup
+from hyperdp.graph.symbolic.calculus import branches
+from hyperdp.graph.symbolic.formulas import Formula, Term
 
 
 def check_lookups(program: Program, bindings: Bindings) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.formulas import Formula, real
+from hyperdp.graph.building.numbering import Numbering
+from hyperdp.graph.building.strided import StridedClause, block_of
 from hyperdp.graph.grids import Factors, Grid, When, factors_of
-from hyperdp.graph.numbering import Numbering
 from hyperdp.graph.rows import Ids, Layout
-from hyperdp.graph.strided import StridedClause, block_of
+from hyperdp.graph.symbolic.formulas import Formula, real
 
 
 def block_for(

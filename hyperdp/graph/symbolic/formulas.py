@@ -15,9 +15,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Bindings, Opaque, affine
-from hyperdp.graph.evaluation import evaluated
-from hyperdp.graph.operators import COMPARISONS, ON_INTEGERS, OPERATORS, Kind, result_kind
+from hyperdp.graph.symbolic.affine import Affine, Axis, Bindings, Opaque, affine
+from hyperdp.graph.symbolic.evaluation import evaluated
+from hyperdp.graph.symbolic.operators import COMPARISONS, ON_INTEGERS, OPERATORS, Kind, result_kind
 
 Quantity: TypeAlias = "Formula | Affine | float | numbers.Real | np.bool_"
 
@@ -100,7 +100,7 @@ class Formula:
         return self.__array_function__(function, (), arguments, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from hyperdp.graph.functions import FUNCTIONS
+        from hyperdp.graph.symbolic.functions import FUNCTIONS
 
         return FUNCTIONS[function](*arguments, **options) if function in FUNCTIONS else NotImplemented
 

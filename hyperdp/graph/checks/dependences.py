@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hyperdp.graph.affine import Affine, Axis
-from hyperdp.graph.conditions import cases
-from hyperdp.graph.demands import Region
-from hyperdp.graph.inequalities import System, equal, is_empty, solved, within
+from hyperdp.graph.checks.demands import Region
 from hyperdp.graph.rules import Operand, Rule, Stage, common_depth
+from hyperdp.graph.symbolic.affine import Affine, Axis
+from hyperdp.graph.symbolic.conditions import cases
+from hyperdp.graph.symbolic.inequalities import System, equal, is_empty, solved, within
 
 
 class Statement(NamedTuple):

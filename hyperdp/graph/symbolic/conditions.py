@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from hyperdp.graph.affine import Affine, Axis, Extreme, affine
-from hyperdp.graph.formulas import Formula, formula
-from hyperdp.graph.inequalities import System, equal, is_empty, is_linear, within
 from hyperdp.graph.rules import Clause, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, affine
+from hyperdp.graph.symbolic.formulas import Formula, formula
+from hyperdp.graph.symbolic.inequalities import System, equal, is_empty, is_linear, within
 
 _MOST_CASES = 24
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hyperdp.errors import ChartError, InputError, TooLargeError
-from hyperdp.graph.affine import Bindings, Lookup
-from hyperdp.graph.demands import Demand, Region, demands_of
-from hyperdp.graph.formulas import LARGEST_SCORE, Formula, Term
+from hyperdp.graph.checks.demands import Demand, Region, demands_of
 from hyperdp.graph.grids import describe, shapes_of
 from hyperdp.graph.listing import Listing
 from hyperdp.graph.points import Points
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import ABSENT, BY_ID, Clause, Operand, Rule, placed
+from hyperdp.graph.symbolic.affine import Bindings, Lookup
+from hyperdp.graph.symbolic.formulas import LARGEST_SCORE, Formula, Term
 
 _MOST_EDGES = 10**11
 """Checking this many takes about an hour."""

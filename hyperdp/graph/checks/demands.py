@@ -7,13 +7,13 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from hyperdp.graph.affine import Affine, Axis, Opaque
-from hyperdp.graph.calculus import branches
-from hyperdp.graph.conditions import inside
-from hyperdp.graph.formulas import LARGEST_WHOLE, Formula, Term
 from hyperdp.graph.grids import Space, tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Opaque
+from hyperdp.graph.symbolic.calculus import branches
+from hyperdp.graph.symbolic.conditions import inside
+from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE, Formula, Term
 
 
 class Region(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hyperdp.graph.formulas import Formula, Quantity, apply, formula, real, truth, whole
-from hyperdp.graph.operators import OF_LIBM
+from hyperdp.graph.symbolic.formulas import Formula, Quantity, apply, formula, real, truth, whole
+from hyperdp.graph.symbolic.operators import OF_LIBM
 
 _UNARY = {*OF_LIBM, "negative", "abs", "not"} - {"atan2"}
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hyperdp.graph.affine import INPUTS, SEQUENCE, Bindings
-from hyperdp.graph.operators import OPERATORS
+from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Bindings
+from hyperdp.graph.symbolic.operators import OPERATORS
 
 if TYPE_CHECKING:
-    from hyperdp.graph.formulas import Formula
+    from hyperdp.graph.symbolic.formulas import Formula
 
 
 def evaluated(found: Formula, bindings: Bindings) -> Any:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Affine, Axis, Lookup, affine, options_of
-from hyperdp.graph.formulas import Formula, Term
 from hyperdp.graph.grids import Grid
 from hyperdp.graph.rules import Clause, Operand, Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Lookup, affine, options_of
+from hyperdp.graph.symbolic.formulas import Formula, Term
 
 
 class Walk(NamedTuple):

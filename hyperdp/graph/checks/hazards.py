@@ -15,13 +15,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hyperdp.graph.affine import INPUTS, SEQUENCE, Affine, Axis, Bindings, Lookup, Opaque
-from hyperdp.graph.conditions import cases, has_exact_cases, inside
-from hyperdp.graph.demands import computed_terms, demands_of
-from hyperdp.graph.dependences import collisions, flows, statements_of, written_by
-from hyperdp.graph.formulas import LARGEST_WHOLE, Term
+from hyperdp.graph.checks.demands import computed_terms, demands_of
+from hyperdp.graph.checks.dependences import collisions, flows, statements_of, written_by
 from hyperdp.graph.grids import tables_of
-from hyperdp.graph.inequalities import (
+from hyperdp.graph.points import Points
+from hyperdp.graph.program import Program
+from hyperdp.graph.rules import BY_ID
+from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine, Axis, Bindings, Lookup, Opaque
+from hyperdp.graph.symbolic.conditions import cases, has_exact_cases, inside
+from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE, Term
+from hyperdp.graph.symbolic.inequalities import (
     System,
     atoms_of,
     axis_of,
@@ -31,10 +34,7 @@ from hyperdp.graph.inequalities import (
     with_facts,
     within,
 )
-from hyperdp.graph.points import Points
-from hyperdp.graph.program import Program
-from hyperdp.graph.ranges import may_wrap_round
-from hyperdp.graph.rules import BY_ID
+from hyperdp.graph.symbolic.ranges import may_wrap_round
 
 _MOST_RULES = 64
 _POINTS_FOR_FREE, _POINTS_AN_ENTRY = 2**21, 16

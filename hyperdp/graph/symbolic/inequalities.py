@@ -11,8 +11,8 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from hyperdp.graph.affine import Affine, Axis, Extreme, Opaque, Size, affine
-from hyperdp.graph.formulas import Formula, formula
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque, Size, affine
+from hyperdp.graph.symbolic.formulas import Formula, formula
 
 System = list[Affine]
 """Each entry is at least 0."""

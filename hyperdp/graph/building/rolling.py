@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hyperdp.graph.affine import least
+from hyperdp.graph.building.strided import Step, StridedClause, rule_of
 from hyperdp.graph.rules import Stage, once
-from hyperdp.graph.strided import Step, StridedClause, rule_of
+from hyperdp.graph.symbolic.affine import least
 
 _LONGEST_PERIOD = 12
 _FEWEST_STEPS = 3

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import LARGEST, Affine, Axis, Lookup, affine
-from hyperdp.graph.formulas import LARGEST_WHOLE, Formula, Term
-from hyperdp.graph.operators import COMPARISONS
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import Stage
+from hyperdp.graph.symbolic.affine import LARGEST, Affine, Axis, Lookup, affine
+from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE, Formula, Term
+from hyperdp.graph.symbolic.operators import COMPARISONS
 
 
 @dataclass(frozen=True)

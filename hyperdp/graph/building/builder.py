@@ -11,17 +11,17 @@ from typing import Any, Literal
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.affine import Axis, Bound, Size, affine
-from hyperdp.graph.arguments import block_for, is_list, label_of_each, without_formulas
-from hyperdp.graph.formulas import Formula
+from hyperdp.graph.building.arguments import block_for, is_list, label_of_each, without_formulas
+from hyperdp.graph.building.numbering import Numbering, checked_stage, integers
+from hyperdp.graph.building.rolling import rolled
+from hyperdp.graph.building.strided import Step, StridedClause, block_of, broadcast, rule_of
 from hyperdp.graph.grids import Factors, Grid, Inputs, Items, Labels, When, sizes_of, when
 from hyperdp.graph.hypergraph import Hypergraph
-from hyperdp.graph.numbering import Numbering, checked_stage, integers
 from hyperdp.graph.program import Program
-from hyperdp.graph.rolling import rolled
 from hyperdp.graph.rows import LEAF, MISSING, Ids, Layout, RowBuffer
 from hyperdp.graph.rules import Operand, Rule, Stage, once
-from hyperdp.graph.strided import Step, StridedClause, block_of, broadcast, rule_of
+from hyperdp.graph.symbolic.affine import Axis, Bound, Size, affine
+from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.limits import require_memory
 
 _SINGLES_AS_BLOCKS = 2

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from hyperdp.graph.formulas import Formula, Quantity, apply, formula, real
+from hyperdp.graph.symbolic.formulas import Formula, Quantity, apply, formula, real
 
 ZERO, ONE = formula(0.0), formula(1.0)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hyperdp.graph.affine import Affine, Axis, Extreme, Opaque
-from hyperdp.graph.conditions import tightened, with_axis
-from hyperdp.graph.formulas import Formula
-from hyperdp.graph.inequalities import System, atoms_of, axis_of, implies, within
 from hyperdp.graph.rules import Clause
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque
+from hyperdp.graph.symbolic.conditions import tightened, with_axis
+from hyperdp.graph.symbolic.formulas import Formula
+from hyperdp.graph.symbolic.inequalities import System, atoms_of, axis_of, implies, within
 
 
 def addends(score: Formula, is_negated: bool = False) -> Iterator[Formula]:

@@ -1,0 +1,1 @@
+"""From a builder's calls to rules."""

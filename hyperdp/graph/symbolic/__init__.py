@@ -1,0 +1,1 @@
+"""Indices, conditions and computed scores as expressions, and reasoning about them."""
