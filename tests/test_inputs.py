@@ -220,3 +220,14 @@ def test_a_timestamp_is_refused_in_the_tables_of_any_model():
     frame = pl.DataFrame({"a": [0.0, -1.0], "when": [datetime.datetime(2020, 1, day) for day in (1, 2)]})
     with pytest.raises(hd.InputError, match=r"column 'when' of emission holds dates"):
         hd.ctc(frame, [1])
+
+
+def test_a_saved_index_is_not_fitted_as_a_feature(tmp_path):
+    frame = pd.DataFrame({"a": [0.0, 0.1, 5.0, 5.2]}, index=[0, 2, 3, 7])
+    frame.to_csv(csv := tmp_path / "a.csv")
+    frame.to_parquet(parquet := tmp_path / "a.parquet")
+    for saved in pa.Table.from_pandas(frame), pl.read_parquet(parquet), pd.read_csv(csv), pl.read_csv(csv):
+        with pytest.raises(hd.InputError, match="how a pandas index comes back"):
+            hd.HMM(2).fit(saved)
+    model = hd.HMM(1).fit(frame)
+    assert model.score(pd.read_csv(csv)) == model.score(frame)

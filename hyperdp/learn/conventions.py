@@ -18,6 +18,7 @@ _HMMLEARN = {"startprob_": "initial_", "transmat_": "transition_"} | dict.fromke
 )
 _FAMILIES = {"emissions": emissions_named, "durations": durations_named}
 _TAKE_LENGTHS = ("fit", "score", "predict", "predict_proba")
+_UNLESS_ROUTED = "unless metadata routing is on: call sklearn.set_config(enable_metadata_routing=True)"
 
 
 class NotFittedError(InputError, AttributeError):
@@ -99,22 +100,35 @@ class Conventions:
 def refuse_dropped_lengths() -> None:
     """For a `score` that got no lengths: refuses if a pipeline that called it did get them.
 
-    With metadata routing off, `Pipeline.score` accepts any keyword and passes none on. Its own frame on the
-    stack is the only place where they can be seen.
+    With metadata routing off, `Pipeline.score` accepts any keyword and passes none on.
     """
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_qualname == "Pipeline.score" and frame.f_globals["__name__"] == "sklearn.pipeline":
-            from sklearn import get_config
+    params = (pair for names in _callers("Pipeline.score") for pair in names.get("params", {}).items())
+    if any(name.endswith("lengths") and x is not None for name, x in params) and not _is_routing():
+        raise InputError(f"Pipeline.score drops lengths {_UNLESS_ROUTED}")
 
-            params = frame.f_locals.get("params", {})
-            is_given = any(name.endswith("lengths") and x is not None for name, x in params.items())
-            if is_given and not get_config()["enable_metadata_routing"]:
-                raise InputError(
-                    "Pipeline.score drops lengths unless metadata routing is on: "
-                    "call sklearn.set_config(enable_metadata_routing=True)"
-                )
+
+def refuse_scored_padding() -> None:
+    """For a fit to a padded batch: refuses if cross-validation will take the padding for data."""
+    if _callers("_fit_and_predict"):
+        raise InputError("cross_val_predict gives predict no lengths: pass a list of sequences")
+    if _callers("_fit_and_score") and not _is_routing():
+        raise InputError(f"cross-validation gives score no lengths {_UNLESS_ROUTED}")
+
+
+def _callers(name: str) -> list[dict[str, Any]]:
+    """The local names in each call of this function of scikit-learn's on the stack, which alone show them."""
+    found, frame = [], inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_qualname == name and frame.f_globals["__name__"].startswith("sklearn."):
+            found.append(frame.f_locals)
         frame = frame.f_back
+    return found
+
+
+def _is_routing() -> bool:
+    from sklearn import get_config
+
+    return bool(get_config()["enable_metadata_routing"])
 
 
 def _arguments(family: Any) -> dict[str, Any]:

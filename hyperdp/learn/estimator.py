@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hyperdp.errors import InputError, NoPathError, TooLargeError, at_least
-from hyperdp.learn.conventions import Conventions, NotFittedError, generator, refuse_dropped_lengths, seed_of
+from hyperdp.learn.conventions import (
+    Conventions,
+    NotFittedError,
+    generator,
+    refuse_dropped_lengths,
+    refuse_scored_padding,
+    seed_of,
+)
 from hyperdp.learn.data.observations import read_observations
 from hyperdp.learn.data.parts import Part, Parts, check_divisible
 from hyperdp.learn.em import Report, data_summary
@@ -76,6 +83,8 @@ class Estimator(Conventions):
         self._check_settings()
         given = self._parameters(suffix="")
         frozen = frozen_in(self.frozen, given)
+        if lengths is not None and getattr(X, "ndim", None) == 3:
+            refuse_scored_padding()
         if is_bag(X):
             check_divisible(given.emissions, is_frozen="emissions" in frozen)
         with opened(X, y, lengths, to_fit=True) as parts:
@@ -216,23 +225,23 @@ class Estimator(Conventions):
     # Shared steps.
 
     def _fit(self, given: Parameters, frozen: set[str], parts: Parts, checkpoint: Any) -> None:
-        census = data_summary.census_of(parts, self._named_values(suffix="")[0])
-        n = self._count_states(given, census.states)
+        summary = data_summary.summary_of(parts, self._named_values(suffix="")[0])
+        n = self._count_states(given, summary.states)
         smoothing = None if self.smoothing is None else float(self.smoothing)
         seed, is_fixed = seed_of(self.random_state)
         journal = FitState(seed)
         if checkpoint is not None:
             settings = vars(given) | {"n_states": n, "frozen": sorted(frozen), "smoothing": smoothing}
             settings |= {"n_init": self.n_init, "n_iter": self.n_iter, "tol": float(self.tol)}
-            settings |= {"random_state": seed if is_fixed else None, "columns": str(census.columns)}
-            if census.names and census.names != sorted(census.names):
-                settings["n_states"] = [n, *census.names]  # the data's hash does not see their order
+            settings |= {"random_state": seed if is_fixed else None, "columns": str(summary.columns)}
+            if summary.names and summary.names != sorted(summary.names):
+                settings["n_states"] = [n, *summary.names]  # the data's hash does not see their order
             journal = Checkpoint.open(checkpoint, seed, settings, parts)
-        emissions, evidence, sample = data_summary.prepared(given.emissions, parts, census)
+        emissions, evidence, sample = data_summary.prepared(given.emissions, parts, summary)
         given = dataclasses.replace(given, emissions=emissions)
-        journal.check(given, n, census.features)
-        starts = Starts(given, census, sample, n, self.n_init, np.random.default_rng(journal.seed))
-        review = Review(given, frozen, census, evidence)
+        journal.check(given, n, summary.features)
+        starts = Starts(given, summary, sample, n, self.n_init, np.random.default_rng(journal.seed))
+        review = Review(given, frozen, summary, evidence)
         degeneracy = review.degeneracy if self.tol or len(starts) > 1 else None  # else it would go unused
         with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
             search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal, degeneracy)
@@ -243,7 +252,7 @@ class Estimator(Conventions):
                     self._keep(search, n, review)
                 raise
             except NoPathError as failure:
-                data_summary.blame_labels(evidence, failure, given, census)
+                data_summary.blame_labels(evidence, failure, given, summary)
                 raise
         self._keep(search, n, review)
 
@@ -269,15 +278,15 @@ class Estimator(Conventions):
         return parameters
 
     def _keep(self, search: Search, n: int, review: Review) -> None:
-        census, best = review.census, review.ordered(search.best.parameters)
-        names = census.names
+        summary, best = review.summary, review.ordered(search.best.parameters)
+        names = summary.names
         classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
         fitted = {f"{name}_": getattr(best, name) for name in self._learned}
         fitted |= {"classes_": classes, "reports_": [run.report for run in search.runs.values()]}
         if not isinstance(fitted["emissions_"], Categorical | Numeric):  # which know it themselves
-            fitted["n_features_in_"] = census.features
-        if census.columns is not None:
-            fitted["feature_names_in_"] = np.fromiter(census.columns, object)
+            fitted["n_features_in_"] = summary.features
+        if summary.columns is not None:
+            fitted["feature_names_in_"] = np.fromiter(summary.columns, object)
         settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = settings | fitted  # in one step, so that an interrupt cannot mix two fits
 

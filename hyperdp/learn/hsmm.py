@@ -108,5 +108,5 @@ def _best_path(evidence: Evidence, pilot: Parameters) -> tuple[Floats, list[int]
 
 
 def _cap(longest: int, starts: Starts) -> int:
-    affordable = max(_EFFORT // (starts.census.frames * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
-    return max(min(2 * longest, starts.census.longest, affordable), _SMALLEST_CAP)
+    affordable = max(_EFFORT // (starts.summary.frames * starts.n_states), _ALWAYS_AFFORDABLE_CAP)
+    return max(min(2 * longest, starts.summary.longest, affordable), _SMALLEST_CAP)

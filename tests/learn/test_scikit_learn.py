@@ -6,7 +6,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
@@ -74,6 +74,16 @@ def test_cross_validation_splits_sequences_with_their_lengths(routing):
             cross_val_score(model, X, cv=2, params={"lengths": LENGTHS})
     with pytest.raises(hd.InputError, match="padded to 30 frames"):
         hd.HMM(**GIVEN).score(padded, lengths=[20, 31, 25, 15])
+
+
+def test_cross_validation_never_takes_padding_for_data():
+    padded = np.stack([np.pad(x, [(0, 30 - len(x)), (0, 0)]) for x in SEQUENCES])
+    with pytest.raises(ValueError, match="gives score no lengths"):
+        cross_val_score(hd.HMM(2), padded, cv=2, params={"lengths": LENGTHS})
+    with pytest.raises(ValueError, match="gives score no lengths"):
+        GridSearchCV(hd.HMM(), {"n_states": [1, 2]}, cv=2).fit(padded, lengths=LENGTHS)
+    with pytest.raises(hd.InputError, match="gives predict no lengths"):
+        cross_val_predict(hd.HMM(2), padded, cv=2, params={"lengths": LENGTHS})
 
 
 def test_a_model_is_fitted_once_it_has_every_parameter():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.inputs import as_array, column_names, is_tabular
+
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
+"""An index with no name: in Arrow and Parquet, in a CSV that pandas reads, and in one that others read."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +88,14 @@ def read_sequences(
 def columns_of(sequences: Sequence[Any], known: Sequence[Any] | None) -> list[Any] | None:
     if known is not None:
         return list(known)
-    return next((names for names in map(column_names, sequences) if names is not None), None)
+    columns = next((names for names in map(column_names, sequences) if names is not None), None)
+    for name in columns or ():
+        if isinstance(name, str) and _SAVED_INDEX.fullmatch(name):
+            raise InputError(
+                f"X has the column {name!r}, which is how a pandas index comes back from a file or from "
+                "Arrow: drop it, or rename it if it is a feature"
+            )
+    return columns
 
 
 def check_shapes(shapes: Sequence[tuple[int, tuple[int, ...]]]) -> None:

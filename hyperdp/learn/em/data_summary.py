@@ -55,7 +55,7 @@ class DataSummary:
     """The frames before each part, by the index of its first sequence."""
 
 
-def census_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
+def summary_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
     """`names` are those that labelled tables give the states."""
     each: list[_Summary] = parts.total(_summarise)
     check_shapes([(x.first_filled, x.shape) for x in each])
@@ -78,25 +78,25 @@ def census_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
     )
 
 
-def prepared(emissions: Emissions, parts: Parts, census: DataSummary) -> tuple[Emissions, Parts, Parts]:
+def prepared(emissions: Emissions, parts: Parts, summary: DataSummary) -> tuple[Emissions, Parts, Parts]:
     """The emissions adapted to the data, the data as they encode it, and a sample. `parts` is used up."""
-    sample = _sample(parts, census)
+    sample = _sample(parts, summary)
     emissions = _adapted(emissions, parts, sample)
-    evidence = parts.mapped(encode, emissions, census)
+    evidence = parts.mapped(encode, emissions, summary)
     if sample is not parts:
         parts.release()
     return emissions, evidence, sample
 
 
-def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, census: DataSummary) -> None:
+def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, summary: DataSummary) -> None:
     """Called once a fit has found no path. If the labels need a forbidden move, the error names it."""
-    if not census.labelled or failure.position is None:
+    if not summary.labelled or failure.position is None:
         return
-    n = max(census.states or 0, *given.sizes.values(), 0)
+    n = max(summary.states or 0, *given.sizes.values(), 0)
     tables = {"initial": np.ones(n), "transition": np.ones((n, n))}
     by_frame = given if given.durations is None else given.without_durations()
     tables |= {name: x for name in TABLES if isinstance(x := getattr(by_frame, name), np.ndarray)}
-    evidence.total(_blame_labels, failure, tables, census.names)
+    evidence.total(_blame_labels, failure, tables, summary.names)
 
 
 def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list[str] | None) -> int:
@@ -107,19 +107,19 @@ def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list
     return 0
 
 
-def _sample(parts: Parts, census: DataSummary) -> Parts:
+def _sample(parts: Parts, summary: DataSummary) -> Parts:
     """One part of bounded size, from which starts are guessed: all the data, if it is small."""
-    count = -(-census.frames // _BLOCK)
-    wanted = np.clip(_MOST_VALUES // (_BLOCK * max(census.features, 1)), _FEWEST_BLOCKS, _MOST_BLOCKS)
-    if count <= wanted and len(census.offsets) == 1:
+    count = -(-summary.frames // _BLOCK)
+    wanted = np.clip(_MOST_VALUES // (_BLOCK * max(summary.features, 1)), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    if count <= wanted and len(summary.offsets) == 1:
         return parts
     # At random, since even spacing could fall in step with the data. The floor of a variance comes from
     # the sample, so the seed is fixed: a fit from given parameters involves no chance.
     blocks = np.random.default_rng(0).choice(count, min(count, wanted), replace=False)
-    if census.labelled and count > wanted:
-        found = parts.total(_labelled_blocks, census)
+    if summary.labelled and count > wanted:
+        found = parts.total(_labelled_blocks, summary)
         blocks = np.concatenate([blocks, *(np.unique(x)[:_BLOCKS_A_LABEL] for x in found.values())])
-    return parts.gathered(_cut, census, np.unique(blocks)).mapped(_pasted, census.names)
+    return parts.gathered(_cut, summary, np.unique(blocks)).mapped(_pasted, summary.names)
 
 
 def _adapted(emissions: Emissions, parts: Parts, sample: Parts) -> Emissions:
@@ -133,9 +133,9 @@ def _adapted(emissions: Emissions, parts: Parts, sample: Parts) -> Emissions:
         raise
 
 
-def encode(part: Part, emissions: Emissions, census: DataSummary) -> Evidence:
-    evidence = Part(part.observations, _labels(part, census)).encoded(emissions)
-    return dataclasses.replace(evidence, latest=collections.deque(maxlen=int(len(census.offsets) == 1)))
+def encode(part: Part, emissions: Emissions, summary: DataSummary) -> Evidence:
+    evidence = Part(part.observations, _labels(part, summary)).encoded(emissions)
+    return dataclasses.replace(evidence, latest=collections.deque(maxlen=int(len(summary.offsets) == 1)))
 
 
 def _summarise(part: Part) -> list[_Summary]:
@@ -145,24 +145,24 @@ def _summarise(part: Part) -> list[_Summary]:
     return [_Summary(x.first, x.first + int(np.argmax(x.sizes > 0)), *frames, *known)]
 
 
-def _labels(part: Part, census: DataSummary) -> Ids | None:
+def _labels(part: Part, summary: DataSummary) -> Ids | None:
     """Numbered by the names in all the data."""
-    if not census.labelled or part.labels is None:
+    if not summary.labelled or part.labels is None:
         return None
-    if part.names is None or census.names is None:
+    if part.names is None or summary.names is None:
         return part.labels
-    index = {name: k for k, name in enumerate(census.names)}
+    index = {name: k for k, name in enumerate(summary.names)}
     return np.array([*(index[name] for name in part.names), -1])[part.labels]
 
 
-def _labelled_blocks(part: Part, census: DataSummary) -> dict[int, list[int]]:
-    labels, found = _labels(part, census), collections.defaultdict[int, list[int]](list)
+def _labelled_blocks(part: Part, summary: DataSummary) -> dict[int, list[int]]:
+    labels, found = _labels(part, summary), collections.defaultdict[int, list[int]](list)
     assert labels is not None
-    assert census.states is not None
+    assert summary.states is not None
     frames = np.flatnonzero(labels >= 0)
-    blocks = (census.offsets[part.observations.first] + frames) // _BLOCK
-    for pair in np.unique(blocks * census.states + labels[frames]).tolist():
-        found[pair % census.states].append(pair // census.states)
+    blocks = (summary.offsets[part.observations.first] + frames) // _BLOCK
+    for pair in np.unique(blocks * summary.states + labels[frames]).tolist():
+        found[pair % summary.states].append(pair // summary.states)
     return {label: its_blocks[:_BLOCKS_A_LABEL] for label, its_blocks in found.items()}
 
 
@@ -172,9 +172,9 @@ class _Cutting(NamedTuple):
     labels: Ids | None
 
 
-def _cut(part: Part, census: DataSummary, blocks: Ids) -> list[_Cutting]:
-    x, labels = part.observations, _labels(part, census)
-    starts = blocks * _BLOCK - census.offsets[x.first]
+def _cut(part: Part, summary: DataSummary, blocks: Ids) -> list[_Cutting]:
+    x, labels = part.observations, _labels(part, summary)
+    starts = blocks * _BLOCK - summary.offsets[x.first]
     frames = np.ravel(starts[(starts > -_BLOCK) & (starts < len(x.values)), None] + np.arange(_BLOCK))
     frames = frames[(frames >= 0) & (frames < len(x.values))]
     sizes = np.diff(np.searchsorted(frames, np.cumsum(x.sizes)), prepend=0)

@@ -27,13 +27,13 @@ _SELDOM = 0.2
 class Review:
     given: Parameters
     frozen: Collection[str]
-    census: DataSummary
+    summary: DataSummary
     evidence: Parts
 
     def ordered(self, fitted: Parameters) -> Parameters:
         """With its states sorted by their means, unless labels or parameters have said which is which."""
         families = [x for name in FAMILIES if (x := getattr(self.given, name)) is not None]
-        is_named = self.census.labelled or self.census.names or self.given.sizes
+        is_named = self.summary.labelled or self.summary.names or self.given.sizes
         if is_named or not all(map(_is_symmetric, families)) or (keys := fitted.emissions.locations) is None:
             return fitted
         differs = np.ptp(keys, axis=0) > 1e-12 * np.abs(keys).max(axis=0)
@@ -46,13 +46,13 @@ class Review:
 
     def degeneracy(self, fitted: Parameters, log_likelihood: float) -> str | None:
         """What is degenerate, with states as `ordered` numbers them. Labels on every frame are trusted."""
-        if self.census.labelled == self.census.frames:
+        if self.summary.labelled == self.summary.frames:
             return None
         fitted = self.ordered(fitted)
         for name in FAMILIES:
             if name not in self.frozen and (bound := self._bound(fitted, getattr(fitted, name))):
                 return f"state {self._state(bound.state)} has {bound.what}{self._column(bound.feature)}"
-        n, total = fitted.sizes["initial"], self.census.frames
+        n, total = fitted.sizes["initial"], self.summary.frames
         if "emissions" in self.frozen or n == 1:
             return None
         frames, _, alone = self.evidence.total(_usage, fitted)
@@ -72,7 +72,7 @@ class Review:
         if bound is None or type(family) is not Gaussian:
             return bound
         frames, stays, _ = self.evidence.total(_usage, fitted)
-        shares = frames / self.census.frames
+        shares = frames / self.summary.frames
         is_large = frames >= np.maximum(_FEW_FRAMES, _SMALL_SHARE * frames.mean())
         lasts = is_large & (frames - stays <= _SELDOM * frames * (1 - shares))
         order = np.argsort(lasts, kind="stable")  # a family reports its first state that is at a bound
@@ -82,13 +82,13 @@ class Review:
         return bound._replace(state=state)
 
     def _state(self, state: int) -> str:
-        names = self.census.names or []
+        names = self.summary.names or []
         return repr(names[state] if state < len(names) else state)
 
     def _column(self, feature: int | None) -> str:
         if feature is None:
             return ""
-        return f" in column {feature if self.census.columns is None else self.census.columns[feature]!r}"
+        return f" in column {feature if self.summary.columns is None else self.summary.columns[feature]!r}"
 
 
 def _is_symmetric(family: Emissions | Durations) -> bool:

@@ -28,7 +28,7 @@ class Starts:
     """Guesses are made in this process, since rounding that differs between machines would change them."""
 
     given: Parameters
-    census: DataSummary
+    summary: DataSummary
     sample: Parts
     n_states: int
     n_init: int | None
@@ -36,10 +36,10 @@ class Starts:
 
     def __len__(self) -> int:
         """Restarts are of no use where the labels or the given emissions say what the states are."""
-        is_labelled = self.census.labelled == self.census.frames
+        is_labelled = self.summary.labelled == self.summary.frames
         if is_labelled or self.given.emissions.is_complete or self.n_states == 1:
             return 1
-        affordable = _EFFORT // (self.census.frames * self.n_states)
+        affordable = _EFFORT // (self.summary.frames * self.n_states)
         return self.n_init or max(10, min(4 * self.n_states**2, affordable))
 
     def guesses(self) -> Iterator[tuple[str, Ids]]:
@@ -49,7 +49,7 @@ class Starts:
     def _fetched(self) -> tuple[Evidence, Ids]:
         (part,) = self.sample.total(_fetch)
         sizes = part.observations.sizes
-        return encode(part, self.given.emissions, self.census), sizes[sizes > 0]
+        return encode(part, self.given.emissions, self.summary), sizes[sizes > 0]
 
     def _guesses(self) -> Iterator[tuple[str, Ids]]:
         emissions, (evidence, sizes), n = self.given.emissions, self._fetched, self.n_states
