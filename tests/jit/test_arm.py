@@ -7,7 +7,7 @@ from llvmlite import ir
 
 import hyperdp as hd
 from hyperdp import jit
-from hyperdp.jit import bridge, values
+from hyperdp.jit import processor, values
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 
@@ -47,7 +47,7 @@ def test_kernels_compile_for_arm(monkeypatch):
     small = hd.chain(np.zeros((6, 5)), np.zeros((5, 5))).graph
     hd.edge_marginals(small, np.ones(len(small.edges)), weight_type=hd.Real)
 
-    monkeypatch.setattr(bridge, "processor", lambda: (TRIPLE, ["+neon"]))
+    monkeypatch.setattr(processor, "_target", lambda: (TRIPLE, ["+neon"]))
     code = {emit.__name__: assembly(machine, emit, shape) for emit, *shape in used}
     assert set(code) >= {
         "drive",
