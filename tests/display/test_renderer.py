@@ -13,7 +13,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only the Linux 
 
 COMMAND = f"apt-get install -y --no-install-recommends {APT_PACKAGES}\n"
 PROGRAM = """
-from hyperdp.display import Drawing, renderer
+from hyperdp.display import Drawing
+from hyperdp.display.core import renderer
 print(renderer.packages_to_install())
 drawing = Drawing()
 drawing.node("word")
