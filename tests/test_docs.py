@@ -39,7 +39,7 @@ def test_the_api_page_lists_every_public_function_and_class():
     listed = re.findall(
         r"^::: hyperdp\.(\w+)$", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE
     )
-    assert set(listed) == {name for name in hd.__all__ if callable(getattr(hd, name))} | {"max", "min"}
+    assert set(listed) == {name for name in hd.__all__ if callable(getattr(hd, name))}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
