@@ -29,12 +29,16 @@ from hyperdp.models.alignment.ctc import ctc
 from hyperdp.models.alignment.pairwise import alignment
 from hyperdp.models.constraints.automaton import Automaton
 from hyperdp.models.constraints.constrained import constrain
+from hyperdp.models.core.codec import Codec
 from hyperdp.models.core.distribution import Distribution
+from hyperdp.models.core.feature_counts import Forbidden, Uses
+from hyperdp.models.core.maps import Gather, TableMap
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.models.parsing.cky import cky
 from hyperdp.models.parsing.eisner import eisner
 from hyperdp.models.parsing.grammar import Grammar, Word
 from hyperdp.models.parsing.pcfg import pcfg
+from hyperdp.models.results import Result
 from hyperdp.models.sequence.chain import chain
 from hyperdp.models.sequence.neural import viterbi_decode
 from hyperdp.models.sequence.semi_markov import semi_markov
@@ -96,11 +100,14 @@ __all__ = [
     "Boolean",
     "ChartBuilder",
     "ChartError",
+    "Codec",
     "Count",
     "Counting",
     "Distribution",
     "Domain",
     "Edge",
+    "Forbidden",
+    "Gather",
     "Grammar",
     "Hypergraph",
     "Index",
@@ -118,10 +125,13 @@ __all__ = [
     "Path",
     "Real",
     "Recurrence",
+    "Result",
     "Semiring",
     "Size",
+    "TableMap",
     "TooLargeError",
     "Tropical",
+    "Uses",
     "Viterbi",
     "Weights",
     "Word",

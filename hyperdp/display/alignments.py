@@ -39,7 +39,7 @@ def alignment_picture(
     require_single(model)
     ink, posterior = Scale(scale), model.marginals("score").score
     paths = named_paths(model, paths, "alignment")
-    routes = [model.columns_of(path) for path in paths.values()]
+    routes = [model.codec.columns_of(model.batch, path) for path in paths.values()]
     rows, columns = _shown(posterior.shape, routes, window)
     own: list[Any] = [[side.alphabet[k] for k in side.codes[0]] for side in model.letters or ()]
     own = own or [None, None]

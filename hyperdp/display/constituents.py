@@ -61,7 +61,7 @@ def forest_picture(
 
     strands, rivals = defaultdict(list), set[tuple[Node, Node]]()
     for index, (name, tree) in enumerate(paths.items()):
-        spans = read_spans(f"paths[{name!r}]", getattr(tree, "spans", tree), model._batch, count)
+        spans = read_spans(f"paths[{name!r}]", getattr(tree, "spans", tree), model.batch, count)
         for branch in _branches(spans[:, 1:], n):
             strands[branch].append(index)
     for tree in model.kbest(_RIVALS):

@@ -25,7 +25,7 @@ def constrained_picture(
     names = names_of("states", model.state_names if states is None else states, N, range(N))
     if paths is not None:
         states_of(named_paths(model, paths, "path"), T, N)
-        paths = {name: model.expand(path) for name, path in paths.items()}
+        paths = {name: model.codec.expand(model.batch, path) for name, path in paths.items()}
         for name in (name for name, path in paths.items() if not path.feasible):
             raise InputError(f"paths[{name!r}] breaks the constraint; draw it on model.free")
     return picture(model.expanded(), states=model.copy_names(list(names.values())), paths=paths, **options)

@@ -14,7 +14,7 @@ from hyperdp.display.core.sentence import Sentence
 from hyperdp.display.core.style import MUTED, Scale, ScaleName
 from hyperdp.display.core.text import Attrs, dot_attrs
 from hyperdp.models.core.distribution import picture
-from hyperdp.models.parsing.eisner import Eisner, read_heads
+from hyperdp.models.parsing.eisner import ArcCodec, Eisner
 
 # In points.
 _FOOT, _ARROW, _RISE, _ASIDE = 11, 7, 24, 9
@@ -34,11 +34,12 @@ def arc_picture(
     require_single(model)
     paths, ink = named_paths(model, paths, "tree"), Scale(scale)
     threshold = threshold_of(threshold, ink.faintest)
-    posterior = model.marginals().arc
+    posterior, bare = model.marginals().arc, ArcCodec(model.codec.single_root, None, None)
+    posterior = posterior if model.codec.labels is None else posterior.sum(axis=-1)
     sentence = Sentence(words, len(posterior) - 1, window, first=1)
     strands: dict[tuple[int, int], list[int]] = defaultdict(list)
     for index, (name, tree) in enumerate(paths.items()):
-        for word, head in enumerate(read_heads(f"paths[{name!r}]", tree, model._batch)[0].tolist(), 1):
+        for word, head in enumerate(bare.read(f"paths[{name!r}]", model.batch, tree)[0][0].tolist(), 1):
             strands[head, word].append(index)
     likely = map(tuple, np.argwhere((posterior >= threshold) & (posterior > 0)).tolist())
     arcs = {(h, d) for h, d in {*likely, *strands} if sentence.shows((h or d) - 1, d - 1)}

@@ -13,9 +13,8 @@ from hyperdp.display.core.text import as_text
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.models.results import StatePath
-from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.segmented import Segmented
 from hyperdp.models.sequence.run_lengths import assumed_durations, boundary_probabilities, expected_durations
-from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.semirings.semiring import Floats
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class _Marked(NamedTuple):
 
 
 def plot_posterior(
-    model: Chain | SemiMarkov,
+    model: Segmented,
     *,
     states: Sequence[object] | None = None,
     paths: Mapping[str, Any] | None = None,
@@ -77,7 +76,7 @@ def plot_posterior(
 
 
 def plot_boundaries(
-    model: Chain | SemiMarkov,
+    model: Segmented,
     *,
     paths: Mapping[str, Any] | None = None,
     window: tuple[int, int] | None = None,
@@ -113,7 +112,7 @@ def plot_boundaries(
 
 
 def plot_durations(
-    model: Chain | SemiMarkov,
+    model: Segmented,
     *,
     states: Sequence[object] | None = None,
     only: Sequence[int] | None = None,
@@ -155,23 +154,25 @@ def plot_durations(
     return ax
 
 
-def _shape(model: Chain | SemiMarkov) -> tuple[int, int]:
+def _shape(model: Segmented) -> tuple[int, int]:
     """The frames and the states of the one sequence that a plot shows."""
-    if not isinstance(model, Chain | SemiMarkov):
-        raise InputError(f"a plot takes the result of chain() or semi_markov(), not {type(model).__name__}")
+    if not isinstance(model, Segmented):
+        raise InputError(
+            f"a plot takes the result of chain(), semi_markov() or constrain(), not {type(model).__name__}"
+        )
+    if model.tensors:
+        raise InputError("a plot takes a model on arrays: pass model.numpy()")
     if model.batched:
         raise InputError("a plot shows one sequence, and this is a batch; choose one, as in model[0]")
-    T, N = map(int, model.graph.labels.emission.shape)
+    T, N = int(model.graph.labels.emission.shape[0]), model.codec.given.count
     return T, N
 
 
-def _state_names(
-    model: Chain | SemiMarkov, states: Sequence[object] | None, shown: Sequence[int]
-) -> dict[int, str]:
+def _state_names(model: Segmented, states: Sequence[object] | None, shown: Sequence[int]) -> dict[int, str]:
     return names_of("states", model.state_names if states is None else states, _shape(model)[1], shown)
 
 
-def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[str, _Marked]:
+def _marked(model: Segmented, paths: Mapping[str, Any] | None) -> dict[str, _Marked]:
     best = model.best()  # even if it is not drawn: where there is none, its error says why
     paths = named_paths(model, {"best path": best} if paths is None else paths, "path")
     routes, marked = states_of(paths, *_shape(model)), {}
@@ -181,12 +182,12 @@ def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[
     return marked
 
 
-def _longest(model: Chain | SemiMarkov, longest: int | None) -> int:
+def _longest(model: Segmented, longest: int | None) -> int:
     """A duration model has no column beyond its table. A chain gets room for nearly all its best segments."""
     if longest is not None and not (isinstance(longest, int | np.integer) and longest >= 1):
         raise InputError(f"longest is {longest!r}; it must be an integer of at least 1")
     start, stop, _ = model.best().segments.T
-    if isinstance(model, SemiMarkov):
+    if "duration" in model.given:
         columns = int(model.graph.labels.duration.shape[-1])
         return min(longest or columns, columns)
     return longest or min(int(1.5 * np.quantile(stop - start, 0.95)) + 1, _MOST_CHAIN_LENGTHS)

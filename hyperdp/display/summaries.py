@@ -56,9 +56,10 @@ def _path(path: Path) -> str:
 
 @summary.register(Distribution)
 def _distribution(distribution: Distribution[Any]) -> str:
-    facts = [(name, _shape(table.shape)) for name, table in distribution._given.items()]
+    distribution = distribution.numpy()
+    facts = [(name, _shape(table.shape)) for name, table in distribution.given.items()]
     if distribution.batched:
-        facts.append(("sequences", f"{distribution._batch.count:,}"))
+        facts.append(("sequences", f"{distribution.batch.count:,}"))
     if (names := getattr(distribution, "state_names", None)) is not None:
         facts.append(("states", _first(names)))
     if censor := getattr(distribution, "censor", None):
@@ -68,15 +69,16 @@ def _distribution(distribution: Distribution[Any]) -> str:
 
 @summary.register
 def _recurrence(model: RecurrenceDistribution) -> str:
-    listed = model._listed if model.batched else {}
+    model = model.numpy()
+    listed = model.codec.listed
     facts = [
         (name, _shapes(listed[name]) if name in listed else _shape(table.shape))
-        for name, table in {**model._batch.inputs, **model._given}.items()
+        for name, table in {**model.batch.inputs, **model.given}.items()
     ]
     if model.batched:
-        facts.append(("sequences", f"{model._batch.count:,}"))
-    facts.append(("grids", _grids(model._batch.graph.items if model.batched else model.graph.items)))
-    facts.append(("best", "the least cost" if model._space == "cost" else "the highest score"))
+        facts.append(("sequences", f"{model.batch.count:,}"))
+    facts.append(("grids", _grids(model.batch.graph.items if model.batched else model.graph.items)))
+    facts.append(("best", "the least cost" if model.is_cost else "the highest score"))
     return _table(model, facts, model.name)
 
 

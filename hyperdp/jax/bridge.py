@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from numpy.typing import NDArray
 
-from hyperdp.models.autodiff.calls import QueryCall, check_range
+from hyperdp.autodiff.calls import QueryCall, check_range
 
 eagerly = operator.call
 

@@ -13,7 +13,7 @@ from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.rows import Ids
 from hyperdp.learn.data.parts import Part, counting_from
 from hyperdp.learn.em.parameters import Parameters
-from hyperdp.models.sequence.base import SequenceModel
+from hyperdp.models.segmented import Segmented
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,16 +30,14 @@ class Queries:
     def named(self, states: Ids) -> NDArray[Any]:
         return states if self.classes is None else self.classes[states]
 
-    def posterior(self, part: Part) -> SequenceModel:
+    def posterior(self, part: Part) -> Segmented:
+        emission, lengths = np.empty((0, self.parameters.sizes["initial"])), part.observations.lengths
         if len(part.observations.values):
-            posterior = self.parameters.posterior(part.encoded(self.parameters.emissions))
-        else:
-            emission = np.empty((0, self.parameters.sizes["initial"]))
-            posterior = self.parameters.distribution(emission, part.observations.lengths)
-        posterior.state_names = self.state_names
-        return posterior
+            evidence = part.encoded(self.parameters.emissions)
+            emission, lengths = self.parameters.emission(evidence), evidence.lengths
+        return self.parameters.distribution(emission, lengths, self.state_names)
 
-    def posteriors(self, part: Part) -> list[SequenceModel]:
+    def posteriors(self, part: Part) -> list[Segmented]:
         batch = self.posterior(part)
         return [batch[k] for k in range(len(part.observations.sizes))]
 
@@ -58,7 +56,7 @@ class Queries:
     def score_and_frames(self, part: Part) -> tuple[float, int]:
         return self.score(part), part.observations.count_observed()
 
-    def _ask(self, part: Part, query: Callable[[SequenceModel], Any]) -> Any:
+    def _ask(self, part: Part, query: Callable[[Segmented], Any]) -> Any:
         try:
             with counting_from(part.observations.first):
                 return query(self.posterior(part))

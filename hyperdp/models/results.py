@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.errors import InputError
 from hyperdp.graph import Grid, Path
 from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.rows import Ids
@@ -84,12 +85,40 @@ class Paths(Shown):
         return f"<Paths of {len(self):,} sequences>"
 
 
-class StatePath(Shown):
+class Result(Shown):
+    """A structure with its `score`, or one for each sequence of a batch, which indexing takes apart."""
+
+    def __init__(self, score: Any) -> None:
+        self.score, self.feasible = score, score > -np.inf
+
+    def __getitem__(self, sequence: int) -> Self:
+        if np.ndim(self.score) == 0:
+            raise InputError("this is the result for one sequence, and cannot be indexed")
+        if not isinstance(sequence, int | np.integer):
+            raise InputError(f"a result is indexed by one integer, not by {sequence!r}")
+        sequence = range(len(self.score))[sequence]
+        return self.select(sequence, float(self.score[sequence]))  # type: ignore[no-any-return]
+
+    def select(self, sequence: int, score: float) -> Any:
+        """The result for one sequence, without padding."""
+        raise NotImplementedError
+
+    def describe(self, **arrays: Any) -> str:
+        with np.printoptions(threshold=20, precision=6):
+            fields = {"score": np.asarray(self.score), **arrays}
+            return f"{type(self).__name__}({', '.join(f'{name}={x}' for name, x in fields.items())})"
+
+
+class StatePath(Result):
     """A state for each frame, laid out as the emission is; -1 in padding and in skipped sequences."""
 
     def __init__(self, score: Any, states: Ids, frames: Frames, begins: Ids | None = None) -> None:
-        self.score, self.states, self.feasible = score, states, score > -np.inf
-        self._frames, self._begins = frames, begins
+        super().__init__(score)
+        self.states, self._frames, self._begins = states, frames, begins
+
+    def select(self, sequence: int, score: float) -> StatePath:
+        frames, at = self._frames.alone(sequence)
+        return StatePath(score, self.states[at], frames, None if self._begins is None else self._begins[at])
 
     @property
     def begins(self) -> NDArray[np.bool_] | None:
@@ -104,5 +133,4 @@ class StatePath(Shown):
         return rows if self._frames.is_batched else rows[:, 1:]
 
     def __repr__(self) -> str:
-        with np.printoptions(threshold=20, precision=6):
-            return f"StatePath(score={np.asarray(self.score)}, states={self.states})"
+        return self.describe(states=self.states)

@@ -1,44 +1,38 @@
-"""How sure a chain or a duration model is of its segments and their boundaries."""
+"""What chains, duration models and their constrained forms share: queries about frames and segments."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Weights, transform
-from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.core.model import row_tops
-from hyperdp.models.sequence.base import SequenceModel
+from hyperdp.limits import require_memory
+from hyperdp.models.core.codec import unreached
+from hyperdp.models.core.distribution import Distribution, on_arrays
+from hyperdp.models.core.frames import Frames
+from hyperdp.models.core.maps import IDENTITY, TableMap
+from hyperdp.models.core.spaces import Logs, Space, row_tops
+from hyperdp.models.results import StatePath
+from hyperdp.models.sequence.boundaries import Boundaries, intervals
+from hyperdp.models.sequence.codec import StateCodec
 from hyperdp.passes.queries import inference
+from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.queries.statistics import unmasked
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers, as_whole
 
 _LARGEST_SUM = 2.0**33
 """A log score of this size rounds by a millionth."""
-
-_NEGLIGIBLE, _TINY = 40.0, np.finfo(float).tiny
-
-
-class Boundaries(NamedTuple):
-    """For each boundary of the best path: the `frame` that it precedes, and its interval, ends included.
-
-    `support` is the expected number of segments of the following state that start within the interval.
-    """
-
-    sequence: Ids
-    frame: Ids
-    low: Ids
-    high: Ids
-    support: Floats
+_NEGLIGIBLE = 40.0
 
 
 class Messages(NamedTuple):
-    """The log weights of what comes `before` and `after` each item of some grids, by real frame and state.
+    """Forward and backward log messages, `before` and `after` the items of some grids, by frame and state.
 
     They are for `tables`, whose `emission` is centred, and for each sequence they add up to its `total`.
     """
@@ -50,22 +44,70 @@ class Messages(NamedTuple):
     total: Floats
 
 
-class Segmented(SequenceModel):
-    """In a chain, a segment is a maximal run of one state."""
+class Segmented(Distribution[StatePath]):
+    """A distribution over the states of frames. In a chain, a segment is a maximal run of one state."""
 
+    codec: StateCodec
+
+    def __init__(
+        self, batch: Batch, codec: StateCodec, space: Space | None, table_map: TableMap = IDENTITY
+    ) -> None:
+        tables = codec.given.tables
+        super().__init__(batch, tables, table_map, codec)
+        if space == "probability":
+            self.space = Logs()
+        self.check_small_tables()
+        if (emission := tables["emission"]).ndim == 3 and len(emission) != batch.count:
+            raise InputError(
+                f"initial or final is for {batch.count} sequences, but emission has {len(emission)}"
+            )
+        if space is None and self._looks_like_probabilities():
+            raise InputError(
+                "transition is not negative and its rows sum to 1, so it is ambiguous: pass "
+                "space='probability' if the tables hold probabilities, or space='log' if they hold log scores"
+            )
+
+    @property
+    def state_names(self) -> list[Any] | None:
+        """The labels of the states, if any table was a data frame."""
+        return self.numpy().codec.given.state_names
+
+    @property
+    def space_name(self) -> Space:
+        return "log" if self.space is IDENTITY else "probability"
+
+    @on_arrays
+    def filtered(self) -> Floats:
+        """Each state's probability at each frame given the frames up to it, laid out as the emission is.
+
+        `final` has no part in it, and the segment under way may run on, as with ``censor="right"``.
+        """
+        frames, scores = Frames(self.batch), self.forward_scores()
+        for k in np.flatnonzero(scores.max(axis=1, initial=-np.inf) == -np.inf):
+            raise unreached(int(frames.sequence[k]) if self.batched else None, int(frames.position[k]), -1)
+        _require_digits(np.abs(tops := row_tops(scores)).max(initial=0))
+        weights = np.exp(scores - tops)
+        return frames.laid_out(weights / weights.sum(axis=1, keepdims=True), 0.0)
+
+    @on_arrays
     def segment_starts(self) -> Floats:
         """The posterior that a segment of each state starts at each frame, laid out as the emission is."""
-        raise NotImplementedError
+        return Frames(self.batch).laid_out(self.start_posteriors(self._states).clip(0, 1), 0.0)
 
+    @on_arrays
     def segment_prob(self, segments: ArrayLike) -> Any:
-        """The posterior of one segment (start, exclusive stop, state), or of each row of them.
+        """The posterior of exactly one segment, or of each of several.
 
-        In a batch, a row starts with its sequence. Rows may overlap.
+        Parameters
+        ----------
+        segments : array_like
+            (start, exclusive stop, state), or rows of those, which may overlap. In a batch, each starts
+            with its sequence.
         """
-        rows = self._checked_segments(segments)
-        found = np.exp(self._segment_log_probs(rows)).clip(0, 1)
+        found = np.exp(self.segment_log_probs(self._checked_segments(segments), self._states)).clip(0, 1)
         return found.item() if np.ndim(segments) == 1 else found
 
+    @on_arrays
     def boundary_intervals(self, level: float = 0.9) -> Boundaries:
         """For each boundary of the best path, an interval that holds it with probability `level`.
 
@@ -74,52 +116,76 @@ class Segmented(SequenceModel):
         """
         if not (isinstance(level, float | np.floating) and 0 < level < 1):
             raise InputError(f"level is {level!r}; it must lie between 0 and 1, as 0.9 does")
-        frames, segments, tail = self._frames, self.best().segments, (1 - level) / 2
-        sequence, start, stop, state = np.pad(segments, [(0, 0), (int(not self.batched), 0)]).T
-        later, origin = np.flatnonzero(start), frames.origins[sequence]
-        first, end = origin + start, origin + stop
-        pairs = _Meetings(first[later - 1], first[later], end[later], state[later - 1], state[later])
-        starts = frames.flat(self.segment_starts())[pairs.frame, pairs.right]
-        passed = pairs.passed(frames.flat(self.marginals("emission").emission), starts)
-        low = pairs.each(np.maximum, np.where(pairs.is_left & (passed <= tail), pairs.frame + 1, pairs.first))
-        high = pairs.each(
-            np.minimum, np.where(~pairs.is_left & (passed >= 1 - tail), pairs.frame, pairs.stop)
+        frames, segments = (
+            Frames(self.batch),
+            np.pad(self.best().segments, [(0, 0), (int(not self.batched), 0)]),
         )
-        support = pairs.each(
-            np.add, starts * (pairs.frame >= low[pairs.pair]) * (pairs.frame <= high[pairs.pair])
+        posterior, starts = (
+            frames.flat(self.marginals("emission").emission),
+            frames.flat(self.segment_starts()),
         )
-        return Boundaries(sequence[later], start[later], low - origin[later], high - origin[later], support)
+        return intervals(frames, segments, posterior, starts, (1 - level) / 2)
 
-    def _halves(self, names: tuple[str, ...], sequences: Ids) -> Messages:
-        """If these sequences have paths, and the logs still hold the digits of a posterior."""
-        frames, problem, is_asked = self._frames, self._problem(), np.zeros(self._batch.count, bool)
-        is_asked[sequences] = True
-        self._feasible(self._per_sequence(np.where(is_asked, self.log_partition(), 0.0)), "raise")
+    # Each kind of model has these three, by real frame. Its states may be copies: `originals` has the
+    # state that each stands for, in one row or in a row for each sequence.
+
+    def forward_scores(self) -> Floats:
+        """The log weight of the paths up to each frame and state, but for a constant in each frame."""
+        raise NotImplementedError
+
+    def start_posteriors(self, originals: Ids) -> Floats:
+        raise NotImplementedError
+
+    def segment_log_probs(self, segments: Ids, originals: Ids) -> Floats:
+        """For rows of (sequence, start, stop, original state)."""
+        raise NotImplementedError
+
+    def messages(self, names: tuple[str, ...], problem: Problem | None = None) -> Messages:
+        frames, problem = Frames(self.batch), problem or self.problem()
+        inference.check_tables(problem.batch, {"emission": problem.tables["emission"]}, Log)
         tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
         totals, *sides = inference.halves(problem._replace(tables=tables), names)
         before, after = ({name: frames.flat(x) for name, x in side.items()} for side in sides)
         total = inference.whole_and_rest(totals).sum(axis=0)
-        least = np.where(is_asked, total - _NEGLIGIBLE, np.inf)[frames.sequence, None]
-        for name in names:
-            size = np.max(abs(before[name]), where=before[name] + after[name] >= least, initial=0)
-            if size > _LARGEST_SUM:
-                raise InputError(
-                    f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
-                    "float64 too few digits for the posterior of a segment"
-                )
         return Messages(tables, frames.flat(tables["emission"]), before, after, total)
 
-    def _segment_log_probs(self, segments: Ids) -> Floats:
-        """For rows of (sequence, start, stop, state)."""
-        raise NotImplementedError
+    def checked_messages(self, names: tuple[str, ...], sequences: Ids) -> Messages:
+        """If these sequences have paths, and the logs still hold the digits of a posterior."""
+        is_asked = np.isin(np.arange(self.batch.count), sequences)
+        self.require_paths(np.where(is_asked, self.log_partition(), 0.0), "raise")
+        found = self.messages(names)
+        least = np.where(is_asked, found.total - _NEGLIGIBLE, np.inf)[Frames(self.batch).sequence, None]
+        for name in names:
+            matters = found.before[name] + found.after[name] >= least
+            _require_digits(np.max(abs(found.before[name]), where=matters, initial=0))
+        return found
+
+    @property
+    def _states(self) -> Ids:
+        return np.arange(self.codec.given.count)[None]
+
+    def _looks_like_probabilities(self) -> bool:
+        table, moves = self.given["transition"], self.codec.given.moves
+        if not table.flags.c_contiguous:
+            require_memory(table.size, table.itemsize, "a contiguous copy of {} transitions")
+        if table.ndim > 2:
+            frames = Frames(self.batch)
+            later = np.flatnonzero(frames.position > 0)
+            rows = frames.rows("transition", frames.sequence[later], frames.position[later])
+            if not len(later) or (table[tuple(x[0] for x in rows)] < 0).any():
+                return False
+            table = table[rows] if moves.per_frame else table[np.unique(rows)]
+        if not table.size or table.item(0) < 0 or table.item(table.argmin()) < 0:
+            return False
+        return bool(table.item(table.argmax()) < 2 and np.abs(moves.row_sums(table) - 1).max() < 5e-3)
 
     def _checked_segments(self, segments: ArrayLike) -> Ids:
         """Rows of (sequence, start, stop, state)."""
-        given, frames = as_numbers("segments", segments), self._frames
+        given, frames = as_numbers("segments", segments), Frames(self.batch)
         names = ["sequence"] * self.batched + ["start", "stop", "state"]
         if given.ndim not in (1, 2) or given.shape[-1] != len(names):
             raise InputError(f"segments has shape {given.shape}; each must be ({', '.join(names)})")
-        given, count = given.reshape(-1, len(names)), self._given["emission"].shape[-1]
+        given, count = given.reshape(-1, len(names)), self.codec.given.count
         rows = np.pad(as_whole(given), [(0, 0), (4 - len(names), 0)])
         sequence, start, stop, state = rows.T
         lengths = np.append(frames.lengths, 0)[sequence.clip(-1, frames.count)]
@@ -132,38 +198,7 @@ class Segmented(SequenceModel):
         return rows
 
 
-class _Meetings:
-    """The frames of each two segments that meet, one pair after another. Each array has an entry for each."""
-
-    def __init__(self, first: Ids, boundary: Ids, stop: Ids, left: Ids, right: Ids) -> None:
-        self.pair = pair = np.repeat(np.arange(len(first)), stop - first)
-        self.first, self.stop, self.left, self.right = first[pair], stop[pair], left[pair], right[pair]
-        self.frame, self._boundary = self.first + ranks_within(pair), boundary[pair]
-        self.is_left, self._heads = self.frame < self._boundary, np.flatnonzero(self.frame == self.first)
-
-    def each(self, gather: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
-        return gather.reduceat(values, self._heads)
-
-    def passed(self, posterior: Floats, starts: Floats) -> Floats:
-        """The chance that the boundary has been passed. `starts` are those of the right-hand state."""
-        passed = posterior[self.frame, self.right]
-        either = passed + posterior[self.frame, self.left]
-        # Only starts tell segments of one state apart. Those of the outer halves belong to other boundaries.
-        is_same, twice = self.left == self.right, 2 * self.frame - self._boundary
-        inner = starts * (is_same & (twice > self.first) & (twice <= self.stop))
-        shares = inner / np.maximum(self.each(np.add, inner), _TINY)[self.pair]
-        started = shares.cumsum()
-        started -= (started - shares)[self._heads][self.pair]
-        return np.asarray(np.where(is_same, started, passed / np.maximum(either, _TINY)))
-
-
-def sums_over(by_frame: Floats, start: Ids, stop: Ids, state: Ids) -> Floats:
-    """The sum of each state's column between two frames. Differences of prefix sums would break on -inf."""
-    k = np.repeat(np.arange(len(start)), stop - start)
-    return np.asarray(np.bincount(k, by_frame[start[k] + ranks_within(k), state[k]], len(start)), np.float64)
-
-
-def centred_weights(model: SequenceModel) -> Weights:
+def centred_weights(model: Segmented) -> Weights:
     tables = model.weights.tables(Log)
     return transform(model.graph, {**tables, "emission": _centred(tables["emission"])})
 
@@ -172,3 +207,11 @@ def _centred(emission: Floats) -> Floats:
     """Less each frame's largest score, which changes no posterior but would swallow digits."""
     scores = unmasked(emission)
     return scores - row_tops(scores)
+
+
+def _require_digits(size: float) -> None:
+    if size > _LARGEST_SUM:
+        raise InputError(
+            f"the scores are too large: their sums along a path reach {size:.3g}, which leaves "
+            "float64 too few digits for this posterior"
+        )

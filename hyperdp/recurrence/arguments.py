@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.autodiff.tensors import bridge_for
 from hyperdp.errors import InputError
 from hyperdp.limits import require_memory
-from hyperdp.models.autodiff.tensors import bridge_for
 from hyperdp.recurrence.shapes import Shapes, measured
 from hyperdp.semirings.semiring import as_numbers
 

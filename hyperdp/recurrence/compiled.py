@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph import Hypergraph, Items, Labels, Length, Size
+from hyperdp.graph.checks.proof import is_provably_valid
 from hyperdp.graph.grids import Inputs, tables_of
 from hyperdp.graph.hypergraph import input_of
 from hyperdp.graph.program import Program
+from hyperdp.graph.rules import Clause, Stage
 from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine
 from hyperdp.graph.symbolic.formulas import formula
 from hyperdp.graph.symbolic.inequalities import atoms_of
@@ -39,6 +42,8 @@ class Variant(NamedTuple):
     negative: frozenset[str] = frozenset()
     fixed: frozenset[str] = frozenset()
     skips_prints: bool = False
+    least: int = 0
+    """The least value of a size."""
 
 
 class Compiled:
@@ -56,9 +61,9 @@ class Compiled:
         self.integers, self.is_cost = reading
 
     def _read(self, chart: Chart) -> None:
-        (integers, is_cost), (constants, negative, fixed, _) = chart.reading, self._variant
+        (integers, is_cost), (constants, negative, fixed, _, least) = chart.reading, self._variant
         scalars = [name for name in self._shapes if name in integers - negative and not self._shapes[name]]
-        sizes = {x: (Size if x in fixed else Length)(x, least=0) for x in (*sizes_in(self._shapes), *scalars)}
+        sizes = {x: (Size if x in fixed else Length)(x, least) for x in (*sizes_in(self._shapes), *scalars)}
         names: dict[str, Any] = dict(constants) | {name: formula(sizes[name]) for name in scalars}
         inputs, labels = dict[str, Any](), dict[str, Any]()
         for name in (name for name in self._shapes if name not in scalars):
@@ -80,6 +85,19 @@ class Compiled:
             every_size = (*sizes.values(), *chart.derived)
             program = Program(*spaces, stages, root, None, Inputs(**inputs), every_size, has_gaps=True)
             self.graph, self._derived = Hypergraph(program, is_checked=True), chart.derived
+
+    def chart(self) -> Hypergraph:
+        """In its quickest order, and as a plain chart, if that is provably valid for all sizes."""
+        ordered = order_of(self.graph.program, may_guess=False).program
+        stages, root = [_without_origins(stage) for stage in ordered.stages], ordered.root
+        items, (*_, last) = dict(tables_of(ordered.items)), stages[-1].rules
+        match last.clauses:
+            case [Clause(axes=(), tails=[tail], labels=(), when=(), scores=())]:  # it returns an item
+                stages, root = stages[:-1], tail
+                del items[last.head.grid]
+        spaces = Items(**{name: table.shape for name, table in items.items()})
+        plain = replace(ordered, items=spaces, stages=tuple(stages), root=root, scalars=(), has_gaps=False)
+        return Hypergraph(plain) if plain.sizes == ordered.sizes and is_provably_valid(plain) else self.graph
 
     def sizes_to_fix(self) -> frozenset[str]:
         """Those that number states: a kernel for one value is faster, and a table padded for any is large."""
@@ -133,3 +151,8 @@ class Compiled:
     def scores_of(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
         """A chart's tables are log scores, so with costs it holds each real argument negated."""
         return np.asarray(-as_float64(array)) if self.is_cost and name not in self.integers else array
+
+
+def _without_origins(stage: Stage) -> Stage:
+    rules = (replace(x, clauses=tuple(replace(y, origin=None) for y in x.clauses)) for x in stage.rules)
+    return Stage(stage.step, tuple(rules))

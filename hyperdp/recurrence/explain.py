@@ -31,7 +31,7 @@ class Explanation(str):
 
 
 def explained(name: str, model: Distribution[object]) -> Explanation:
-    batch = model._batch
+    batch = model.batch
     plan = plan_for(batch.graph, batch.sizes, may_guess=batch.may_guess)
     sizes = ", ".join(f"{size} = {n}" for size, n in zip(batch.graph.program.sizes, batch.sizes, strict=True))
     lines = [f"{name}{f', with {sizes}' if sizes else ''}"]

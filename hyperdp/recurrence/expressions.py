@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import ChartError
-from hyperdp.graph.symbolic.affine import Affine, affine
+from hyperdp.graph.symbolic.affine import Affine, Index, affine
 from hyperdp.graph.symbolic.formulas import Formula, NotWhole, apply, formula, truth, whole
 from hyperdp.recurrence.ranges import integer
 from hyperdp.recurrence.source import Source, SourceError
@@ -192,6 +192,8 @@ class Expressions:
     def _entry(self, owner: Any, key: ast.expr) -> Any:
         if isinstance(owner, ArrayView):
             return owner.at(self.indices(key), self.source.where(key))
+        if isinstance(owner, Index):
+            return formula(owner[affine(integer(self.number(key)))])
         if not isinstance(owner, tuple):
             hint = "; an array needs its shape in the decorator" if isinstance(owner, Formula) else ""
             if isinstance(owner, Mapping):

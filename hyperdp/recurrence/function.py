@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from hyperdp import jit
 from hyperdp.errors import InputError
+from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE
-from hyperdp.models.autodiff.tensors import with_lengths_apart
 from hyperdp.recurrence import python
 from hyperdp.recurrence.arguments import Padded, count_sequences, own_shape, padded
 from hyperdp.recurrence.compiled import Compiled, Variant
-from hyperdp.recurrence.distribution import Listed, RecurrenceDistribution, TensorRecurrence
+from hyperdp.recurrence.distribution import Listed, ListedTensors, RecurrenceDistribution
 from hyperdp.recurrence.explain import Explanation, explained
 from hyperdp.recurrence.shapes import Shapes, measured, parsed, sizes_in
 from hyperdp.recurrence.source import Source, SourceError
@@ -99,19 +99,41 @@ class Recurrence:
         constants, (arguments, lengths, listed, bridge, _) = self._read(args, options, lengths)
         if bridge is None:
             return self._distribution(Variant(constants), arguments, lengths, listed).check()
-        keys = {
-            f"argument {name}": name for name in arguments
-        }  # none of which `Differentiable` takes for its own
 
-        def build(lengths: Any, **given: Any) -> RecurrenceDistribution:
-            arrays = {name: as_numbers(name, given[key]) for key, name in keys.items()}
+        def build(arrays: Mapping[str, Any], lengths: Any) -> RecurrenceDistribution:
+            arrays = {name: as_numbers(name, x) for name, x in arrays.items()}
             return self._distribution(Variant(constants), arrays, lengths, {})
 
         self._variant(Variant(constants))  # so that a fault in the function shows at once
-        given = {key: arguments[name] for key, name in keys.items()} | {"lengths": lengths}
-        model = TensorRecurrence(bridge, *with_lengths_apart(build, given), keys)
-        model.listed = listed
-        return model
+        tensors = ListedTensors(bridge, build, {"arrays": arguments, "lengths": lengths}, listed=listed)
+        return RecurrenceDistribution.on_tensors(tensors)
+
+    def chart(self, /, *lengths: str, **constants: Any) -> Hypergraph:
+        """The rules alone, for `hd.Distribution` with a table map or a codec of your own.
+
+        Parameters
+        ----------
+        *lengths
+            The sizes that may differ between the sequences of a batch. A sequence for which one of them is 0
+            is not run, and has one empty structure. Every other size is at least 1.
+        **constants
+            A fixed value for each argument that is no table: a number, a string, None or an `hd.Index`.
+
+        Returns
+        -------
+        Hypergraph
+            Its tables are the other arguments. They hold log scores, so the function must use `hd.max`.
+        """
+        for name in constants.keys() - self._shapes.keys():
+            raise InputError(f"{self._name} has no argument {name}")
+        fixed = tuple(constants.items())
+        sizes = sizes_in(shapes := self._without(fixed))
+        for name in set(lengths).difference(sizes):
+            raise InputError(f"{name!r} is no size of {self._name}; they are {', '.join(sizes)}")
+        variant = Variant(fixed, fixed=frozenset({*sizes, *shapes}.difference(lengths)), least=1)
+        if (compiled := self._variant(variant)).is_cost:
+            raise InputError(f"a chart holds log scores, but {self._name} has costs: write it with hd.max")
+        return compiled.chart()
 
     def python(self, /, *args: Any, lengths: Mapping[str, Any] | None = None, **options: Any) -> Any:
         """Runs the function as ordinary Python, for `print` and the debugger.
@@ -150,7 +172,7 @@ class Recurrence:
     def explain(self, /, *args: Any, lengths: Mapping[str, Any] | None = None, **options: Any) -> Explanation:
         """Says, for each line that sets items, which order, lanes, storage and method these arguments get."""
         model = self(*args, lengths=lengths, **options)
-        return explained(self._name, model if isinstance(model, RecurrenceDistribution) else model.numpy())
+        return explained(self._name, model.numpy())
 
     def __reduce__(self) -> str:
         """Like any function, it is pickled by its name."""

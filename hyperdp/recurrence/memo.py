@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from hyperdp.autodiff.tensors import Tensors, bridge_for
 from hyperdp.errors import ChartError, InputError
 from hyperdp.graph import Hypergraph, Items, Labels
 from hyperdp.graph.checks.proof import take_as_valid
@@ -21,10 +22,10 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Rows, stage_of
 from hyperdp.graph.rules import ABSENT, Operand
 from hyperdp.graph.symbolic.affine import affine
-from hyperdp.models.autodiff.tensors import Differentiable, bridge_for
+from hyperdp.models.core.distribution import Distribution
+from hyperdp.models.core.spaces import Negation
 from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.recurrence import python
-from hyperdp.recurrence.distribution import ScoresOrCosts
 from hyperdp.semirings.semiring import as_numbers
 
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
@@ -107,7 +108,7 @@ class Memo:
         build = functools.partial(MemoDistribution, graph, is_cost)
         if (bridge := bridge_for(*scores)) is None:
             return build(scores)
-        return Differentiable(bridge, build, {"added": scores}, {"added": "score"})
+        return MemoDistribution.on_tensors(Tensors(bridge, build, {"score": scores}))
 
     @property
     def name(self) -> str:
@@ -135,15 +136,17 @@ class MemoCall(NamedTuple):
         return f"{self.function}({', '.join(map(reprlib.repr, self.arguments))})"
 
 
-class MemoDistribution(ScoresOrCosts):
+class MemoDistribution(Distribution[Any]):
     """Its one table, `score`, has the number that each alternative adds."""
 
-    def __init__(self, graph: Hypergraph, is_cost: bool, added: Any) -> None:
-        self._space, self._given = "cost" if is_cost else "log", {"score": as_numbers("score", added)}
-        self._batch = batch_of(graph, self._given, None)
-        if (wrong := ~(self._log_scores()["score"] < np.inf)).any():
+    def __init__(self, graph: Hypergraph, is_cost: bool, score: Any) -> None:
+        tables = {"score": as_numbers("score", score)}
+        super().__init__(batch_of(graph, tables, None), tables)
+        if is_cost:
+            self.space = Negation()
+        if (wrong := ~(self.log_scores()["score"] < np.inf)).any():
             edge = graph.edges[int(wrong.argmax())]
-            raise InputError(f"an alternative of {edge.head.name} adds {self._given['score'][edge.id]}")
+            raise InputError(f"an alternative of {edge.head.name} adds {self.given['score'][edge.id]}")
 
     @property
     def calls(self) -> list[tuple[Any, ...]]:

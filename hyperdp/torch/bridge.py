@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from hyperdp.autodiff.calls import QueryCall, check_range
+from hyperdp.autodiff.derivatives import TOO_HIGH
+from hyperdp.autodiff.tracing import refuse_tracing
 from hyperdp.errors import InputError
-from hyperdp.models.autodiff.calls import QueryCall, check_range
-from hyperdp.models.autodiff.derivatives import TOO_HIGH
-from hyperdp.models.autodiff.tracing import refuse_tracing
 
 
 def holds(value: Any) -> bool:

@@ -27,7 +27,7 @@ from hyperdp.torch.layers import (
     widened,
 )
 from hyperdp.torch.one_pass import mean_log_prob
-from hyperdp.torch.overflow import LayerDistribution
+from hyperdp.torch.overflow import layer_distribution
 
 UNKNOWN = (-1, -100)
 _TABLES = ("emission", "transition", "initial", "final")
@@ -200,8 +200,8 @@ class _Steps:
         return values if self._batch_first else values.transpose(0, 1)
 
 
-def _chain_of(tables: list[Tensor], steps: _Steps, was_half: bool) -> LayerDistribution:
-    return LayerDistribution(chain, dict(zip(_TABLES, tables, strict=True)), steps.lengths, is_half=was_half)
+def _chain_of(tables: list[Tensor], steps: _Steps, was_half: bool) -> Any:
+    return layer_distribution(chain, dict(zip(_TABLES, tables, strict=True)), steps.lengths, is_half=was_half)
 
 
 def _kept_tags(tags: Tensor, emissions: Tensor, mask: Tensor | None) -> Tensor:

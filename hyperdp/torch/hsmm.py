@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hyperdp.autodiff.tracing import refuse_tracing
 from hyperdp.errors import InputError, at_least
 from hyperdp.learn.em.guesses import guesses
-from hyperdp.models.autodiff.tracing import refuse_tracing
 from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats, as_numbers
 from hyperdp.torch.layers import any_of, is_half, require_tensor, widened
-from hyperdp.torch.overflow import LayerDistribution
+from hyperdp.torch.overflow import layer_distribution
 
 # As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
 _LEAST_SCALE = 1e-3
@@ -138,7 +138,7 @@ class HSMM(nn.Module):
         wide, *logits = widened(emission, self.get_masked_transitions(), self.dur_logits, self.pi_logits)
         transition, duration, initial = map(_log_softmax, logits)
         scores = {"emission": wide, "transition": transition, "duration": duration, "initial": initial}
-        return LayerDistribution(semi_markov, scores, counts, is_half=is_half(emission), censor=self.censor)
+        return layer_distribution(semi_markov, scores, counts, is_half=is_half(emission), censor=self.censor)
 
     def compute_emission_log_probs(self, x: Tensor) -> Tensor:
         scores: Tensor = self.emission(x)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hyperdp.autodiff.tracing import refuse_tracing
 from hyperdp.errors import InputError, NoPathError
-from hyperdp.models.autodiff.tracing import refuse_tracing
 from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.torch.bridge import widest
 

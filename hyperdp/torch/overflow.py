@@ -7,7 +7,7 @@ A model refuses a score of NaN or +inf. Under mixed precision a network gives on
 from __future__ import annotations
 
 import contextlib
-import copy
+import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping
@@ -16,73 +16,70 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hyperdp.autodiff import derivatives
+from hyperdp.autodiff.tensors import Query, Tensors
 from hyperdp.errors import InputError
-from hyperdp.models.autodiff.tensors import Differentiable
-from hyperdp.models.results import Marginals
+from hyperdp.models.sequence.chain import Chain, chain
+from hyperdp.models.sequence.semi_markov import SemiMarkov
 from hyperdp.torch import bridge
 from hyperdp.torch.layers import any_of
 
 
-class LayerDistribution(Differentiable):
+def layer_distribution(
+    build: Callable[..., Any],
+    scores: Mapping[str, Tensor],
+    lengths: Tensor | list[int] | None,
+    *,
+    is_half: bool,
+    **options: Any,
+) -> Any:
     """`build(**scores, lengths=lengths, **options)`, where `build` is `hd.chain` or `hd.semi_markov`.
 
-    Only the queries that a loss is made of give NaN: such scores have no best structure and no samples.
     `is_half` says that the emission was float16, in which a frame that is all -inf is an overflow too.
     """
+    arguments = {**scores, "lengths": lengths, "space": "log", **options}
+    tensors = _Overflowing(bridge, inspect.unwrap(build), arguments, scores=scores, is_half=is_half)
+    return (Chain if build is chain else SemiMarkov).on_tensors(tensors)
 
-    def __init__(
-        self,
-        build: Callable[..., Any],
-        scores: Mapping[str, Tensor],
-        lengths: Tensor | list[int] | None,
-        *,
-        is_half: bool,
-        **options: Any,
-    ) -> None:
-        arguments = {**scores, "lengths": lengths, "space": "log", **options}
-        super().__init__(bridge, inspect.unwrap(build), arguments, {})
-        self._scores, self._lengths, self._is_half = scores, lengths, is_half
 
-    def log_partition(self) -> Any:
-        return self._or_nan(Differentiable.log_partition)
+@dataclasses.dataclass(kw_only=True)
+class _Overflowing(Tensors):
+    """Only the queries that a loss is made of give NaN: such scores have no best structure and no samples."""
 
-    def log_prob(self, *structure: Any, **options: Any) -> Any:
-        return self._or_nan(Differentiable.log_prob, *structure, **options)
+    scores: Mapping[str, Tensor]
+    is_half: bool
 
-    def entropy(self, **options: Any) -> Any:
-        return self._or_nan(Differentiable.entropy, **options)
+    def value(self, query: Query, **options: Any) -> Any:
+        if query is derivatives.BestScore:
+            return super().value(query, **options)
+        return self._or_nan(Tensors.value, query, **options)
 
-    def marginals(self, *names: str, **options: Any) -> Any:
-        return self._or_nan(Differentiable.marginals, *names, **options)
-
-    def then(self, change: Callable[[Any], Any]) -> Differentiable:
-        changed = copy.copy(self)
-        changed._build = lambda **arguments: change(self._build(**arguments))
-        return changed
+    def marginals(self, names: tuple[str, ...], on_empty: str) -> Any:
+        return self._or_nan(Tensors.marginals, names, on_empty)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _or_nan(self, query: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """The query checks the scores anyway, so they are searched only once it has refused them."""
-        scores, emission = self._scores, self._scores["emission"]
-        if self._is_half and any_of(blank := emission.isneginf().all(-1), under_vmap=True):
+        scores, emission = self.scores, self.scores["emission"]
+        if self.is_half and any_of(blank := emission.isneginf().all(-1), under_vmap=True):
             scores = {**scores, "emission": emission + torch.where(blank[..., None], math.nan, 0.0)}
         else:
             with contextlib.suppress(InputError):
                 return query(self, *args, **options)
         finite = {name: x.nan_to_num(nan=0.0, posinf=0.0, neginf=-math.inf) for name, x in scores.items()}
-        repaired = Differentiable(bridge, self._build, {**self._arguments, **finite}, {})
+        repaired = Tensors(bridge, self.build, {**self.arguments, **finite})
         found = query(repaired, *args, **options)  # an error with another cause is raised here
 
-        sequence, count = _sequence_of_frames(emission, self._lengths)
+        sequence, count = _sequence_of_frames(emission, lengths := self.arguments["lengths"])
         terms = _nan_terms(scores, sequence, count)
-        if not isinstance(found, Marginals):
-            return found + (terms.squeeze() if emission.ndim == 2 and self._lengths is None else terms)
+        if not isinstance(found, tuple):
+            return found + (terms.squeeze() if emission.ndim == 2 and lengths is None else terms)
         by_frame = torch.cat([terms, terms.new_zeros(1)])[sequence]
         tables = {}
-        for name, table in found._tables.items():
+        for name, table in found[0].items():
             term = by_frame if _is_by_frame(name, table) else terms.sum()
             tables[name] = table + term.reshape(term.shape + (1,) * (table.ndim - term.ndim))
-        return Marginals(tables, found.feasible)
+        return tables, found[1]
 
 
 def _is_by_frame(name: str, table: Any) -> bool:

@@ -24,7 +24,7 @@ from hyperdp.torch.layers import (
     require_tensor,
     widened,
 )
-from hyperdp.torch.overflow import LayerDistribution
+from hyperdp.torch.overflow import layer_distribution
 
 Segments = list[tuple[int, int, int]]
 """The (start, exclusive stop, tag) of each segment of one sequence, in order."""
@@ -142,7 +142,7 @@ class SemiCRF(nn.Module):
         ends = self.start_transitions, self.end_transitions
         tables = widened(self._swapped(emissions)[real], self.transitions, duration, *ends)
         scores = dict(zip(("emission", "transition", "duration", "initial", "final"), tables, strict=True))
-        return LayerDistribution(semi_markov, scores, real.sum(1).tolist(), is_half=is_half(emissions)), real
+        return layer_distribution(semi_markov, scores, real.sum(1).tolist(), is_half=is_half(emissions)), real
 
     def _rows(self, segments: Sequence[ArrayLike], lengths: list[int]) -> Ids:
         """Rows of (sequence, start, stop, tag). The distribution checks that they tile the frames."""

@@ -43,7 +43,7 @@ def test_what_is_used_twice_has_two_rows():
 def test_a_batch_has_a_first_column_for_the_sequence():
     rng = np.random.default_rng(0)
     ready = hd.chain(rng.normal(size=(9, 3)), rng.normal(size=(3, 3)), lengths=[4, 0, 5])
-    model = hd.Distribution(ready._batch.graph, lengths=[4, 0, 5], **ready.tables)
+    model = hd.Distribution(ready.batch.graph, lengths=[4, 0, 5], **ready.tables)
     wanted = np.c_[[0] * 4 + [2] * 5, [*range(4), *range(5)], ready.best().states]
     assert_array_equal(model.best().items("state"), wanted)
     assert_array_equal(model.best().entries("emission"), wanted)
@@ -51,7 +51,7 @@ def test_a_batch_has_a_first_column_for_the_sequence():
 
 def test_reading_a_path_does_not_number_the_graph():
     ready = hd.chain(np.zeros((50, 3)), np.zeros((3, 3)))
-    path = hd.Distribution(ready._batch.graph, **ready.tables).best()
+    path = hd.Distribution(ready.batch.graph, **ready.tables).best()
     assert len(path.items("state")) == len(path.entries("emission")) == len(path.labeling) - 1 == 50
     assert len(path.node_labeling) == 52
     assert "listing" not in vars(path.graph)

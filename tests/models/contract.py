@@ -36,11 +36,11 @@ def weighted_uses(truth, structures, weights):
 
 
 def assert_gradient(model, structure, weights, expected):
-    gradient = model._score_gradient(structure, np.array(weights))
-    assert mapped(np.shape, gradient) == mapped(np.shape, model._given)
+    gradient = model.score_gradient(structure, np.array(weights))
+    assert mapped(np.shape, gradient) == mapped(np.shape, model.given)
     for name, table in expected.items():
         assert gradient[name].dtype == np.float64
-        assert_close(model._as_given(name, gradient[name]), table, name)
+        assert_close(model.codec.decode_table(name, gradient[name]), table, name)
 
 
 def mapped(function, tables):
@@ -186,7 +186,7 @@ class DistributionContract:
         tables = self.masked(seed)
         model, truth = self.build(**tables), self.enumerate(**tables)
         best, gains = mapped(lambda x: np.full(x.shape, -np.inf), truth.marginals), {}
-        parts = model.parts or truth.marginals
+        parts = model.codec.parts or truth.marginals
         for structure, score in truth.scores.items():
             uses = [use for factor in truth.factors[structure] for use in factor.uses]
             for name, index, _ in uses:

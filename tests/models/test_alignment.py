@@ -78,7 +78,7 @@ class AlignmentContract(DistributionContract):
     test_a_large_offset_on_each_position_swallows_no_digits = None
 
     def test_the_chart_is_proven_for_all_sizes(self):
-        assert self.build(**self.masked(0))._batch.graph.is_proven
+        assert self.build(**self.masked(0)).batch.graph.is_proven
 
     @pytest.mark.parametrize("shape", [(0, 0), (0, 4), (3, 0)])
     def test_an_empty_sequence_agrees_with_enumeration(self, shape):

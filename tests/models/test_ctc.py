@@ -45,7 +45,7 @@ class TestCTC(DistributionContract):
 
 
 def test_the_chart_is_proven_for_all_sizes():
-    assert hd.ctc(np.zeros((6, 3)), [1, 2, 2])._batch.graph.is_proven
+    assert hd.ctc(np.zeros((6, 3)), [1, 2, 2]).batch.graph.is_proven
 
 
 @pytest.mark.parametrize("padded", [False, True])

@@ -148,7 +148,7 @@ def test_log_prob_takes_the_samples_of_a_batch(build):
     drawn = model.sample(3, seed=0)
     assert_close(model.log_prob(drawn), [x.score - model.log_partition() for x in drawn])
     with pytest.raises(hd.InputError, match="call it for each"):
-        model._score_gradient(drawn, np.ones(6))
+        model.score_gradient(drawn, np.ones(6))
 
 
 @each_model
@@ -169,7 +169,7 @@ def test_entropy_and_kl_keep_their_digits_under_huge_scores(build):
     tables = tables_for(build)
     plain = build(**tables)
     structures = plain.kbest(10**4)
-    uses, log_q = [plain._score_gradient(x, [1.0]) for x in structures], plain.log_prob(structures)
+    uses, log_q = [plain.score_gradient(x, [1.0]) for x in structures], plain.log_prob(structures)
     for name in tables:
         far = tables | {name: tables[name] - 1e12}
         scores = [

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.models.online.charts import chain_chart, segment_chart
+from hyperdp.models.sequence.recurrences import chain_chart, stream_chart
+from hyperdp.models.sequence.transitions import FIXED
 from tests.models.oracles import enumerate_chain, enumerate_semi_markov, states_of
 
 KINDS = ["chain", "capped", "tail"]
@@ -59,7 +60,10 @@ def joined(parts, name):
 
 
 def test_the_charts_are_proven_for_all_sizes():
-    assert all(chart.is_proven for chart in (chain_chart(), segment_chart(True), segment_chart(False)))
+    assert all(
+        chart.is_proven
+        for chart in (chain_chart(FIXED), stream_chart(FIXED, True), stream_chart(FIXED, False))
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

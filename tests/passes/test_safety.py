@@ -33,7 +33,7 @@ def test_shortcuts_give_the_plain_answers_by_stretches():
     chart = Written(mutants.SEGMENTS)
     with by_short_stretches():
         model = check_answers(chart, built(chart), [330, 2], 8)
-    plans = [routine.plan for routine in model._batch.routines.values() if routine.plan.timeline]
+    plans = [routine.plan for routine in model.batch.routines.values() if routine.plan.timeline]
     shortcuts = {type(block.shortcut).__name__ for block in plans[0].stages[0].shape.blocks}
     assert "Sliding" in shortcuts
     assert plans[0].timeline.stretch < 330

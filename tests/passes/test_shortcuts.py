@@ -53,7 +53,7 @@ def answers(model):
 
 
 def assert_as_plain(model, names, shortcuts):
-    problem = model._problem()
+    problem = model.problem()
     stages = plan_for(problem.batch.graph, problem.batch.sizes, problem.picks, problem.centred).stages
     used = {
         type(block.shortcut).__name__ for stage in stages for block in stage.shape.blocks if block.shortcut

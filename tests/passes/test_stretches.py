@@ -20,10 +20,10 @@ def both_ways(monkeypatch, make):
     ):
         monkeypatch.setattr(schedule, "_plan", choose)
         model = make()
-        model._batch.routines.clear()
+        model.batch.routines.clear()
         results.append([*answers(model), model.sample(3, seed=0, on_empty="skip")])
-    assert all(isinstance(routine, Stretched) for routine in model._batch.routines.values())
-    model._batch.routines.clear()
+    assert all(isinstance(routine, Stretched) for routine in model.batch.routines.values())
+    model.batch.routines.clear()
     return results
 
 
@@ -88,6 +88,6 @@ def test_the_total_of_a_long_sequence_needs_storage_for_one_stretch():
 
 def test_a_frame_is_estimated_alike_in_one_piece_and_by_stretches():
     model = hd.chain(np.zeros((1024, 300)), np.zeros((300, 300)))
-    whole = schedule.plan_for(model._batch.graph, model._batch.sizes)
-    stretched = schedule.by_stretches(model._batch.graph, whole)
+    whole = schedule.plan_for(model.batch.graph, model.batch.sizes)
+    stretched = schedule.by_stretches(model.batch.graph, whole)
     assert stretched.nanoseconds_a_frame == pytest.approx(whole.nanoseconds_a_frame, rel=0.01)

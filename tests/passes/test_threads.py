@@ -75,7 +75,7 @@ def test_a_batch_in_parts_equals_its_sequences():
     np.testing.assert_allclose(
         model.marginals().transition, sum(x.marginals().transition for x in singles), rtol=1e-12
     )
-    general = hd.Distribution(model._batch.graph, lengths=LENGTHS, **model.tables).best()
+    general = hd.Distribution(model.batch.graph, lengths=LENGTHS, **model.tables).best()
     for k in (1, 150, 299):
         states = [general[k].graph.items.locate(item)[1][1] for item in general[k].node_labeling[1:-1]]
         assert states == singles[k].best().states.tolist()

@@ -143,13 +143,13 @@ def test_an_empty_batch_has_no_results():
 @pytest.mark.parametrize("name", ["affine_alignment", "banded_dtw", "knapsack", "lattice", "nussinov"])
 def test_new_values_and_sizes_need_no_new_kernel(name):
     function = getattr(gallery, name)
-    graph = function(**arguments_for(name, 9))._batch.graph
+    graph = function(**arguments_for(name, 9)).batch.graph
     function(**arguments_for(name, 9)).best()
     before = len(compiler._compiled)
     for n in 3, 17, 40, 75, 130:
         model = function(**arguments_for(name, n, seed=n))
         model.best()
-        assert model._batch.graph is graph
+        assert model.batch.graph is graph
     assert len(compiler._compiled) == before
 
 

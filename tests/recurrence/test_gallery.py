@@ -198,6 +198,6 @@ def test_the_sequence_models_equal_the_ready_ones_and_get_their_methods(frames, 
         assert_allclose(own.log_partition(), ready.log_partition())
         assert_allclose(own.marginals().emission, ready.marginals().emission, atol=1e-10)
         assert own.best().entries("emission")[:, 1].tolist() == ready.best().states.tolist()
-        stages = plan_for(own._batch.graph, own._batch.sizes).stages
+        stages = plan_for(own.batch.graph, own.batch.sizes).stages
         assert [type(x.shortcut) for stage in stages for x in stage.shape.blocks if x.shortcut] == methods
         assert len(own.best().items(grid)) == (frames if grid == "V" else len(ready.best().segments))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hyperdp.autodiff.tensors import Decoded
 from hyperdp.display.core import canvas
 from hyperdp.display.core.drawing import Drawing
 from hyperdp.display.core.entries import Entries, EntryLabels
@@ -22,7 +23,6 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Path
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
-from hyperdp.models.autodiff.tensors import Decoded
 from hyperdp.models.core.distribution import picture
 from hyperdp.recurrence.distribution import RecurrenceDistribution
 

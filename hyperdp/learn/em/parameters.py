@@ -17,7 +17,8 @@ from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.emissions import is_additive
 from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
-from hyperdp.models.sequence.base import SequenceModel
+from hyperdp.models.core.labelled_tables import Labelled
+from hyperdp.models.segmented import Segmented
 from hyperdp.models.sequence.chain import chain
 from hyperdp.models.sequence.semi_markov import Censor, semi_markov
 from hyperdp.semirings.builtin import FORBIDDEN
@@ -106,10 +107,13 @@ class Parameters:
             tables["duration"], tables["tail"] = self.durations.tables()
         return tables
 
-    def distribution(self, emission: Floats, lengths: Ids | None) -> SequenceModel:
+    def distribution(
+        self, emission: Floats, lengths: Ids | None, names: list[Any] | None = None
+    ) -> Segmented:
+        scores: Any = emission if names is None else Labelled(emission, [None, names])
         if self.durations is None:
-            return chain(emission, **self.logs(), lengths=lengths, space="log")
-        return semi_markov(emission, **self.logs(), lengths=lengths, censor=self.censor, space="log")
+            return chain(scores, **self.logs(), lengths=lengths, space="log")
+        return semi_markov(scores, **self.logs(), lengths=lengths, censor=self.censor, space="log")
 
     def emission(self, evidence: Evidence) -> Floats:
         emission = self.emissions.log_density(evidence.data)
@@ -118,7 +122,7 @@ class Parameters:
             emission = np.where((labels < 0) | (labels == np.arange(emission.shape[1])), emission, -np.inf)
         return emission
 
-    def posterior(self, evidence: Evidence) -> SequenceModel:
+    def posterior(self, evidence: Evidence) -> Segmented:
         return self.distribution(self.emission(evidence), evidence.lengths)
 
     def refuse_far_frames(self, evidence: Evidence) -> None:

@@ -14,7 +14,7 @@ from hyperdp.graph.rows import Ids
 from hyperdp.inputs import as_list, is_data_frame, is_tabular
 from hyperdp.limits import require_memory
 from hyperdp.models.core.labelled_tables import read_labelled
-from hyperdp.models.core.model import is_below_infinity
+from hyperdp.models.core.spaces import is_below_infinity
 from hyperdp.semirings.semiring import as_float64, as_numbers, has_masked
 
 

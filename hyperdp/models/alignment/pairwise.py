@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -11,23 +12,25 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.shown import Shown
 from hyperdp.inputs import as_array, as_list, is_tabular
-from hyperdp.models.alignment import charts as charts
 from hyperdp.models.alignment.letters import Letters, by_equality, by_substitution, score_matrices
-from hyperdp.models.autodiff.tensors import takes_tensors
-from hyperdp.models.core.distribution import Distribution
+from hyperdp.models.alignment.recurrences import DELETE, INSERT, alignment_chart
+from hyperdp.models.core.codec import Codec
+from hyperdp.models.core.distribution import Distribution, takes_tensors
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
-from hyperdp.models.core.model import Gather, is_below_infinity
+from hyperdp.models.core.maps import IDENTITY, Gather, blank
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths, whole_numbers
-from hyperdp.semirings import Log
+from hyperdp.models.results import Result
+from hyperdp.passes.compile.layout import by_diagonal
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 Mode = Literal["global", "local", "dtw"]
 GAP = -1
 
 
-@takes_tensors(x="score")
+@takes_tensors(lambda: Aligner, x="score")
 def alignment(
     x: Any,
     y: Any = None,
@@ -43,9 +46,30 @@ def alignment(
 ) -> Aligner:
     """Distribution over the alignments of the sequences `x` and `y`, or under the matrix of log scores `x`.
 
-    A gap of k letters scores `gap + (k - 1) * extend`; each is a number, or one for deleting from `x` and
-    one for inserting from `y`. By default the best score is minus the edit distance. O(n m) time.
+    By default the best score is minus the edit distance. O(n m) time.
 
+    Parameters
+    ----------
+    x, y : sequences of hashable letters, or array_like (n, m) or (B, n, m) alone
+    mode : {"global", "local", "dtw"}
+    match, mismatch : float, optional
+        The score of two equal letters, 0 or in local mode 1, and of two others, -1.
+    substitution : dict of pairs, data frame or matrix, optional
+        The score of each two letters, in place of `match` and `mismatch`.
+    gap, extend : float or (delete, insert), optional
+        A gap of k letters scores `gap + (k - 1) * extend`. `gap` is -1 by default, and `extend` is `gap`.
+    lengths : array_like, (B, 2), optional
+        Both lengths of each pair, in a padded batch of matrices.
+    batch : bool
+        Whether `x` and `y` are lists of sequences, to be aligned pair by pair.
+
+    Returns
+    -------
+    Aligner
+        A `Distribution` whose results have `columns` and `spell`.
+
+    Examples
+    --------
     >>> best = alignment("kitten", "sitting").best()
     >>> best.score, best.spell("kitten", "sitting")
     (-3.0, ('kitten-', 'sitting'))
@@ -91,21 +115,19 @@ def _refuse(reason: str, **arguments: Any) -> None:
             raise InputError(f"{reason}, so {name} cannot be given")
 
 
-class Alignment(Shown):
+class Alignment(Result):
     """`columns` are rows of (position in x, position in y), with -1 for a gap.
 
     In a batch they have a first axis over the pairs of sequences, and are padded with (-1, -1).
     """
 
     def __init__(self, score: Any, columns: Ids) -> None:
-        self.score, self.columns, self.feasible = score, columns, score > -np.inf
+        super().__init__(score)
+        self.columns = columns
 
-    def __getitem__(self, sequence: int) -> Alignment:
-        """One alignment of a batch, without padding."""
-        if self.columns.ndim == 2:
-            raise InputError("this is one alignment, and cannot be indexed; read its .columns")
+    def select(self, sequence: int, score: float) -> Alignment:
         columns = self.columns[sequence]
-        return Alignment(float(self.score[sequence]), columns[columns.max(axis=1) > GAP])
+        return Alignment(score, columns[columns.max(axis=1) > GAP])
 
     def spell(self, x: Sequence[Any], y: Sequence[Any], gap: Any = "-") -> tuple[Any, Any]:
         """The letters of each sequence, column by column: strings for strings, and otherwise lists."""
@@ -130,7 +152,7 @@ class Alignment(Shown):
 class Aligner(Distribution[Alignment]):
     """A distribution over alignments. `letters` holds the two sequences, if they were given."""
 
-    parts = ("score",)
+    codec: ColumnCodec
 
     def __init__(
         self,
@@ -150,90 +172,94 @@ class Aligner(Distribution[Alignment]):
             if (shape := arrays["score"].shape)[2:] == ():
                 raise InputError(f"score has shape {shape}; with lengths it must be (pairs, n, m)")
             lengths = checked_lengths("lengths", lengths, shape[0], shape[1:]) + 1
-        n, m = arrays["score"].shape[-2:]
-        self._is_tall = n > 2 * m  # so that memory is O(n m), and like pairs share one compiled chart
-        if mode == "dtw":
-            graph = charts.warping(self._is_tall)
-        elif mode == "local" or "extend" in arrays:
-            graph = charts.affine(mode == "local", "extend" in arrays, self._is_tall)
-        else:
-            graph = charts.linear(self._is_tall)
-        self.picks = tuple(name for name, grid in tables_of(graph.items).items() if grid.shape)  # type: ignore[misc]
-        self._hold(graph, arrays, lengths)
+        chart, numbers = (
+            alignment_chart(mode, "extend" in arrays),
+            [k for k, x in arrays.items() if not x.ndim],
+        )
+        batch = batch_of(chart, arrays | dict.fromkeys(numbers, blank((2,))), lengths)
+        super().__init__(
+            batch, arrays, BothSides(numbers) if numbers else IDENTITY, _codec(mode, "extend" in arrays)
+        )
 
-    def columns_of(self, structure: Any) -> Ids:
+    def select(self, sequence: int) -> Aligner:
+        n, m = both_lengths(self.batch)[sequence]
+        return Aligner({**self.given, "score": self.given["score"][sequence, :n, :m]}, self.mode, None)
+
+
+class BothSides(Gather):
+    """One number scores both deletions and insertions."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.sources = {name: name for name in names}
+
+    def select(self, name: str, table: Floats) -> Floats:
+        return table.repeat(2)
+
+
+class ColumnCodec(Codec):
+    parts = ("score",)
+
+    def __init__(self, mode: Mode, has_extend: bool) -> None:
+        self.mode, self.has_extend = mode, has_extend
+        grids = tables_of(alignment_chart(mode, has_extend).items)
+        self.picks = tuple(by_diagonal(name) for name, grid in grids.items() if grid.shape)
+
+    def columns_of(self, batch: Batch, structure: Any) -> Ids:
         """The columns of a result or an array, checked to be an alignment of these sequences in this mode."""
         array = as_numbers("columns", structure.columns if isinstance(structure, Alignment) else structure)
-        lengths, leading = both_lengths(self._batch), (self._batch.count,) * self.batched
+        lengths, leading = both_lengths(batch), (batch.count,) * batch.is_batched
         array = array.reshape(*leading, 0, 2) if array.shape == (*leading, 0) else array
         if array.shape[:-2] != leading or array.shape[len(leading) + 1 :] != (2,):
             wanted = ", ".join(map(str, [*leading, "columns", 2]))
             raise InputError(f"columns has shape {array.shape}; it must be ({wanted})")
         columns = whole_numbers("columns", array, GAP, lengths.reshape(*leading, 1, 2) - 1)
         for k in np.flatnonzero(np.broadcast_to(getattr(structure, "feasible", True), len(lengths))):
-            if fault := _fault(columns[k] if self.batched else columns, lengths[k], self.mode):
-                raise InputError(f"{f'columns[{k}]' if self.batched else 'columns'} must {fault}")
+            if fault := _fault(columns[k] if batch.is_batched else columns, lengths[k], self.mode):
+                raise InputError(f"{f'columns[{k}]' if batch.is_batched else 'columns'} must {fault}")
         return columns
 
-    def _derive(self, tables: Arrays) -> Arrays:
-        for name, table in tables.items():
-            if name != "score" and not is_below_infinity(table):
-                Log.check(name, table)
-        return {name: x if x.ndim else x.repeat(2) for name, x in tables.items()}
-
-    def _matched(self, tables: Arrays) -> Arrays:
-        return self._derive(tables)
-
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        return {
-            name: x if self._given[name].ndim else np.asarray(gather.add.reduce(x))
-            for name, x in counts.items()
-        }
-
-    def _select(self, sequence: int) -> Aligner:
-        n, m = both_lengths(self._batch)[sequence]
-        return Aligner({**self._given, "score": self._given["score"][sequence, :n, :m]}, self.mode, None)
-
-    def _decode(self, score: Any, found: Any) -> Alignment:
+    def decode(self, batch: Batch, score: Any, found: Any) -> Alignment:
         """A path has at most one item on each diagonal, and skips a diagonal only to pair two letters."""
         read = np.atleast_2d(np.maximum.reduce(list(found.values())))
-        if self._is_tall:
-            read = np.where(read < 0, -1, np.arange(read.shape[1]) - read)
         sequence, t = np.nonzero(read[:, 1:] >= 0)
         i, before = read[sequence, t + 1], read[sequence, t]
         columns = np.column_stack([i - 1, t - i])
         if self.mode != "dtw":
             columns[before == i, 0] = GAP
             columns[(before >= 0) & (before < i), 1] = GAP
-        if not self.batched:
+        if not batch.is_batched:
             return Alignment(score, columns)
         rank = np.arange(len(sequence)) - np.searchsorted(sequence, sequence)
         padded = np.full((len(read), rank.max(initial=-1) + 1, 2), GAP)
         padded[sequence, rank] = columns
         return Alignment(score, padded)
 
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        columns = self.columns_of(structure) if self.batched else self.columns_of(structure)[None]
-        feasible = np.broadcast_to(getattr(structure, "feasible", True), self._batch.count)
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        columns = self.columns_of(batch, structure)
+        columns = columns if batch.is_batched else columns[None]
+        feasible = np.broadcast_to(getattr(structure, "feasible", True), batch.count)
         sequence, rank = np.nonzero(columns.max(axis=2) > GAP)
         i, j = columns[sequence, rank].T
-        side = np.select([j == GAP, i == GAP], [charts.DELETE, charts.INSERT], -1)
+        side = np.select([j == GAP, i == GAP], [DELETE, INSERT], -1)
         paired = side < 0
         yield Forbidden(np.flatnonzero(np.logical_not(feasible)))
         yield Uses("score", (i[paired], j[paired]), sequence[paired])
         if self.mode != "dtw":
             goes_on = (rank > 0) & (side == np.roll(side, 1))
             for name, chosen in ("gap", ~paired & ~goes_on), ("extend", ~paired & goes_on):
-                yield Uses(name if name in self._given else "gap", (side[chosen],), sequence[chosen])
+                yield Uses(name if self.has_extend else "gap", (side[chosen],), sequence[chosen])
 
-    def _no_path(self, sequence: int | None) -> NoPathError:
-        n, m = self._given["score"].shape
+    def failure(self, batch: Batch, tables: Arrays, sequence: int | None) -> NoPathError:
+        n, m = tables["score"].shape
         which = "the sequences have" if sequence is None else f"sequence {sequence} has"
         reason = "time warping needs both empty or neither" if self.mode == "dtw" and not n * m else None
         return NoPathError(
             f"{which} no alignment of {n} letters with {m}: {reason or 'each takes a forbidden score'}",
             sequence,
         )
+
+
+_codec = functools.cache(ColumnCodec)
 
 
 def _fault(columns: Ids, lengths: Ids, mode: Mode) -> str | None:

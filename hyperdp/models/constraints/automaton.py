@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
+from hyperdp.limits import require_memory
 
 Arc = tuple[Hashable, Hashable, Hashable]
 Unit = Literal["frame", "segment"]
 
 STUCK = -1
-MOST_NODES = 8192
-"""A constrained model has a dense table of moves, which takes 512 MiB for this many states."""
+_MOST_SEGMENTS = 10**6
+_MOST_NODES = 8192
+"""The subset construction can take exponential time, so it stops here, or at one node for each arc."""
 
 
 class Deterministic(NamedTuple):
@@ -31,10 +33,19 @@ class Deterministic(NamedTuple):
 class Automaton:
     """The sequences of states that spell a walk from `start` to one of the `accepting` nodes.
 
-    An arc is (source node, state, target node). A node is any hashable value, and a state is its number,
-    its name, or None for every state. The walk takes one arc `per` frame, or per segment. The automaton
-    may be nondeterministic: a sequence counts once, however many walks spell it.
+    The automaton may be nondeterministic: a sequence counts once, however many walks spell it.
 
+    Parameters
+    ----------
+    arcs : iterable of (source node, state, target node)
+        A node is any hashable value. A state is its number, its name, or None for every state.
+    start : node
+    accepting : iterable of nodes
+    per : {"frame", "segment"}
+        What the walk takes one arc for.
+
+    Examples
+    --------
     >>> Automaton([("before", 0, "before"), ("before", 1, "after"), ("after", None, "after")],
     ...           start="before", accepting=["after"])
     Automaton(3 arcs, one per frame)
@@ -97,6 +108,7 @@ class Automaton:
     def determinised(self, count: int, names: Sequence[Any] | None = None) -> Deterministic:
         """The subset construction, over a model's `count` states and their `names`."""
         leaving = self._leaving(count, names)
+        require_memory(len(leaving) * count, 16, "{} pairs of a node and a state")
         subsets = [frozenset([self.start])]
         numbers, rows = {subsets[0]: 0}, []
 
@@ -107,8 +119,8 @@ class Automaton:
             return numbers[subset] if targets else STUCK
 
         for subset in subsets:
-            if len(subsets) > MOST_NODES:
-                raise InputError(f"made deterministic, the automaton has over {MOST_NODES:,} nodes")
+            if len(subsets) > (most := max(_MOST_NODES, len(self.arcs) + 1)):
+                raise InputError(f"made deterministic, the automaton has over {most:,} nodes")
             targets = defaultdict[int | None, set[Hashable]](set)
             for node in subset:
                 for state, target in leaving[node]:
@@ -150,6 +162,6 @@ def _arc(number: int, arc: Any) -> Arc:
 
 
 def _count(segments: Any) -> int:
-    if not isinstance(segments, int | np.integer) or not 0 <= segments < MOST_NODES:
-        raise InputError(f"segments is {segments!r}; it must be a whole number from 0 to {MOST_NODES - 1:,}")
+    if not isinstance(segments, int | np.integer) or not 0 <= segments <= _MOST_SEGMENTS:
+        raise InputError(f"segments is {segments!r}; it must be a whole number from 0 to {_MOST_SEGMENTS:,}")
     return int(segments)

@@ -2,71 +2,175 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
+import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from hyperdp.errors import InputError
-from hyperdp.limits import require_memory
-from hyperdp.models.autodiff.tensors import Differentiable
+from hyperdp.errors import InputError, NoPathError
+from hyperdp.graph.rows import Ids
 from hyperdp.models.constraints.automaton import STUCK, Automaton, Deterministic
-from hyperdp.models.constraints.product_automaton import Pairs
+from hyperdp.models.constraints.copies import Copies, GatherCopies
+from hyperdp.models.constraints.product_automaton import Product
+from hyperdp.models.core.distribution import on_arrays
 from hyperdp.models.core.feature_counts import Terms
-from hyperdp.models.core.model import Gather
-from hyperdp.models.core.scatter import scatter_add
+from hyperdp.models.core.frames import Frames
+from hyperdp.models.core.maps import IDENTITY, TableMap
 from hyperdp.models.results import StatePath
-from hyperdp.models.sequence.base import SequenceModel
-from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.segmented import Segmented
+from hyperdp.models.sequence.censoring import SOURCES
+from hyperdp.models.sequence.chain import Chain, ChainCodec
+from hyperdp.models.sequence.codec import StateCodec
+from hyperdp.models.sequence.input_tables import InputTables
 from hyperdp.models.sequence.semi_markov import SemiMarkov
-from hyperdp.models.sequence.transitions import SparseMoves
-from hyperdp.passes.queries.inference import Problem
-from hyperdp.passes.runtime.matching import batch_of
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings.semiring import Arrays, Floats
 
-_STATE_AXES = {"transition": (-1, -2), "duration": (-2,), "survival": (-2,), "excess": (-2,)}
-"""Any other table has the states on its last axis."""
+Constraint = tuple[Automaton, ...]
+"""One automaton for all sequences, or one for each."""
 
 
-def constrain(model: Chain | SemiMarkov | Constrained, automaton: Automaton) -> Constrained:
+def constrain(model: Segmented, automaton: Automaton | Sequence[Automaton]) -> Constrained:
     """The distribution of `model` over only those state sequences that `automaton` accepts.
 
-    Results and marginals are in terms of the model's own states and tables. The cost is that of a model
-    with one state for each useful pair of a node and a state.
+    Parameters
+    ----------
+    model : result of `chain`, `semi_markov` or `constrain`
+    automaton : Automaton or list of Automaton
+        A list has one for each sequence of a batch, as forced alignment needs.
 
+    Returns
+    -------
+    Constrained
+        Its results and marginals are in terms of the model's own states and tables. It costs as much as
+        a model with one state for each useful pair of a node and a state.
+
+    Examples
+    --------
     >>> from hyperdp import chain
     >>> model = chain([[0, -1], [-3, 0], [0, -2]], np.zeros((2, 2)))
     >>> model.best().states, constrain(model, Automaton.at_most(2)).best().states
     (array([0, 1, 0]), array([1, 1, 0]))
     """
-    if isinstance(model, Differentiable):
-        return model.then(lambda free: constrain(free, automaton))
-    if not isinstance(model, Chain | SemiMarkov | Constrained):
+    if not isinstance(model, Segmented):
         raise InputError(f"model must be a chain or a duration model, not {type(model).__name__}")
-    if not isinstance(automaton, Automaton):
-        raise InputError(f"automaton must be an hd.Automaton, not {type(automaton).__name__}")
-    if isinstance(model._moves, SparseMoves):
-        raise InputError("a constraint needs a dense transition, with -inf for each move that is forbidden")
-    count = model._given["emission"].shape[-1]
-    free, pairs = (model.free, model._pairs) if isinstance(model, Constrained) else (model, Pairs.free(count))
-    table, is_chain = automaton.determinised(count, model.state_names), isinstance(free, Chain)
-    if automaton.per == "frame" and not is_chain:
-        _check_ignores_repeats(table)
-    if not table.accepts[0] and not (lengths := model._frames.lengths).all():
-        raise InputError(
-            f"sequence {lengths.argmin()} is empty, and the automaton accepts no empty sequence; leave it out"
+    automata = tuple(automaton) if isinstance(automaton, list | tuple) else (automaton,)
+    for x in (x for x in automata if not isinstance(x, Automaton)):
+        raise InputError(f"automaton must be an hd.Automaton, or a list of them, not {type(x).__name__}")
+    if model.tensors:
+        given: Any = automaton if isinstance(automaton, Automaton) else automata
+        return Constrained.on_tensors(model.tensors.then(functools.partial(constrain, automaton=given)))
+    if not isinstance(automaton, Automaton) and (not model.batched or len(automata) != model.batch.count):
+        has = f"{model.batch.count} sequences" if model.batched else "one sequence, which takes no list"
+        raise InputError(f"there are {len(automata)} automata, but the model has {has}")
+    free, earlier = (model.free, model.constraints) if isinstance(model, Constrained) else (model, ())
+    return Constrained(free, (*earlier, automata) if automata else earlier)  # type: ignore[arg-type]
+
+
+class Constrained(Segmented):
+    """Runs the chart of the model `free` on copies of its states, one for each node that they can enter."""
+
+    codec: ConstrainedCodec
+
+    def __init__(self, free: Chain | SemiMarkov, constraints: Sequence[Constraint]) -> None:
+        self.free, self.constraints, self.censor = free, constraints, getattr(free, "censor", None)
+        rows = range(max(map(len, constraints), default=1))
+        self.copies = copies = Copies(free, [self._product(row, len(rows) > 1) for row in rows])
+        scores = free.log_scores()
+        small = GatherCopies(copies, scores.keys() - {"emission"}).forward(scores)
+        emission = np.broadcast_to(0.0, copies.takes["emission"].shape(scores["emission"]))
+        shaped = self._plain({**small, "emission": emission})
+        gather: TableMap = GatherCopies(copies, scores)
+        if (
+            shaped.map is not IDENTITY
+        ):  # the large tables come last, so that a derivative need not gather them
+            early, late = (
+                GatherCopies(copies, x) for x in (scores.keys() & SOURCES, scores.keys() - SOURCES)
+            )
+            gather = early.then(shaped.map).then(late)
+        codec = ConstrainedCodec(free.codec.given, shaped.codec, copies)
+        super().__init__(shaped.batch, codec, free.space_name, gather)
+
+    @on_arrays
+    def expanded(self) -> Chain | SemiMarkov:
+        """The same distribution as a plain model, with a copy of a state for each node that it can enter."""
+        self.check_scores(scores := self.log_scores())
+        names = self.copy_names(self.state_names or range(self.codec.given.count))
+        return self._plain(GatherCopies(self.copies, scores).forward(scores), names)
+
+    def copy_names(self, names: Sequence[Any]) -> list[Any] | None:
+        """The name of each state of `expanded()`. Where a state has several copies, they are numbered."""
+        if len(self.copies.originals) > 1:
+            return None
+        states = self.copies.originals[0].tolist()
+        copies, numbers = Counter(states), defaultdict[int, Iterator[int]](lambda: itertools.count(1))
+        return [f"{names[s]} ({next(numbers[s])})" if copies[s] > 1 else names[s] for s in states]
+
+    def select(self, sequence: int) -> Constrained:
+        return Constrained(self.free[sequence], [(x[sequence % len(x)],) for x in self.constraints])
+
+    def forward_scores(self) -> Floats:
+        return self._by_state(self.expanded().forward_scores(), np.logaddexp, -np.inf)
+
+    def start_posteriors(self, originals: Ids) -> Floats:
+        return self._by_state(self.expanded().start_posteriors(self.copies.originals), np.add, 0.0)
+
+    def segment_log_probs(self, segments: Ids, originals: Ids) -> Floats:
+        return self.expanded().segment_log_probs(segments, self.copies.originals)
+
+    def _by_state(self, values: Floats, add: np.ufunc, zero: float) -> Floats:
+        frames = Frames(self.batch)
+        found = np.full((*frames.shape, self.codec.given.count), zero)
+        self.copies.takes["emission"].scatter(frames.laid_out(values, zero), found, add)
+        return frames.flat(found)
+
+    def _plain(self, tables: Arrays, names: list[Any] | None = None) -> Chain | SemiMarkov:
+        free, lengths = self.free.codec.given, self.free.batch.lengths
+        own = {
+            "transition": tables["transition"].shape[-2:],
+            "duration": np.shape(tables.get("duration", 0))[-2:],
+        }
+        is_alike = len(self.copies.products) == 1 and self.copies.ranks == [2, 2]
+        shapes = {name: (*shape[:-2], *own[name]) for name, shape in free.shapes.items() if is_alike}
+        given = InputTables(dict(tables), shapes, self.copies.moves, free.per_frame, names)
+        if isinstance(self.free, Chain):
+            return Chain(given, lengths, "log")
+        return SemiMarkov(given, lengths, "log", self.censor)
+
+    def _product(self, row: int, is_one_of_many: bool) -> Product:
+        """Of the model's states with all the automata of one sequence, or with those that all share."""
+        given, is_chain, lengths = (
+            self.free.codec.given,
+            isinstance(self.free, Chain),
+            Frames(self.free.batch).lengths,
         )
-    pairs = pairs.under(table, reads_runs=is_chain and automaton.per == "segment")
-    if not len(pairs.state):
-        hint = "; in a chain, neighbouring segments have different states" * (
-            is_chain and automaton.per == "segment"
+        product, sequences = (
+            Product.free(given.count, given.moves),
+            [row] if is_one_of_many else range(len(lengths)),
         )
-        raise InputError(f"the automaton accepts no sequence of one or more of this model's states{hint}")
-    return Constrained(free, pairs)
+        for automaton in (x[row % len(x)] for x in self.constraints):
+            table, reads_runs = (
+                automaton.determinised(given.count, given.state_names),
+                automaton.per == "segment",
+            )
+            if not (reads_runs or is_chain):
+                _check_ignores_repeats(table)
+            for k in (k for k in sequences if not (table.accepts[0] or lengths[k])):
+                raise InputError(
+                    f"sequence {k} is empty, and the automaton accepts no empty sequence; leave it out"
+                )
+            product = product.under(table, is_chain and reads_runs)
+            if not len(product.state) and (not is_one_of_many or lengths[row]):
+                raise InputError(
+                    f"the automaton{f' for sequence {row}' * is_one_of_many} accepts no sequence of one or "
+                    "more of this model's states"
+                    + "; in a chain, neighbouring segments have different states"
+                    * (is_chain and reads_runs)
+                )
+        return product
 
 
 def _check_ignores_repeats(automaton: Deterministic) -> None:
@@ -80,108 +184,45 @@ def _check_ignores_repeats(automaton: Deterministic) -> None:
         )
 
 
-class Constrained(SequenceModel):
-    """Runs the chart of the model `free` with a state for each pair, on tables gathered from the model's."""
+class ConstrainedCodec(StateCodec):
+    """Users see the states and the tables of `given`. `inner` is the codec of the chart, over copies."""
 
-    def __init__(self, free: Chain | SemiMarkov, pairs: Pairs) -> None:
-        self.free, self._pairs, self.state_names = free, pairs, free.state_names
-        self.censor = getattr(free, "censor", None)
-        self.picks = free.picks  # type: ignore[misc]
-        self._given, self._space, batch = free._given, free._space, free._batch
-        shapes = {name: np.broadcast_to(0.0, self._shape(name, x.shape)) for name, x in self._given.items()}
-        self._shapes, self._moves, self._per_frame = free._shapes, free._moves, free._per_frame
-        self._batch = dataclasses.replace(batch_of(batch.graph, shapes, batch.lengths), modes=batch.modes)
+    def __init__(self, given: InputTables, inner: StateCodec, copies: Copies) -> None:
+        self.given, self.inner, self.copies, self.picks = given, inner, copies, inner.picks
 
-    def expanded(self) -> Chain | SemiMarkov:
-        """The same distribution as a plain model, with a copy of a state for each node that it can enter."""
-        model = copy.copy(self.free)
-        vars(model).pop("graph", None)
-        model._given, model._batch, model._space = self._restricted(self._log_scores()), self._batch, "log"
-        model._shapes = {name: tuple(self._shape(name, shape)) for name, shape in self._shapes.items()}
-        model.state_names = self.copy_names(self.state_names or range(self._given["emission"].shape[-1]))
-        return model
-
-    def copy_names(self, names: Sequence[Any]) -> list[Any]:
-        """The name of each state of `expanded()`. Where a state has several copies, they are numbered."""
-        states = self._pairs.state.tolist()
-        copies, numbers = Counter(states), defaultdict[int, Iterator[int]](lambda: itertools.count(1))
-        return [f"{names[s]} ({next(numbers[s])})" if copies[s] > 1 else names[s] for s in states]
-
-    def expand(self, structure: Any) -> StatePath:
-        """A structure over the states of `expanded()`: of score 0 if it meets the constraint, else -inf."""
-        frames = self._frames
-        states, segments = self._read(structure, frames)
-        if isinstance(self.free, Chain):
-            segments = frames.segments(states, np.ones(len(states), bool))
-        sequence, start, stop, state = segments.T
-        pairs = self._pairs.spelling(state, start == 0)
-        breaks = (pairs == STUCK) | ((stop == frames.lengths[sequence]) & ~self._pairs.last[pairs])
-        scores = np.where(np.bincount(sequence, breaks, frames.count), -np.inf, 0.0)
-        copies, begins = np.full((2, *frames.shape), -1)
-        real = (frames.sequence, frames.position) if len(frames.shape) == 2 else slice(None)
-        copies[real] = np.repeat(pairs, stop - start)
-        begins[real] = np.where(frames.position == np.repeat(start, stop - start), 0, -1)
-        return StatePath(scores if self.batched else scores.item(), copies, frames, begins)
-
-    def _log_scores(self) -> Arrays:
-        return self.free._log_scores()
-
-    def _derive(self, tables: Arrays) -> Arrays:
-        self.free._check(tables)
-        return self._restricted(self.free._derive(tables))
-
-    def _jvp(self, features: Arrays) -> Arrays:
-        return self._gathered(self.free._jvp(features))
-
-    def _alike(self, other: Self) -> Problem:
-        if isinstance(other, Constrained) and not all(map(np.array_equal, self._pairs, other._pairs)):
-            raise InputError("other must have the same constraint")
-        return super()._alike(other)
-
-    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return self.free._needed_for(names)
-
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        state, own = self._pairs.state, self.free._derive(self._log_scores())
-        for name, table in counts.items():
-            for axis in _STATE_AXES.get(name, (-1,)):
-                table = scatter_add(table, state, own[name].shape[axis], axis, gather)
-            counts[name] = table
-        return self.free._vjp(counts, own, gather)
-
-    def _hvp(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
-        return self.free._hvp(direction, lambda moved: counts(Constrained(moved, self._pairs)))
-
-    def _select(self, sequence: int) -> Constrained:
-        return Constrained(self.free[sequence], self._pairs)
-
-    def _decode(self, score: Any, found: Any) -> StatePath:
-        return super()._decode(
-            score, {**found, "emission": np.append(self._pairs.state, -1)[found["emission"]]}
+    def decode(self, batch: Batch, score: Any, found: Any) -> StatePath:
+        originals, copies = (
+            np.pad(self.copies.originals, [(0, 0), (0, 1)], constant_values=-1),
+            found["emission"],
         )
+        row: Any = 0
+        if len(originals) > 1:
+            row = Frames(batch).sequence if batch.is_packed else np.arange(batch.count)[:, None]
+        return super().decode(batch, score, {**found, "emission": originals[row, copies]})
 
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        return self.expanded()._scores_of(self.expand(structure))
+    def encode(self, batch: Batch, structure: Any) -> Iterable[Terms]:
+        return self.inner.encode(batch, self.expand(batch, structure))
 
-    def _can_reach(self, frames: int) -> bool:
-        return self.expanded()._can_reach(frames)
+    def expand(self, batch: Batch, structure: Any) -> StatePath:
+        """A structure over the copies: of score 0 if it meets the constraint, and otherwise -inf."""
+        states, segments = self.read_segments(batch, frames := Frames(batch), structure)
+        if isinstance(self.inner, ChainCodec):
+            segments = frames.segments(states, np.ones(len(states), bool))
+        (sequence, start, stop, state), products = segments.T, self.copies.products
+        bounds = np.append(np.searchsorted(sequence, range(len(products))), len(sequence))
+        copies, breaks = np.empty(len(state), np.int64), stop == frames.lengths[sequence]
+        for product, own in zip(products, map(slice, bounds[:-1], bounds[1:]), strict=True):
+            copies[own] = product.walk(state[own], start[own] == 0)
+            breaks[own] &= ~np.append(product.last, False)[copies[own]]
+        scores = np.where(np.bincount(sequence, breaks | (copies == STUCK), frames.count), -np.inf, 0.0)
+        begins = np.where(frames.position == np.repeat(start, stop - start), 0, -1)
+        path, begins = (frames.laid_out(x, -1) for x in (np.repeat(copies, stop - start), begins))
+        return StatePath(scores if batch.is_batched else scores.item(), path, frames, begins)
 
-    def _shape(self, name: str, shape: tuple[int, ...]) -> list[int]:
-        axes = [axis % len(shape) for axis in _STATE_AXES.get(name, (-1,))]
-        return [len(self._pairs.state) if axis in axes else extent for axis, extent in enumerate(shape)]
+    def failure(self, batch: Batch, tables: Arrays, sequence: int | None) -> NoPathError:
+        return self.inner.failure(batch, tables, sequence)
 
-    def _gathered(self, tables: Arrays) -> Arrays:
-        gathered = dict(tables)
-        for name in tables:
-            for axis in _STATE_AXES.get(name, (-1,)):
-                count = gathered[name].size // gathered[name].shape[axis] * len(self._pairs.state)
-                require_memory(count, 8, f"{{}} entries of the constrained {name}")
-                gathered[name] = gathered[name].take(self._pairs.state, axis)
-        return gathered
-
-    def _restricted(self, tables: Arrays) -> Arrays:
-        allowed = {"transition": self._pairs.moves, "initial": self._pairs.first, "final": self._pairs.last}
-        return {
-            name: np.where(allowed[name], table, -np.inf) if name in allowed else table
-            for name, table in self._gathered(tables).items()
-        }
+    def difference(self, other: Any) -> str | None:
+        mine, theirs = ([array for product in x.copies.products for array in product] for x in (self, other))
+        is_same = len(mine) == len(theirs) and all(map(np.array_equal, mine, theirs))
+        return super().difference(other) if is_same else "other must have the same constraint"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,3 +119,37 @@ def uses_of(found: Derivations, sequences: Ids) -> Iterator[Terms]:
             yield ComputedScore(score, points, sequences, amounts)
         if conditions := at.rule.when + at.clause.when:  # the path may come from other tables
             yield Forbidden(sequences[np.setdiff1d(points.source, points.where(conditions).source)])
+
+
+def log_probs(
+    encoded: Iterable[Terms], tables: Arrays, centred: tuple[str, ...], sums: Floats, count: int
+) -> Floats:
+    """Each structure's score less the log partition, which `sums` holds as a whole number and the rest."""
+    zeros = np.zeros(count)
+    whole = zeros - sums[0]
+    rest = zeros + np.where(sums[1] > -np.inf, -sums[1], -np.inf)
+    for terms in encoded:
+        if isinstance(terms, Forbidden):
+            rest[terms.sequence] = -np.inf
+            continue
+        if isinstance(terms, ComputedScore):
+            scores = terms.scores()
+        else:
+            scores = terms.scores(tables[terms.table], terms.table in centred)
+        fractions, integers = np.modf(scores)  # whole numbers add up exactly, however large the scores
+        rest += np.bincount(terms.sequence, fractions * terms.amount, count)
+        whole += np.bincount(terms.sequence, integers * terms.amount, count)
+    return np.asarray(np.minimum(whole + rest, 0.0))
+
+
+def counts(
+    encoded: Iterable[Terms], tables: Arrays, weights: Floats, direction: Arrays | None
+) -> dict[str, Floats]:
+    """The gradient of the structures' weighted scores, or with a `direction` how it changes along that."""
+    found: dict[str, Floats] = {}
+    for terms in encoded:
+        plain = [terms] if isinstance(terms, Uses) and direction is None else []
+        for uses in terms.derivatives(direction) if isinstance(terms, ComputedScore) else plain:
+            more = uses.counts(tables[uses.table], weights)
+            found[uses.table] = found[uses.table] + more if uses.table in found else more
+    return {name: found[name] if name in found else np.zeros(x.shape) for name, x in tables.items()}

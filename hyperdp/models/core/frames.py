@@ -18,9 +18,10 @@ from hyperdp.semirings.semiring import as_whole
 
 
 class Frames:
-    def __init__(self, batch: Batch, shape: tuple[int, ...]) -> None:
-        """`shape` is the emission's without its last axis."""
-        self._batch, self.shape = batch, shape
+    """`shape` is the emission's without its last axis. A real frame is one that is not padding."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self.shape = batch, batch.rows_of("emission")
         self.is_batched, self.count = batch.is_batched, batch.count
 
     @functools.cached_property
@@ -44,6 +45,20 @@ class Frames:
     def flat(self, values: NDArray[Any]) -> NDArray[Any]:
         """The entries of the real frames, from an array whose leading axes are the emission's."""
         return values if len(self.shape) == 1 else values[self.sequence, self.position]
+
+    def laid_out(self, values: NDArray[Any], padding: float) -> NDArray[Any]:
+        """The reverse of `flat`."""
+        if len(self.shape) == 1:
+            return values
+        padded = np.full((*self.shape, *values.shape[1:]), padding, values.dtype)
+        padded[self.sequence, self.position] = values
+        return padded
+
+    def alone(self, sequence: int) -> tuple[Frames, Any]:
+        """The frames of one sequence, and their index in an array that is laid out as the emission is."""
+        start, length = self.origins[sequence], self.lengths[sequence]
+        at = slice(start, start + length) if len(self.shape) == 1 else (sequence, slice(length))
+        return Frames(self._batch.alone(sequence)), at
 
     def rows(self, name: str, sequence: Ids, position: Ids) -> tuple[Ids, ...]:
         """The leading indices of a table's entries for these frames: none, if it is one for all."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.models.online.steps import Filtered, SegmentLattice, Stretch, Trail
-from hyperdp.models.sequence import censoring
+from hyperdp.models.sequence.censoring import Censoring
+from hyperdp.models.sequence.transitions import FIXED
 from hyperdp.passes.queries.sweep import Sweep
 from hyperdp.semirings.semiring import Floats
 
@@ -19,7 +20,7 @@ class LeftCensoredDecoder(OnlineDecoder):
         self, tables: dict[str, Any], max_lag: int | None, emissions: Callable[[Any], Floats]
     ) -> None:
         tables = {name: x for name, x in tables.items() if x is not None}
-        derived = censoring.derive(tables)
+        derived = Censoring().derive(tables)
         # With these factors here, a first segment that outlasts the table goes on as any other does.
         tables["initial"] = tables["initial"] + derived["rate"] + derived["beyond"]
         super().__init__(**tables, max_lag=max_lag, space="log", emissions=emissions)
@@ -33,14 +34,15 @@ class _LeftCensoredLattice(SegmentLattice):
     """
 
     def __init__(self, tables: dict[str, Floats], first_duration: Floats) -> None:
-        super().__init__(tables)
+        super().__init__(FIXED, tables)
         transition = tables["transition"]
         self._twins = _Twins(
+            FIXED,
             {
                 "transition": np.tile(np.hstack([transition, np.full_like(transition, -np.inf)]), (2, 1)),
                 "duration": np.vstack([tables["duration"], first_duration]),
                 "tail": np.tile(self._model["tail"], 2),
-            }
+            },
         )
 
     def filter(self, past: Stretch, frames: Floats) -> Filtered:

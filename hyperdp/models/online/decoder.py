@@ -14,7 +14,7 @@ from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph.rows import Ids
 from hyperdp.inputs import is_tabular
 from hyperdp.models.core.labelled_tables import aligned, in_order, read_labelled
-from hyperdp.models.core.model import Space, row_tops
+from hyperdp.models.core.spaces import Space, row_tops
 from hyperdp.models.online.steps import ChainLattice, SegmentLattice, StreamSteps, Stretch, Trail
 from hyperdp.models.online.tables import as_logs, log_tables
 from hyperdp.passes.queries.statistics import centre
@@ -72,10 +72,19 @@ class _Progress(NamedTuple):
 class OnlineDecoder:
     """Filters and decodes a stream under a chain or, given `duration`, under a duration model.
 
-    The tables are those of `chain` and `semi_markov`. `emissions` turns a chunk of observations into log
-    densities. With `max_lag`, `feed` leaves at most that many frames undecided.
-    O(N (D + undecided frames)) memory.
+    It takes O(N (D + undecided frames)) memory.
 
+    Parameters
+    ----------
+    transition, duration, initial, tail, space
+        As in `chain` and `semi_markov`, and the same at every frame.
+    max_lag : int, optional
+        `feed` leaves at most this many frames undecided. By default it decides only what is certain.
+    emissions : callable, optional
+        Turns a chunk of observations into log densities, `[frame, state]`.
+
+    Examples
+    --------
     >>> decoder = OnlineDecoder([[0, -1], [-1, 0]])
     >>> decoder.feed([[0, -5], [0, -5], [-5, 0]]).states
     array([0, 0])
@@ -100,10 +109,10 @@ class OnlineDecoder:
         self._space, self._emissions = space, emissions
         given = {"transition": transition, "duration": duration, "initial": initial, "tail": tail}
         self.state_names, given = aligned(given)
-        tables = log_tables(given, space)[1]
+        moves, tables = log_tables(given, space)
         self._columns: list[Any] | None = None
         self._count = len(tables["initial"])
-        self._lattice: StreamSteps = ChainLattice(tables) if duration is None else SegmentLattice(tables)
+        self._lattice: StreamSteps = (ChainLattice if duration is None else SegmentLattice)(moves, tables)
         start = Stretch.first(tables["initial"])
         self._belief, self._progress, self._is_finished = _Belief(start), _Progress(start), False
 
@@ -142,7 +151,7 @@ class OnlineDecoder:
         progress, decision = self._progress, self._nothing()
         if self.frames:
             search = self._lattice.search(progress.pending, ending, censor == "right")
-            if search.inside["root"] == -np.inf:
+            if search.inside[search.root] == -np.inf:
                 raise self._no_path(f"position {self.frames}, its end", self.frames)
             trail = self._lattice.best(progress.pending, search)
             decision, under_way = _read_trail(progress, trail, trail.stop)
@@ -189,7 +198,7 @@ class OnlineDecoder:
         lattice, stretch = self._lattice, self._progress.pending.extended(centre(frames))
         progress = self._progress._replace(pending=stretch)
         search = lattice.search(stretch, np.zeros(self._count), is_censored=True)
-        if search.inside["root"] == -np.inf:
+        if search.inside[search.root] == -np.inf:
             raise self._no_path(f"position {self.frames + len(frames) - 1}", None)
         trail = agreed = lattice.agreed(stretch, search)
         if self._max_lag is not None and agreed.stop < len(stretch.emission) - self._max_lag:

@@ -10,8 +10,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hyperdp.graph.rows import Ids
-from hyperdp.models.online.charts import chain_chart, segment_chart
-from hyperdp.models.sequence import censoring
+from hyperdp.models.sequence.censoring import Censoring
+from hyperdp.models.sequence.recurrences import chain_chart, stream_chart
+from hyperdp.models.sequence.transitions import Moves
 from hyperdp.passes.queries.sweep import Sweep
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Floats
@@ -78,25 +79,30 @@ class StreamSteps(Protocol):
 
 
 class ChainLattice:
-    def __init__(self, tables: dict[str, Floats]) -> None:
-        self._transition = transition = tables["transition"]
-        stay = transition.diagonal()
-        leave = np.logaddexp.reduce(np.where(np.eye(len(stay), dtype=bool), -np.inf, transition), axis=1)
+    def __init__(self, moves: Moves, tables: dict[str, Floats]) -> None:
+        self._chart, self._transition, count = (
+            chain_chart(moves),
+            tables["transition"],
+            len(tables["initial"]),
+        )
+        (source, target), sums = moves.allowed(count), np.full((2, count), -np.inf)
+        np.logaddexp.at(sums, ((source == target).astype(int), source), self._transition.ravel())
+        leave, stay = sums
         with np.errstate(over="ignore"):
             self._remaining = np.exp(stay - np.where(stay > -np.inf, leave, 0.0))
 
     def filter(self, past: Stretch, frames: Floats) -> Filtered:
         stretch, zeros = past.extended(frames), np.zeros(frames.shape[1])
-        state = Sweep(chain_chart(), self._tables(stretch, zeros), Log, ("state",)).inside["state"]
+        state = Sweep(self._chart, self._tables(stretch, zeros), Log, ("state",)).inside["state"]
         last = stretch.origin + len(state) - 1
         rest = Stretch(last, zeros[None], state[-1:], past.long)
         return Filtered(state[-len(frames) :], self._remaining, rest)
 
     def search(self, stretch: Stretch, final: Floats, is_censored: bool) -> Sweep:
-        return Sweep(chain_chart(), self._tables(stretch, final), LogViterbi, ("state", "root"))
+        return Sweep(self._chart, self._tables(stretch, final), LogViterbi, ("state",))
 
     def best(self, stretch: Stretch, search: Sweep) -> Trail:
-        return self._shared(search.trace({"root": ()}))
+        return self._shared(search.trace({search.root: ()}))
 
     def agreed(self, stretch: Stretch, search: Sweep) -> Trail:
         return self._shared(search.trace({"state": (-1, search.inside["state"][-1] > -np.inf)}))
@@ -108,8 +114,8 @@ class ChainLattice:
         return Stretch(stretch.origin + last, emission, begin, stretch.long)
 
     def _tables(self, stretch: Stretch, final: Floats) -> dict[str, Floats]:
-        leaves = {"emission": stretch.emission, "begin": stretch.begin[0]}
-        return leaves | {"transition": self._transition, "final": final}
+        ends = {"initial": stretch.begin[0], "final": final}
+        return {"emission": stretch.emission, "transition": self._transition, **ends}
 
     @staticmethod
     def _shared(taken: dict[str, Ids]) -> Trail:
@@ -121,8 +127,8 @@ class ChainLattice:
 
 
 class SegmentLattice:
-    def __init__(self, tables: dict[str, Floats]) -> None:
-        duration, derived = tables["duration"], censoring.derive(tables)
+    def __init__(self, moves: Moves, tables: dict[str, Floats]) -> None:
+        self._moves, duration, derived = moves, tables["duration"], Censoring().derive(tables)
         self._count, self._longest = duration.shape
         tail = tables.get("tail", np.full(self._count, -np.inf))
         self._model = {
@@ -137,7 +143,7 @@ class SegmentLattice:
 
     def filter(self, past: Stretch, frames: Floats) -> Filtered:
         stretch, names = past.extended(frames), ("within", "lasting", "begin", "long")
-        inside = Sweep(segment_chart(True), self._tables(stretch), Log, names).inside
+        inside = Sweep(stream_chart(self._moves, True), self._tables(stretch), Log, names).inside
         within, lasting = inside["within"][-len(frames) :], inside["lasting"][-len(frames) :]
         remaining = np.expm1(lasting - np.where(within > -np.inf, within, 0.0))
         first = max(len(stretch.emission) - self._longest, 0)
@@ -147,10 +153,10 @@ class SegmentLattice:
     def search(self, stretch: Stretch, final: Floats, is_censored: bool) -> Sweep:
         ending = {"closing": self._model["closing" if is_censored else "duration"], "final": final}
         tables = self._tables(stretch) | ending
-        return Sweep(segment_chart(False), tables, LogViterbi, ("begin", "long", "root"))
+        return Sweep(stream_chart(self._moves, False), tables, LogViterbi, ("begin", "long"))
 
     def best(self, stretch: Stretch, search: Sweep) -> Trail:
-        taken = search.trace({"root": ()})
+        taken = search.trace({search.root: ()})
         (states,) = np.nonzero(taken["last"] >= 0)
         return self._shared(taken, taken["last"][states], states)
 

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
-from hyperdp.models.core.model import Space
-from hyperdp.models.sequence.base import PROBABILITIES
+from hyperdp.models.core.spaces import PROBABILITIES, Space
 from hyperdp.models.sequence.chain import chain
 from hyperdp.models.sequence.semi_markov import semi_markov
-from hyperdp.models.sequence.transitions import is_sparse
+from hyperdp.models.sequence.transitions import Moves, is_sparse
 from hyperdp.passes.api.weights import logs_of
 from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log
@@ -20,13 +19,10 @@ from hyperdp.semirings.builtin import FORBIDDEN
 from hyperdp.semirings.semiring import Floats, as_numbers, first_entry
 
 
-def log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | None, dict[str, Floats]]:
-    """The names of the states and copies of the tables, as the offline models read and check them."""
-    if is_sparse(given["transition"]):
-        raise InputError(
-            "transition is sparse; online it must be dense, with -inf or probability 0 to forbid"
-        )
-    shape = as_numbers("transition", given["transition"]).shape
+def log_tables(given: dict[str, Any], space: Space | None) -> tuple[Moves, dict[str, Floats]]:
+    """The form of the transitions and copies of the tables, as the offline models read and check them."""
+    transition = given["transition"]
+    shape = (transition if is_sparse(transition) else as_numbers("transition", transition)).shape
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise InputError(
             f"transition has shape {shape}; it must be (states, states), the same at every frame"
@@ -40,13 +36,13 @@ def log_tables(given: dict[str, Any], space: Space | None) -> tuple[list[Any] | 
         model = chain(frame, given["transition"], given["initial"], space=space)
     else:
         raise InputError("tail extends duration, which is None; pass both or neither")
-    tables = {name: as_logs(name, table, "log") for name, table in model.tables.items()}
+    tables = {name: as_logs(name, table, "log") for name, table in model.log_scores().items()}
     for name, table in tables.items():
         if (wrong := table >= -FORBIDDEN).any():
             raise InputError(
                 f"{first_entry(name, table, wrong)}; it is too large for its sums to keep a digit"
             )
-    return model.state_names, tables
+    return model.codec.given.moves, tables
 
 
 def as_logs(name: str, table: NDArray[Any], space: Space | None) -> Floats:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,21 +9,37 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
-from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, Size
-from hyperdp.models.autodiff.tensors import takes_tensors
+from hyperdp.models.core.distribution import OnEmpty, takes_tensors
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
-from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
-from hyperdp.models.parsing.trees import Tree, TreeModel, binary_children
+from hyperdp.models.core.maps import Gather
+from hyperdp.models.core.spaces import is_below_infinity
+from hyperdp.models.parsing.recurrences import cky_chart
+from hyperdp.models.parsing.trees import Tree, TreeCodec, TreeModel, binary_children
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 
-@takes_tensors()
+@takes_tensors(lambda: CKY)
 def cky(span: ArrayLike, *, lengths: ArrayLike | None = None) -> CKY:
     """Distribution over the binary trees of n words, in which each of the 2n - 1 spans takes one label.
 
-    `span[first word, last word, label]` holds log scores; entries with last < first are ignored.
     O(n³ + n² L) time, O(n² L) memory.
 
+    Parameters
+    ----------
+    span : array_like, (n, n, L) or (B, n, n, L)
+        Log scores, as `[first word, last word, label]`. Entries with last < first are ignored.
+    lengths : array_like, (B,), optional
+        The words of each sentence in a padded batch.
+
+    Returns
+    -------
+    CKY
+        A `Distribution` whose results are `Tree` objects.
+
+    Examples
+    --------
     >>> span = np.zeros((3, 3, 2))
     >>> span[1, 2, 1] = 1.0
     >>> cky(span).best().bracketed(["stars", "shine", "brightly"], ["X", "VP"])
@@ -39,63 +54,57 @@ def cky(span: ArrayLike, *, lengths: ArrayLike | None = None) -> CKY:
     return CKY(table, lengths)
 
 
-@functools.cache
-def _chart() -> Hypergraph:
-    n, L = Length("words"), Size("labels")
-    ids = Labels(span=(n, n, L), emission=(n, L))
-    at = Items(name=(n, n), tree=(n, n))  # by width less one, and first word
-    i, label = Axis(n), Axis(L)
+class Diagonal(Gather):
+    """The chart reads the spans of one word as a table of their own, so that it can be centred."""
 
-    c = ChartBuilder(at, ids)
-    c.set_t(at.tree[0, i], labels=ids.emission[i, label])
-    with c.repeat(1, n) as w:
-        i, k = Axis(n - w), Axis(w)
-        c.set_t(at.name[w, i], labels=ids.span[i, i + w, label])
-        c.set_t(at.tree[w, i], at.tree[k, i], at.tree[w - 1 - k, i + k + 1], at.name[w, i])
-    return c.finish(root=at.tree[n - 1, 0])
+    sources = {"emission": "span"}
+
+    def select(self, name: str, table: Floats) -> Floats:
+        return table.diagonal(0, -3, -2).swapaxes(-1, -2)
+
+    def scatter(self, name: str, values: Floats, into: Floats, add: np.ufunc) -> None:
+        word = np.arange(into.shape[-2])
+        into[..., word, word, :] = add(into[..., word, word, :], values)
+
+    def forward(self, tables: Arrays) -> Arrays:
+        if is_below_infinity(span := tables["span"]):
+            return super().forward(tables)
+        is_ignored = np.tri(span.shape[-2], k=-1, dtype=bool)[..., None]
+        return super().forward({"span": np.where(is_ignored, 0, span)})
 
 
-class CKY(TreeModel):
-    """The chart reads the diagonal as a table of its own, `emission`, so that it can be centred."""
-
+class SpanCodec(TreeCodec):
     centred = ("emission",)
     picks = ("span", "emission")
     parts = ("span",)
 
-    def __init__(self, span: Floats, lengths: ArrayLike | None) -> None:
-        self._hold(_chart(), {"span": span}, lengths)
+    def __init__(self, labels: int) -> None:
+        self.labels = labels
 
-    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
-        return self.marginals(on_empty=on_empty).span
-
-    def _matched(self, tables: Arrays) -> Arrays:
-        return {"span": tables["span"], "emission": tables["span"].diagonal(0, -3, -2).swapaxes(-1, -2)}
-
-    def _derive(self, tables: Arrays) -> Arrays:
-        span = tables["span"]
-        if not is_below_infinity(span):
-            span = np.where(np.tri(span.shape[-2], k=-1, dtype=bool)[..., None], 0, span)
-        return self._matched({"span": span})
-
-    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return ("span", "emission")
-
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        span, i = counts["span"], np.arange(counts["span"].shape[-2])
-        span[..., i, i, :] = counts["emission"]
-        return {"span": span}
-
-    def _decode(self, score: Any, found: Any) -> Tree:
-        n = self._batch.longest[0]
-        labels = found["span"].reshape(self._batch.count, n, n)
+    def decode(self, batch: Batch, score: Any, found: Any) -> Tree:
+        n = batch.longest[0]
+        labels = found["span"].reshape(batch.count, n, n)
         labels[:, range(n), range(n)] = found["emission"]
         where = np.nonzero(labels >= 0)
-        return self._tree(score, np.column_stack([*where, labels[where]]))
+        return self.tree(batch, score, np.column_stack([*where, labels[where]]))
 
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        rows, skipped = self._read(structure, self._given["span"].shape[-1])
-        parents, _, _ = binary_children(rows, self._batch, skipped)
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        rows, skipped = self.read(batch, structure, self.labels)
+        parents, _, _ = binary_children(rows, batch, skipped)
         sequence, word, _, label = np.delete(rows, parents, axis=0).T
         yield Uses("emission", (word, label), sequence)
         yield Uses("span", tuple(rows[parents, 1:].T), rows[parents, 0])
         yield Forbidden(skipped)
+
+
+class CKY(TreeModel):
+    def __init__(self, span: Floats, lengths: ArrayLike | None) -> None:
+        diagonal = Diagonal()
+        batch = batch_of(cky_chart(), {"span": span, "emission": diagonal.select("emission", span)}, lengths)
+        super().__init__(batch, {"span": span}, diagonal, SpanCodec(span.shape[-1]))
+
+    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
+        return self.marginals(on_empty=on_empty).span
+
+    def select(self, sequence: int) -> CKY:
+        return CKY(self.batch.select(self.given, sequence)["span"], None)

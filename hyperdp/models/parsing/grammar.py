@@ -43,11 +43,17 @@ class Production(NamedTuple):
 
 
 class Grammar:
-    """A weighted context-free grammar, from rules (parent, children, log score).
+    """A weighted context-free grammar. The labels of a tree index its `symbols`.
 
-    A child is a symbol or a `Word`. `start` defaults to the first rule's parent. No rule may be empty,
-    and unary rules may form chains but no cycle. The labels of a tree index `symbols`.
+    Parameters
+    ----------
+    rules : iterable of (parent, children, log score)
+        A child is a symbol or a `Word`. No rule may be empty, and unary rules may form chains but no cycle.
+    start : symbol, optional
+        By default, the first rule's parent.
 
+    Examples
+    --------
     >>> Grammar([("S", ["N", Word("shine")], 0.0), ("N", [Word("stars")], -1.0)])
     <Grammar: 2 rules, 2 symbols, start S>
     """

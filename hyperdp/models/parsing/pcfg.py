@@ -3,42 +3,54 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, greatest, product
-from hyperdp.models.autodiff.tensors import takes_tensors
+from hyperdp.models.core.distribution import OnEmpty, on_arrays, takes_tensors
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.frames import Frames
-from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
+from hyperdp.models.core.maps import Gather
 from hyperdp.models.parsing.grammar import Grammar
-from hyperdp.models.parsing.sparse_pcfg import SparsePCFG
-from hyperdp.models.parsing.trees import Tree, TreeModel, binary_children, by_ends
+from hyperdp.models.parsing.sparse_pcfg import SparsePCFG, read_sentences
+from hyperdp.models.parsing.trees import Tree, TreeCodec, TreeModel, binary_children, by_ends
 from hyperdp.passes.queries.statistics import with_gains
-from hyperdp.semirings import Log
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats, as_numbers
 
 _RANKS = {"rule": 3, "root": 1}
 
 
-@takes_tensors(grammar="rule", sentence="emission")
+@takes_tensors(lambda: DensePCFG, grammar="rule", sentence="emission")
 def pcfg(
     grammar: Any, sentence: Any, root: ArrayLike | None = None, *, lengths: ArrayLike | None = None
 ) -> DensePCFG | SparsePCFG:
     """Distribution over the parses of a sentence, or of each in a batch, under a weighted grammar.
 
-    `pcfg(grammar, words)` takes a `Grammar` or an NLTK grammar, and a list of words or a list of such lists.
-    With R rules it takes O(n³ R) time.
+    Parameters
+    ----------
+    grammar : Grammar, NLTK grammar, or array_like (N, S, S)
+        With R rules it takes O(n³ R) time. An array holds dense log scores, as `[parent, left, right]`,
+        for the first N of S symbols, and takes O(n³ N² + n² N S²) time.
+    sentence : list of words, list of such lists, or array_like (n, P)
+        Beside an array, the log score of each word under each of the last P symbols, which may overlap
+        with the first N.
+    root : array_like, (N,), optional
+        With arrays, the log score of each symbol at the top.
+    lengths : array_like, (B,), optional
+        With arrays, the words of each sentence in a batch.
 
-    `pcfg(rule, emission, root)` takes dense log scores over S symbols: `rule[parent, left, right]` and
-    `root[parent]` for the first N of them, and `emission[word, symbol]` for the last P. The two ranges
-    may overlap. It takes O(n³ N² + n² N S²) time.
+    Returns
+    -------
+    A `Distribution` whose results are `Tree` objects. A `Grammar` gives it one table, `rule`.
 
+    Examples
+    --------
     >>> from hyperdp import Word
     >>> grammar = Grammar([("S", ["N", Word("shine")], 0.0), ("N", [Word("stars")], -1.0)])
     >>> pcfg(grammar, ["stars", "shine"]).best()
@@ -49,7 +61,8 @@ def pcfg(
             raise InputError(
                 "root and lengths go with dense tables; a grammar and its sentences give their own"
             )
-        return SparsePCFG(grammar if isinstance(grammar, Grammar) else Grammar.from_nltk(grammar), sentence)
+        grammar = grammar if isinstance(grammar, Grammar) else Grammar.from_nltk(grammar)
+        return SparsePCFG(grammar, *read_sentences(sentence, grammar.binarized.lexicon))
     if root is None:
         raise InputError(
             "pcfg takes (grammar, words) with an hd.Grammar or NLTK's, or (rule, emission, root)"
@@ -60,7 +73,11 @@ def pcfg(
 
 @functools.cache
 def _chart(N: int, P: int, has_gains: bool = False) -> Hypergraph:
-    """A child is a word, under one of P symbols, or a tree, under one of N; other pairs are never formed."""
+    """Pairs of children are summed over their splits first, so that the rules are one matrix product.
+
+    A child is a word, under one of P symbols, or a tree, under one of N; other pairs are never formed.
+    Items go by width less one, and first word.
+    """
     n, pairs = Length("words"), 2 * P * N + N * N
     gains = {"gain": (n, n, N)} if has_gains else {}
     ids = Labels(emission=(n, P), lowest=(N, P * P), higher=(N, pairs), root=(N,), lone=(P,), **gains)
@@ -86,110 +103,100 @@ def _chart(N: int, P: int, has_gains: bool = False) -> Hypergraph:
     return c.finish()
 
 
-class DensePCFG(TreeModel):
+class RuleBlocks(Gather):
     """The chart reads `rule` as `lowest`, over two words, and `higher`; `lone` is `root` over one word."""
 
+    sources = {"lowest": "rule", "higher": "rule", "lone": "root"}
+
+    def __init__(self, N: int, P: int, S: int) -> None:
+        self._trees, self._words, self._P = slice(N), slice(S - P, S), P
+
+    def select(self, name: str, table: Floats) -> Floats:
+        table, trees, words = as_floats(table), self._trees, self._words
+        if name == "lone":
+            lone, shared = np.full((*table.shape[:-1], self._P), -np.inf), table[..., words]
+            lone[..., : shared.shape[-1]] = shared
+            return lone
+        children = [(words, words)] if name == "lowest" else [(words, trees), (trees, trees), (trees, words)]
+        return np.concatenate([_merged(table[..., left, right]) for left, right in children], axis=-1)
+
+
+class RuleCodec(TreeCodec):
     centred = ("emission",)
     picks = ("emission", "tree")
-    scores_given = True
+    encodes_given = True
 
-    def __init__(self, tables: Arrays, lengths: ArrayLike | None) -> None:
-        self._N, self._P, self._S = N, P, S = _symbols(tables, lengths)
-        trees, words = slice(N), slice(S - P, S)
-        self._children = {
-            "lowest": [(words, words)],
-            "higher": [(words, trees), (trees, trees), (trees, words)],
-        }
-        self._hold(_chart(N, P), tables, lengths)
+    def __init__(self, N: int, P: int, S: int) -> None:
+        self.symbols = N, P, S
 
-    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
-        found = self.item_marginals("word", "tree", on_empty=on_empty)
-        trees = self._padded(found.tree)
-        spans = np.zeros((*trees.shape[:-1], self._S))
-        spans[..., : self._N] = trees
-        spans[..., :1, :, self._S - self._P :] = self._padded(found.word)[..., None, :, :]
-        return by_ends(spans)
-
-    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Tree:
-        """The possible tree with the most labelled spans expected to be right; its `score` is that number."""
-        found = self.item_marginals("word", "tree", on_empty=on_empty)
-        tables = with_gains(self._problem(), {"emission": found.word}).tables
-        padded = {"emission": self._padded(tables["emission"]), "gain": self._padded(found.tree)}
-        return self._best_under(_chart(self._N, self._P, has_gains=True), {**tables, **padded})
-
-    def _padded(self, rows: Floats) -> Floats:
-        if not self._batch.is_packed:
-            return rows
-        frames = Frames(self._batch, rows.shape[:1])
-        padded = np.zeros((frames.count, *self._batch.longest, *rows.shape[1:]))
-        padded[frames.sequence, frames.position] = rows
-        return padded
-
-    def _matched(self, tables: Arrays) -> Arrays:
-        rule, root = as_floats(tables["rule"]), as_floats(tables["root"])
-        blocks = {
-            name: np.concatenate([_merged(rule[..., left, right]) for left, right in children], axis=-1)
-            for name, children in self._children.items()
-        }
-        lone, shared = np.full((*root.shape[:-1], self._P), -np.inf), root[..., self._S - self._P :]
-        lone[..., : shared.shape[-1]] = shared
-        return {"emission": tables["emission"], **blocks, "root": root, "lone": lone}
-
-    def _derive(self, tables: Arrays) -> Arrays:
-        if not is_below_infinity(tables["rule"]):
-            Log.check("rule", tables["rule"])
-        return self._matched(tables)
-
-    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        sources = {"emission": ["emission"], "rule": ["lowest", "higher"], "root": ["root", "lone"]}
-        return tuple(source for name in names for source in sources[name])
-
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        if "lone" in counts:
-            shared = counts["root"][..., self._S - self._P :]
-            gather.add(shared, counts["lone"][..., : shared.shape[-1]], out=shared)
-        if "higher" in counts:
-            counts["rule"] = np.full(self._given["rule"].shape, gather.zero, float)
-            for name, children in self._children.items():
-                blocks = [counts["rule"][..., left, right] for left, right in children]
-                ends = itertools.accumulate(block.shape[-2] * block.shape[-1] for block in blocks)
-                for block, part in zip(blocks, np.split(counts[name], list(ends), axis=-1), strict=False):
-                    gather.add(block, part.reshape(block.shape), out=block)
-        return counts
-
-    def _select(self, sequence: int) -> Self:
-        tables = self._batch.select({"emission": self._given["emission"]}, sequence)
-        for name, rank in _RANKS.items():
-            table = self._given[name]
-            tables[name] = table[sequence % len(table)] if table.ndim > rank else table
-        return self._alone(tables)
-
-    def _decode(self, score: Any, found: Any) -> Tree:
-        frames = Frames(self._batch, found["emission"].shape)
+    def decode(self, batch: Batch, score: Any, found: Any) -> Tree:
+        frames, (_, P, S) = Frames(batch), self.symbols
         words, trees = frames.flat(found["emission"]), frames.flat(found["tree"])
-        leaves = np.column_stack(
-            [frames.sequence, frames.position, frames.position, words + self._S - self._P]
-        )
+        leaves = np.column_stack([frames.sequence, frames.position, frames.position, words + S - P])
         row, first = np.nonzero(trees >= 0)
         nodes = np.column_stack(
             [frames.sequence[row], first, first + frames.position[row], trees[row, first]]
         )
-        return self._tree(score, np.concatenate([leaves[words >= 0], nodes]))
+        return self.tree(batch, score, np.concatenate([leaves[words >= 0], nodes]))
 
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        rows, skipped = self._read(structure, self._S)
-        parent, left, right = binary_children(rows, self._batch, skipped)
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        N, P, S = self.symbols
+        rows, skipped = self.read(batch, structure, S)
+        parent, left, right = binary_children(rows, batch, skipped)
         sequence, first, last, symbol = rows.T
         top, leaf = np.flatnonzero(np.diff(sequence, prepend=-1)), np.flatnonzero(first == last)
-        branching, emitting = symbol.clip(max=self._N - 1), (symbol - self._S + self._P).clip(0)
-        misplaced = [parent[symbol[parent] >= self._N], top[symbol[top] >= self._N]]
-        misplaced.append(leaf[symbol[leaf] < self._S - self._P])
+        branching, emitting = symbol.clip(max=N - 1), (symbol - S + P).clip(0)
+        misplaced = [parent[symbol[parent] >= N], top[symbol[top] >= N]]
+        misplaced.append(leaf[symbol[leaf] < S - P])
         yield Forbidden(np.concatenate([skipped, sequence[np.concatenate(misplaced)]]))
 
-        word = first + self._batch.starts[sequence] if self._batch.is_packed else first
+        word = first + batch.starts[sequence] if batch.is_packed else first
         yield Uses("root", (branching[top],), sequence[top])
         yield Uses("rule", (branching[parent], symbol[left], symbol[right]), sequence[parent])
         yield Uses("emission", (word[leaf], emitting[leaf]), sequence[leaf])
+
+
+class DensePCFG(TreeModel):
+    codec: RuleCodec
+
+    def __init__(self, tables: Arrays, lengths: ArrayLike | None) -> None:
+        N, P, S = _symbols(tables, lengths)
+        blocks, chart = RuleBlocks(N, P, S), _chart(N, P)
+        made = blocks.forward(tables)
+        batch = batch_of(chart, {name: made[name] for name in chart.program.tables}, lengths)
+        super().__init__(batch, tables, blocks, RuleCodec(N, P, S))
+
+    @on_arrays
+    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
+        found, (N, P, S) = self.item_marginals("word", "tree", on_empty=on_empty), self.codec.symbols
+        trees = self._padded(found.tree)
+        spans = np.zeros((*trees.shape[:-1], S))
+        spans[..., :N] = trees
+        spans[..., :1, :, S - P :] = self._padded(found.word)[..., None, :, :]
+        return by_ends(spans)
+
+    @on_arrays
+    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Tree:
+        """The possible tree with the most labelled spans expected to be right; its `score` is that number."""
+        found = self.item_marginals("word", "tree", on_empty=on_empty)
+        tables = with_gains(self.problem(), {"emission": found.word}).tables
+        padded = {"emission": self._padded(tables["emission"]), "gain": self._padded(found.tree)}
+        return self._best_under(_chart(*self.codec.symbols[:2], has_gains=True), {**tables, **padded})
+
+    def select(self, sequence: int) -> DensePCFG:
+        tables = self.batch.select({"emission": self.given["emission"]}, sequence)
+        for name, rank in _RANKS.items():
+            table = self.given[name]
+            tables[name] = table[sequence % len(table)] if table.ndim > rank else table
+        return DensePCFG(tables, None)
+
+    def _padded(self, rows: Floats) -> Floats:
+        if not self.batch.is_packed:
+            return rows
+        frames = Frames(self.batch)
+        padded = np.zeros((frames.count, *self.batch.longest, *rows.shape[1:]))
+        padded[frames.sequence, frames.position] = rows
+        return padded
 
 
 def _merged(block: Floats) -> Floats:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import weakref
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Index, Items, Labels, Length, product
 from hyperdp.graph.rows import Ids
+from hyperdp.models.core.distribution import OnEmpty
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
-from hyperdp.models.core.model import Gather, OnEmpty, is_below_infinity
+from hyperdp.models.core.maps import Gather
 from hyperdp.models.parsing.grammar import FREE, Binarized, Grammar, Production, Word
-from hyperdp.models.parsing.trees import Tree, TreeModel, by_ends, fold, no_tree
-from hyperdp.passes.queries.inference import Problem
+from hyperdp.models.parsing.trees import Tree, TreeCodec, TreeModel, by_ends, fold, no_tree
 from hyperdp.passes.queries.statistics import with_gains
-from hyperdp.semirings import Log
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 _CHARTS: weakref.WeakKeyDictionary[Binarized, dict[bool, Hypergraph]] = weakref.WeakKeyDictionary()
@@ -73,91 +73,52 @@ def _build(grammar: Binarized, has_gains: bool) -> Hypergraph:
     return c.finish(root=at.tree[n - 1, grammar.start, 0])
 
 
-class SparsePCFG(TreeModel):
-    """Its one table, `rule`, has an entry for each of `grammar.rules`."""
+class RulesInUse(Gather):
+    """Takes a rule's score for each `step` of the binary form, and for each word under each symbol."""
 
-    scores_given = True
+    sources = {"emission": "rule", "step": "rule"}
 
-    def __init__(self, grammar: Grammar, words: Any) -> None:
-        self.grammar, self._form = grammar, grammar.binarized
-        sentences, is_batched = _sentences(words, self._form.lexicon)
-        self._steps = np.concatenate([self._form.binary[:, -1], self._form.unary[:, -1], [FREE]])
-        self._look_up(sentences, is_batched)
-        lengths = [len(sentence) for sentence in sentences] if is_batched else None
-        self._hold(_chart(self._form), {"rule": grammar.scores}, lengths)
-
-    @property
-    def words(self) -> Any:
-        """The sentence, or the list of them."""
-        return self._sentences if self.batched else self._sentences[0]
-
-    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
-        return by_ends(self.item_marginals(on_empty=on_empty).tree.mT[..., self._form.hidden :])
-
-    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Tree:
-        """The possible tree with the most labelled spans expected to be right; its `score` is that number."""
-        gain = self.item_marginals(on_empty=on_empty).tree
-        gain[..., : self._form.hidden, :] = 0.0
-        tables = {**with_gains(self._problem(), {}).tables, "gain": gain}
-        return self._best_under(_chart(self._form, has_gains=True), tables)
-
-    def _look_up(self, sentences: list[list[Hashable]], is_batched: bool) -> None:
-        """Finds the entries of `emission` that the lexicon fills, and the rule for each."""
+    def __init__(self, form: Binarized, sentences: list[list[Hashable]], is_batched: bool) -> None:
         rows = [
             (sequence, position, *entry)
             for sequence, sentence in enumerate(sentences)
             for position, word in enumerate(sentence)
-            for entry in self._form.lexicon.get(word, ())
+            for entry in form.lexicon.get(word, ())
         ]
         *where, self._lexical = np.array(rows, np.int64).reshape(-1, 4).T
-        shape = (len(sentences), max(map(len, sentences), default=0), self._form.stops[-1])
-        first = 0 if is_batched else 1
-        self._sentences, self._where, self._shape = sentences, tuple(where[first:]), shape[first:]
+        shape, first = (
+            (len(sentences), max(map(len, sentences), default=0), form.stops[-1]),
+            int(not is_batched),
+        )
+        self._where, self._shape = tuple(where[first:]), shape[first:]
+        self._steps = np.concatenate([form.binary[:, -1], form.unary[:, -1], [FREE]])
 
-    def _matched(self, tables: Arrays) -> Arrays:
-        return self._derive(tables)
-
-    def _derive(self, tables: Arrays) -> Arrays:
-        scores, emission = np.append(as_float64(tables["rule"]), 0.0), np.full(self._shape, -np.inf)
-        if not is_below_infinity(scores):
-            Log.check("rule", scores)
+    def select(self, name: str, table: Floats) -> Floats:
+        scores: Floats = np.append(as_float64(table), 0.0)
+        if name == "step":
+            return scores[self._steps]
+        emission = np.full(self._shape, -np.inf)
         emission[self._where] = scores[self._lexical]
-        return {"emission": emission, "step": scores[self._steps]}
+        return emission
 
-    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return ("emission", "step")
 
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        rule = np.full(len(self.grammar.rules) + 1, gather.zero, float)
-        rule[self._steps] = counts["step"]
-        gather.add.at(rule, self._lexical, counts["emission"][self._where])
-        return {"rule": rule[:FREE]}
+class GrammarCodec(TreeCodec):
+    encodes_given = True
 
-    def _select(self, sequence: int) -> Self:
-        single = copy.copy(self)
-        single._look_up([self._sentences[sequence]], is_batched=False)
-        return single._alone(self._given)
+    def __init__(self, grammar: Grammar, sentences: list[list[Hashable]]) -> None:
+        self.grammar, self.sentences = grammar, sentences
 
-    @property
-    def _parses(self) -> tuple[Any, ...]:
-        return self.words, self.grammar.rules, self.grammar.start
-
-    def _alike(self, other: Self) -> Problem:
-        if isinstance(other, SparsePCFG) and other._parses != self._parses:
-            raise InputError("other must parse the same words, by a grammar with the same rules and start")
-        return super()._alike(other)
-
-    def _decode(self, score: Any, found: Any) -> Tree:
-        rows = [np.zeros((0, 4), np.int64)]
+    def decode(self, batch: Batch, score: Any, found: Any) -> Tree:
+        rows, hidden = [np.zeros((0, 4), np.int64)], self.grammar.binarized.hidden
         for sequence in np.flatnonzero(score > -np.inf):
             if len(items := (path := found.path(sequence, 0.0)).derivations.heads):
                 width, symbol, first = np.unravel_index(np.sort(items)[::-1], path.graph.items.tree.shape)
-                nodes = [np.full(len(items), sequence), first, first + width, symbol - self._form.hidden]
-                rows.append(np.column_stack(nodes)[symbol >= self._form.hidden])
-        return self._tree(score, np.concatenate(rows), self._sentences, self.grammar.symbols)
+                nodes = [np.full(len(items), sequence), first, first + width, symbol - hidden]
+                rows.append(np.column_stack(nodes)[symbol >= hidden])
+        return self.tree(batch, score, np.concatenate(rows), self.sentences, self.grammar.symbols)
 
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        rows, skipped = self._read(structure, len(self.grammar.symbols))
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        rows, skipped = self.read(batch, structure, len(self.grammar.symbols))
         used = list[int]()
 
         def use(label: int, *children: Hashable) -> Hashable:
@@ -165,8 +126,8 @@ class SparsePCFG(TreeModel):
             used.append(self.grammar.numbers.get(Production(parent, children), -1))
             return parent
 
-        starts = np.searchsorted(rows[:, 0], np.arange(self._batch.count + 1))
-        for sequence, sentence in zip(range(self._batch.count), itertools.cycle(self._sentences)):
+        starts = np.searchsorted(rows[:, 0], np.arange(batch.count + 1))
+        for sequence, sentence in zip(range(batch.count), itertools.cycle(self.sentences)):
             spans = rows[starts[sequence] : starts[sequence + 1], 1:]
             used.clear()
             if sequence in skipped or (
@@ -178,11 +139,44 @@ class SparsePCFG(TreeModel):
             else:
                 yield Uses("rule", (np.array(used, np.int64),), np.full(len(used), sequence))
 
-    def _no_path(self, sequence: int | None) -> NoPathError:
-        return no_tree(self._problem().tables["emission"], "is allowed by no rule", sequence)
+    def failure(self, batch: Batch, tables: Arrays, sequence: int | None) -> NoPathError:
+        return no_tree(tables["emission"], "is allowed by no rule", sequence)
+
+    def difference(self, other: GrammarCodec) -> str | None:
+        mine, theirs = ((x.sentences, x.grammar.rules, x.grammar.start) for x in (self, other))
+        return (
+            None
+            if mine == theirs
+            else "other must parse the same words, by a grammar with the same rules and start"
+        )
 
 
-def _sentences(words: Any, lexicon: Iterable[Hashable]) -> tuple[list[list[Hashable]], bool]:
+class SparsePCFG(TreeModel):
+    """Its one table, `rule`, has an entry for each of `grammar.rules`. `words` is the sentence, or a list."""
+
+    def __init__(self, grammar: Grammar, sentences: list[list[Hashable]], is_batched: bool) -> None:
+        self.grammar = grammar
+        self.words: list[Any] = sentences if is_batched else sentences[0]
+        rules, tables = RulesInUse(grammar.binarized, sentences, is_batched), {"rule": grammar.scores}
+        made = {name: rules.select(name, grammar.scores) for name in rules.sources}
+        batch = batch_of(_chart(grammar.binarized), made, [*map(len, sentences)] if is_batched else None)
+        super().__init__(batch, tables, rules, GrammarCodec(grammar, sentences))
+
+    def span_marginals(self, *, on_empty: OnEmpty = "raise") -> Floats:
+        return by_ends(self.item_marginals(on_empty=on_empty).tree.mT[..., self.grammar.binarized.hidden :])
+
+    def min_risk(self, *, on_empty: OnEmpty = "raise") -> Tree:
+        """The possible tree with the most labelled spans expected to be right; its `score` is that number."""
+        gain, form = self.item_marginals(on_empty=on_empty).tree, self.grammar.binarized
+        gain[..., : form.hidden, :] = 0.0
+        tables = {**with_gains(self.problem(), {}).tables, "gain": gain}
+        return self._best_under(_chart(form, has_gains=True), tables)
+
+    def select(self, sequence: int) -> SparsePCFG:
+        return SparsePCFG(self.grammar, [self.words[sequence]], is_batched=False)
+
+
+def read_sentences(words: Any, lexicon: Iterable[Hashable]) -> tuple[list[list[Hashable]], bool]:
     """Lists of words, and whether they came as a batch. A tuple is a word if the lexicon has such words."""
     if isinstance(words, str) or not hasattr(words, "__iter__"):
         raise InputError(f"the sentence is {words!r}; it must be a list of words, as str.split() gives")

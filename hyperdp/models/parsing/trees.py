@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -12,10 +11,9 @@ from numpy.typing import NDArray
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.graph import Hypergraph
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.shown import Shown
-from hyperdp.models.core.distribution import Distribution
-from hyperdp.models.core.model import OnEmpty
-from hyperdp.passes.queries.inference import Problem
+from hyperdp.models.core.codec import Codec
+from hyperdp.models.core.distribution import Distribution, OnEmpty
+from hyperdp.models.results import Result
 from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.matching import batch_of
@@ -25,7 +23,7 @@ Value = TypeVar("Value")
 Names = Sequence[Any]
 
 
-class Tree(Shown):
+class Tree(Result):
     """`spans` has a row (first word, last word, label) for each node, parents first and left to right.
 
     In a batch a first column holds the sequence, and `tree[k]` is the tree of sequence k.
@@ -34,17 +32,14 @@ class Tree(Shown):
     def __init__(
         self, score: Any, spans: Ids, sentences: Sequence[Names] = (), labels: Names | None = None
     ) -> None:
-        self.score, self.spans, self.feasible = score, spans, score > -np.inf
-        self._sentences, self._labels = sentences, labels
+        super().__init__(score)
+        self.spans, self._sentences, self._labels = spans, sentences, labels
 
-    def __getitem__(self, sequence: int) -> Tree:
-        if np.ndim(self.score) == 0:
-            raise InputError("this is the tree of one sentence, and cannot be indexed")
-        sequence = range(len(self.score))[sequence]
+    def select(self, sequence: int, score: float) -> Tree:
         start, stop = np.searchsorted(self.spans[:, 0], [sequence, sequence + 1])
         # Samples of one sentence share its words.
         words = self._sentences if len(self._sentences) < 2 else [self._sentences[sequence]]
-        return Tree(float(self.score[sequence]), self.spans[start:stop, 1:], words, self._labels)
+        return Tree(score, self.spans[start:stop, 1:], words, self._labels)
 
     def bracketed(self, words: Names | None = None, labels: Names | None = None) -> str:
         """As a treebank writes it: `(S (NP stars) (VP shine))`. Without names, numbers stand in."""
@@ -86,24 +81,25 @@ class TreeModel(Distribution[Tree]):
 
     def _best_under(self, graph: Hypergraph, tables: Arrays) -> Tree:
         """The best tree by a variant of the chart, which has the same items and more labels."""
-        variant = copy.copy(self)
-        variant._batch = batch_of(graph, tables, self._batch.lengths)
-        return variant._best(Problem(variant._batch, tables, (), self.picks), "skip")
+        batch = batch_of(graph, tables, self.batch.lengths)
+        return Distribution[Tree](batch, tables, codec=self.codec).best(on_empty="skip")
 
-    def _tree(self, score: Any, rows: Ids, *names: Any) -> Tree:
+
+class TreeCodec(Codec):
+    def tree(self, batch: Batch, score: Any, rows: Ids, *names: Any) -> Tree:
         """From rows of (sequence, first, last, label). Those of one span keep their order."""
         rows = in_preorder(rows)
-        return Tree(score, rows if self._batch.is_batched else rows[:, 1:], *names)
+        return Tree(score, rows if batch.is_batched else rows[:, 1:], *names)
 
-    def _read(self, structure: Any, labels: int) -> tuple[Ids, Ids]:
+    def read(self, batch: Batch, structure: Any, labels: int) -> tuple[Ids, Ids]:
         """The rows of a result or of its `spans`, with their sequence, and the sequences that it skipped."""
         is_result = isinstance(structure, Tree)
         skipped = np.flatnonzero(np.logical_not(structure.feasible if is_result else []))
         spans = structure.spans if is_result else structure
-        return read_spans("spans", spans, self._batch, labels), skipped[skipped < self._batch.count]
+        return read_spans("spans", spans, batch, labels), skipped[skipped < batch.count]
 
-    def _no_path(self, sequence: int | None) -> NoPathError:
-        return no_tree(self._problem().tables["emission"], "has no label", sequence)
+    def failure(self, batch: Batch, tables: Arrays, sequence: int | None) -> NoPathError:
+        return no_tree(tables["emission"], "has no label", sequence)
 
 
 def no_tree(words: NDArray[Any], lack: str, sequence: int | None, first: int = 0) -> NoPathError:

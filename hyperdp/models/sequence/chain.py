@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperdp.graph import Axis, ChartBuilder, Hypergraph, Items, Labels, Length, product
+from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.autodiff.tensors import takes_tensors
+from hyperdp.models.core.distribution import takes_tensors
 from hyperdp.models.core.feature_counts import Terms
-from hyperdp.models.core.model import Space
-from hyperdp.models.segmented import Messages, Segmented, sums_over
-from hyperdp.models.sequence.input_tables import read
-from hyperdp.models.sequence.transitions import Moves
+from hyperdp.models.core.frames import Frames
+from hyperdp.models.core.spaces import Space
+from hyperdp.models.segmented import Segmented
+from hyperdp.models.sequence.codec import StateCodec
+from hyperdp.models.sequence.input_tables import InputTables, read
+from hyperdp.models.sequence.recurrences import chain_chart
+from hyperdp.passes.queries.statistics import unmasked
+from hyperdp.passes.runtime.batch import Batch
+from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Floats
 
 
-@takes_tensors()
+@takes_tensors(lambda: Chain)
 def chain(
     emission: ArrayLike,
     transition: ArrayLike,
@@ -30,82 +34,100 @@ def chain(
     lengths: ArrayLike | None = None,
     space: Space | None = None,
 ) -> Chain:
-    """Distribution over the state sequences of an HMM or a linear-chain CRF.
+    """Distribution over the state sequences of an HMM or a linear-chain CRF. O(T N²) time, O(T N) memory.
 
-    `emission[frame, state]` and `transition[from, to]` hold log scores, unless `space="probability"`.
-    `transition` may be sparse, or have an entry for each frame. O(T N²) time, O(T N) memory.
+    Parameters
+    ----------
+    emission : array_like, (T, N) or (B, T, N)
+        The log score of each state at each frame.
+    transition : array_like or sparse matrix, (N, N)
+        The log score of each move, as `[from, to]`. With the emission's leading axes, it varies by frame.
+    initial, final : array_like, (N,) or (B, N), optional
+        The log scores of the first and the last state; zeros by default.
+    lengths : array_like, (B,), optional
+        The frames of each sequence, in a padded or a concatenated batch.
+    space : {"log", "probability"}, optional
+        With "probability", every table holds probabilities.
 
+    Returns
+    -------
+    Chain
+        A `Distribution` whose results have `states` and `segments`.
+
+    Examples
+    --------
     >>> chain([[0.0, -1.0], [-2.0, 0.0]], np.zeros((2, 2))).best().states
     array([0, 1])
     """
     tables = {"emission": emission, "transition": transition, "initial": initial, "final": final}
-    given = read(tables, lengths is not None, space)
-    return Chain(_chart(given.moves), given, lengths, space)
+    return Chain(read(tables, lengths is not None, space), lengths, space)
 
 
-@functools.lru_cache(64)
-def _chart(moves: Moves) -> Hypergraph:
-    T, N = Length("frames"), moves.states()
-    ids = Labels(emission=(T, N), transition=moves.shape(T, N), initial=(N,), final=(N,))
-    at = Items(start=(), state=(T, N), root=())
-    s = Axis(N)
+class ChainCodec(StateCodec):
+    picks = ("emission",)
 
-    c = ChartBuilder(at, ids)
-    c.init(at.start)
-    c.set_t(at.state[0, s], at.start, labels=product(ids.initial[s], ids.emission[0, s]))
-    with c.repeat(1, T) as t:
-        previous, move = moves.into(ids.transition, t, s)
-        c.set_t(at.state[t, s], at.state[t - 1, previous], labels=product(move, ids.emission[t, s]))
-    c.set_t(at.root, at.state[T - 1, s], labels=ids.final[s])
-    return c.finish()
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        states, _ = self.read(batch, frames := Frames(batch), structure)
+        return self.path_terms(
+            states, (frames.sequence, frames.position, frames.position + 1, states), frames
+        )
+
+    def can_start(self, first: InputTables) -> bool:
+        return bool(Chain(first, None, "log").log_partition() > -np.inf)
 
 
 class Chain(Segmented):
-    picks = ("emission",)
+    """A segment is a maximal run of one state, or of the copies of one state."""
 
-    def segment_starts(self) -> Floats:
-        starts, frames = self.marginals("emission").emission, self._frames
-        halves = self._halves(("state",), np.arange(frames.count))
-        stayed = np.roll(halves.before["state"], 1, axis=0) + self._goes_on(halves) + halves.after["state"]
-        stayed -= halves.total[frames.sequence, None]
-        starts[frames.rows("emission", frames.sequence, frames.position)] -= np.exp(stayed)
-        return starts.clip(0, 1)
+    def __init__(self, given: InputTables, lengths: ArrayLike | None, space: Space | None) -> None:
+        super().__init__(batch_of(chain_chart(given.moves), given.tables, lengths), ChainCodec(given), space)
 
-    def _goes_on(self, halves: Messages) -> Floats:
-        """By real frame and state: the score of staying in the state into that frame."""
-        frames, states = self._frames, np.arange(halves.emission.shape[1])
-        stay = self._move_scores(
-            halves.tables, frames.sequence[:, None], frames.position[:, None], states, states
+    def select(self, sequence: int) -> Chain:
+        return Chain(self.codec.given.select(self.batch, sequence), None, self.space_name)
+
+    def forward_scores(self) -> Floats:
+        return self.messages(("state",)).before["state"]
+
+    def start_posteriors(self, originals: Ids) -> Floats:
+        """A frame's posterior, less that of the moves into it from a copy of the same state."""
+        frames, moves = Frames(self.batch), self.codec.given.moves
+        messages = self.checked_messages(("state",), np.arange(frames.count))
+        source, target = moves.allowed(originals.shape[1])
+        is_stay = originals[:, source] == originals[:, target]
+        source, target, is_stay = (x[..., is_stay.any(axis=0)] for x in (source, target, is_stay))
+        rows = frames.rows("transition", frames.sequence[:, None], frames.position[:, None])
+        stayed = np.roll(messages.before["state"], 1, axis=0)[:, source]
+        with np.errstate(invalid="ignore"):  # no move enters a first frame, so its row may hold anything
+            stayed += unmasked(messages.tables["transition"][*rows, *moves.find(source, target)[0]])
+        stayed += (messages.emission + messages.after["state"] - messages.total[frames.sequence, None])[
+            :, target
+        ]
+        is_real = is_stay[frames.sequence % len(originals)] & (frames.position > 0)[:, None]
+        starts = frames.flat(self.marginals("emission").emission)
+        np.subtract.at(starts.T, target, np.exp(np.where(is_real, stayed, -np.inf)).T)
+        return starts
+
+    def segment_log_probs(self, segments: Ids, originals: Ids) -> Floats:
+        """Each segment, with the frame on either side, is a short chain with only the paths that have it."""
+        (sequence, start, stop, state), frames = segments.T, Frames(self.batch)
+        messages, given = self.checked_messages(("state",), sequence), self.codec.given
+        low, high = np.maximum(start - 1, 0), np.minimum(stop + 1, frames.lengths[sequence])
+        k = np.repeat(np.arange(len(segments)), high - low)
+        position = low[k] + ranks_within(k)
+        frame, is_first, is_last = (
+            frames.origins[sequence[k]] + position,
+            position == low[k],
+            position == high[k] - 1,
         )
-        scores = halves.emission + stay
-        scores[frames.position == 0] = -np.inf
-        return scores
-
-    def _segment_log_probs(self, segments: Ids) -> Floats:
-        """The paths through a run's first frame less those that stay into it, and likewise for its last."""
-        sequence, start, stop, state = segments.T
-        halves, origin = self._halves(("state",), sequence), self._frames.origins[sequence]
-        before, after, goes_on = halves.before["state"], halves.after["state"], self._goes_on(halves)
-        start, stop = origin + start, origin + stop
-        # A neighbour beyond a sequence's end meets the -inf that `goes_on` has at each first frame.
-        following = stop % max(len(before), 1)
-        entered = _less(before[start, state], before[start - 1, state] + goes_on[start, state])
-        left = _less(after[stop - 1, state], goes_on[following, state] + after[following, state])
-        return np.asarray(
-            entered + sums_over(goes_on, start + 1, stop, state) + left - halves.total[sequence]
+        emission = messages.emission[frame]
+        emission[is_first] = messages.before["state"][frame[is_first]]
+        emission[is_last] += messages.after["state"][frame[is_last]]
+        is_inside = (start[k] <= position) & (position < stop[k])
+        emission[(originals[sequence[k] % len(originals)] == state[k, None]) != is_inside[:, None]] = -np.inf
+        rows = frames.rows(
+            "transition", *((sequence[k], position) if given.moves.per_frame else (sequence, low))
         )
-
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        frames = self._frames
-        states, _ = self._read_as_given(structure, frames)
-        columns = frames.sequence, frames.position, frames.position + 1, states
-        return self._path_terms(states, columns, frames)
-
-    def _can_reach(self, frames: int) -> bool:
-        return bool(Chain(self._batch.graph, self._first(frames), None, "log").log_partition() > -np.inf)
-
-
-def _less(whole: Floats, part: Floats) -> Floats:
-    """A difference of logs."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(whole > part, whole + np.log(-np.expm1(part - whole)), -np.inf)
+        ends = dict.fromkeys(["initial", "final"], np.zeros(emission.shape[1]))
+        tables = {"emission": emission, "transition": messages.tables["transition"][rows], **ends}
+        windows = Chain(given._replace(tables=tables, shapes={}), high - low, "log")
+        return np.asarray(windows.log_partition() - messages.total[sequence])

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import InputError
 from hyperdp.models.core.labelled_tables import aligned
-from hyperdp.models.core.model import Space
+from hyperdp.models.core.spaces import Space
 from hyperdp.models.sequence.transitions import FIXED, PER_FRAME, Moves, SparseMoves, is_sparse
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings.semiring import as_numbers
 
 _OPTIONAL = ("initial", "final", "tail")
@@ -32,6 +33,14 @@ class InputTables(NamedTuple):
     moves: Moves
     per_frame: tuple[str, ...]
     state_names: list[Any] | None
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """Of states."""
+        return int(self.tables["emission"].shape[-1])
+
+    def select(self, batch: Batch, sequence: int) -> InputTables:
+        return self._replace(tables=batch.select(self.tables, sequence), shapes={})
 
 
 def read(tables: dict[str, Any], has_lengths: bool, space: Space | None) -> InputTables:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from hyperdp.autodiff.tracing import refuse_tracing
 from hyperdp.errors import InputError
-from hyperdp.models.autodiff.tracing import refuse_tracing
-from hyperdp.models.core.model import row_tops
+from hyperdp.models.core.spaces import row_tops
 from hyperdp.models.sequence.semi_markov import semi_markov
 from hyperdp.passes.queries.statistics import unmasked
 from hyperdp.semirings import Log

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hyperdp.errors import InputError
+from hyperdp.models.constraints.constrained import Constrained
 from hyperdp.models.core.distribution import Distribution
-from hyperdp.models.segmented import centred_weights
+from hyperdp.models.core.labelled_tables import Labelled
+from hyperdp.models.segmented import Segmented, centred_weights
 from hyperdp.models.sequence.chain import Chain
 from hyperdp.models.sequence.semi_markov import SemiMarkov, semi_markov
 from hyperdp.models.sequence.transitions import FIXED
@@ -15,28 +19,37 @@ from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Floats
 
 
-def boundary_probabilities(model: Chain | SemiMarkov) -> Floats:
+def boundary_probabilities(model: Segmented) -> Floats:
     """For each frame, the posterior probability that one segment gives way to another there; 0 at frame 0."""
     changes = model.segment_starts()[1:].sum(axis=1)
     return np.concatenate([[0.0], changes.clip(0, 1)])
 
 
-def expected_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
+def expected_durations(model: Segmented, longest: int) -> Floats:
     """By state and length, the expected number of segments. The last column holds `longest` or more."""
-    if model._moves != FIXED if isinstance(model, Chain) else "duration" in model._per_frame:
+    free, given = free_model(model), model.codec.given
+    if given.moves != FIXED if isinstance(free, Chain) else "duration" in given.per_frame:
         raise InputError("durations are plotted from a dense table that is the same at every frame")
-    if isinstance(model, Chain):
-        model = _with_durations(model, longest)
+    if isinstance(free, Chain):
+        free = _with_durations(free, longest)
+        model = Constrained(free, model.constraints) if isinstance(model, Constrained) else free
     # On the bare chart, the tables that censoring derives pass none of their counts back to `duration`.
-    bare = Distribution[object](model.graph, **centred_weights(model).tables(Log))
-    return _pooled(bare.marginals("duration").duration, longest)
+    bare = Distribution[object](model.graph, centred_weights(model).tables(Log))
+    counts = np.zeros((given.count, longest))
+    states = model.copies.originals[0] if isinstance(model, Constrained) else np.arange(given.count)
+    np.add.at(counts, states, _pooled(bare.marginals("duration").duration, longest))
+    return counts
 
 
-def assumed_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
+def free_model(model: Segmented) -> Segmented:
+    return model.free if isinstance(model, Constrained) else model
+
+
+def assumed_durations(model: Segmented, longest: int) -> Floats:
     """The same as probabilities, before any frame is seen. NaN where the weights have no finite sum."""
-    tables = {name: unmasked(table) for name, table in model._log_scores().items() if name != "emission"}
+    tables = {name: unmasked(table) for name, table in model.log_scores().items() if name != "emission"}
     with np.errstate(divide="ignore", invalid="ignore"):
-        if isinstance(model, Chain):
+        if "duration" not in tables:
             tail = tables["transition"].diagonal() - np.logaddexp.reduce(tables["transition"], axis=1)
             duration = _geometric(tail, longest)
         else:
@@ -47,10 +60,11 @@ def assumed_durations(model: Chain | SemiMarkov, longest: int) -> Floats:
 
 def _with_durations(model: Chain, longest: int) -> SemiMarkov:
     """The same distribution, with each run of a state as one segment."""
-    tables = model._log_scores()
+    tables = model.log_scores()
     stay = unmasked(tables["transition"].diagonal())
     moves, lasts = np.where(np.eye(len(stay)), -np.inf, tables["transition"]), _geometric(stay, longest)
-    return semi_markov(tables["emission"], moves, lasts, tables["initial"], tables["final"], tail=stay)
+    emission: Any = Labelled(tables["emission"], [None, model.state_names])
+    return semi_markov(emission, moves, lasts, tables["initial"], tables["final"], tail=stay)
 
 
 def _geometric(stay: Floats, longest: int) -> Floats:

@@ -2,48 +2,36 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
-from hyperdp.graph import (
-    Axis,
-    ChartBuilder,
-    Grid,
-    Hypergraph,
-    Items,
-    Labels,
-    Length,
-    Size,
-    least,
-    product,
-    running,
-)
+from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
-from hyperdp.models.autodiff.tensors import takes_tensors
+from hyperdp.models.core.distribution import takes_tensors
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.frames import Frames
-from hyperdp.models.core.model import SUM, Gather, Space
-from hyperdp.models.segmented import Segmented, sums_over
-from hyperdp.models.sequence import censoring
+from hyperdp.models.core.maps import IDENTITY, TableMap
+from hyperdp.models.core.spaces import Space
+from hyperdp.models.segmented import Segmented
+from hyperdp.models.sequence.censoring import DERIVED, Censoring, CensoringByFrame, beyond_of
+from hyperdp.models.sequence.codec import StateCodec
 from hyperdp.models.sequence.input_tables import InputTables, read
-from hyperdp.models.sequence.transitions import Moves
+from hyperdp.models.sequence.recurrences import duration_chart
+from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.queries.statistics import unmasked
-from hyperdp.passes.runtime.batch import Mode
-from hyperdp.semirings.semiring import Arrays, Floats, as_float64
+from hyperdp.passes.runtime.batch import Batch, Mode
+from hyperdp.passes.runtime.matching import batch_of
+from hyperdp.semirings.semiring import Floats
 
 Censor = Literal["left", "right", "both"]
-_STEP = 1e-5
-"""Of a central difference, in log scores."""
 
 
-@takes_tensors()
+@takes_tensors(lambda: SemiMarkov)
 def semi_markov(
     emission: ArrayLike,
     transition: ArrayLike,
@@ -56,12 +44,26 @@ def semi_markov(
     tail: ArrayLike | None = None,
     space: Space | None = None,
 ) -> SemiMarkov:
-    """Distribution over the ways to cut frames into segments, each of one state.
+    """Distribution over the ways to cut frames into segments of one state each. O(T (N² + N D)) time.
 
-    `duration[state, d - 1]` scores a segment of d frames. With `tail`, length D + k scores
-    `duration[:, D - 1] + k * tail`. With `censor`, the segment at that end may run on unseen.
-    O(T (N² + N D)) time, O(T N) memory.
+    Parameters
+    ----------
+    emission, transition, initial, final, lengths, space
+        As in `chain`. A transition scores a move between segments, and its diagonal is used as given.
+    duration : array_like, (N, D)
+        Column d - 1 scores a segment of d frames. With the emission's leading axes, it varies by start.
+    censor : {"left", "right", "both"}, optional
+        The segment at that end may run on unseen.
+    tail : array_like, (N,), optional
+        Length D + k scores `duration[:, D - 1] + k * tail`. Without it, no segment is longer than D.
 
+    Returns
+    -------
+    SemiMarkov
+        A `Distribution` whose results have `states` and `segments`.
+
+    Examples
+    --------
     >>> emission = [[0, -2], [0, -2], [-2, 0]]
     >>> semi_markov(emission, [[-np.inf, 0], [0, -np.inf]], np.zeros((2, 3))).best().segments
     array([[0, 2, 0],
@@ -75,189 +77,30 @@ def semi_markov(
         "duration": duration,
         "initial": initial,
         "final": final,
+        "tail": tail,
     }
-    return SemiMarkov(read(tables | {"tail": tail}, lengths is not None, space), lengths, space, censor)
+    return SemiMarkov(read(tables, lengths is not None, space), lengths, space, censor)
 
 
-@functools.lru_cache(64)
-def _chart(moves: Moves, per_frame: bool, left: bool, right: bool, has_tail: bool) -> Hypergraph:
-    T, N, D = Length("frames"), moves.states(), Size("durations")
-    tables = {
-        "emission": (T, N),
-        "transition": moves.shape(T, N),
-        "duration": (T,) * per_frame + (N, D),
-        "initial": (N,),
-        "final": (N,),
-    }
-    ids = Labels(
-        **tables, **({"tail": (N,)} if has_tail else {}), **(censoring.shapes(N, D) if left or right else {})
-    )
-    at = Items(
-        start=(),
-        begin=(T, N),  # a segment starts at this frame
-        end=(T, N),  # a segment ends with this frame
-        **({"opening": (D, N)} if left else {}),  # the censored first segment lasts to this frame
-        **({"window": (T, N)} if has_tail else {}),  # a segment has lasted D + 1 frames
-        **({"long": (T, N)} if has_tail else {}),  # or more
-        **({"last": (N,)} if right else {}),  # the censored last segment
-        root=(),
-    )
-    s = Axis(N)
-    c = ChartBuilder(at, ids)
-
-    def close(item: Grid, t: Any, lasting: Grid, opening: Grid) -> None:
-        """A segment of each length, shortest first. `opening` weighs the lengths of a censored first one."""
-        d, first = Axis(least(t if left else t + 1, D)), Axis(t, least(t + 1, D))
-        length = lasting[t - d, s, d] if len(lasting.shape) == 3 else lasting[s, d]
-        ways = [(at.begin[t - d, s], product(length, running(ids.emission[t - d, s])))]
-        ways += [(at.opening[first, s], product(opening[s, first]))] if left else []
-        if has_tail and per_frame:  # the window has paid for the duration, since only it knows the start
-            ways += [(at.long[t, s], product() if lasting is ids.duration else product(ids.beyond[s]))]
-        elif has_tail:
-            ways += [(at.long[t, s], product(lasting[s, D - 1]))]
-        c.set(item, [[tail] for tail, _ in ways], labels=[labels for _, labels in ways])
-
-    c.init(at.start)
-    if left:
-        c.set_t(at.begin[0, s], at.start, labels=product(ids.initial[s], ids.rate[s], ids.beyond[s]))
-        c.set_t(at.opening[0, s], at.start, labels=product(ids.initial[s], ids.rate[s], ids.emission[0, s]))
-        with c.repeat(1, least(T, D)) as t:
-            c.set_t(at.opening[t, s], at.opening[t - 1, s], labels=ids.emission[t, s])
-    else:
-        c.set_t(at.begin[0, s], at.start, labels=ids.initial[s])
-
-    def frame(t: Any) -> None:
-        if has_tail:
-            full, before = Axis(D, least(t, D) + 1), Axis(least(t, 1))
-            seen = running(ids.emission[t - full, s])
-            entry = product(ids.duration[t - full, s, D - 1], seen) if per_frame else seen
-            c.set_t(at.window[t, s], at.begin[t - full, s], labels=entry)
-            stay = product(ids.tail[s], ids.emission[t, s])
-            c.set(
-                at.long[t, s], [[at.window[t, s]], [at.long[t - 1 - before, s]]], labels=[ids.tail[s], stay]
-            )
-        close(at.end[t, s], t, ids.duration, ids.survival if left else ids.duration)
-
-    frame(0)
-    with c.repeat(1, T) as t:
-        previous, move = moves.into(ids.transition, t, s)
-        c.set_t(at.begin[t, s], at.end[t - 1, previous], labels=move)
-        frame(t)
-    if right:
-        close(at.last[s], T - 1, ids.survival, ids.excess)
-    c.set_t(at.root, at.last[s] if right else at.end[T - 1, s], labels=ids.final[s])
-    return c.finish()
-
-
-class SemiMarkov(Segmented):
+class SegmentCodec(StateCodec):
     picks = ("emission", "begin")
-    derived = censoring.TABLES
 
-    def __init__(
-        self, given: InputTables, lengths: ArrayLike | None, space: Space | None, censor: Censor | None
-    ) -> None:
-        self.censor, per_frame = censor, "duration" in given.per_frame
-        self._left, self._right = censor in ("left", "both"), censor in ("right", "both")
-        if per_frame and self._left:
-            raise InputError(
-                f"censor={censor!r} needs a duration that is the same at every frame, since the first "
-                "segment starts before any frame; use censor='right'"
-            )
-        chart = _chart(given.moves, per_frame, self._left, self._right, "tail" in given.tables)
-        super().__init__(chart, given, lengths, space)
-        if censor:
-            censoring.check_tail(self._log_scores())
-            if self.batched and given.tables["duration"].ndim > 2:
-                # Each sequence has derived tables of its own, but for `beyond`.
-                modes = (*self._batch.modes[: -len(self.derived)], *[Mode.PADDED] * 3, Mode.SHARED)
-                self._batch = dataclasses.replace(self._batch, modes=modes)
+    def __init__(self, given: InputTables, censor: Censor | None) -> None:
+        self.given, self.censor = given, censor
+        self.left, self.right = censor in ("left", "both"), censor in ("right", "both")
 
-    def segment_starts(self) -> Floats:
-        starts, frames = self.item_marginals("begin").begin, self._frames
-        if self._left:  # a censored segment may go through `opening`, and counts as starting at frame 0
-            sequences = np.flatnonzero(frames.lengths)
-            first = frames.rows("emission", sequences, np.zeros_like(sequences))
-            starts[first] = self.marginals("emission").emission[first]
-        return starts.clip(0, 1)
+    def encode(self, batch: Batch, structure: Any) -> Iterator[Terms]:
+        states, segments = self.read_segments(batch, frames := Frames(batch), structure)
+        yield from self.path_terms(states, segments.T, frames)
+        yield from self.length_terms(segments[segments[:, 3] >= 0], frames)
 
-    def _segment_log_probs(self, segments: Ids) -> Floats:
-        (sequence, start, stop, state), frames = segments.T, self._frames
-        halves, origin = self._halves(("begin", "end"), sequence), frames.origins[sequence]
-        first, last = (
-            Uses(name, (state,), sequence).scores(halves.tables[name]) for name in ("initial", "final")
-        )
-        before = np.where(start > 0, halves.before["begin"][origin + start, state], first)
-        after = np.where(stop < frames.lengths[sequence], halves.after["end"][origin + stop - 1, state], last)
-        length = np.zeros(len(start))
-        for terms in self._length_terms(segments, frames, np.arange(len(start))):
-            length[terms.sequence] += (
-                terms.scores(halves.tables[terms.table]) * terms.amount
-                if isinstance(terms, Uses)
-                else -np.inf
-            )
-        seen = sums_over(halves.emission, origin + start, origin + stop, state)
-        return np.asarray(before + length + seen + after - halves.total[sequence])
-
-    @property
-    def _censoring(self) -> Any:
-        """What has `derive`, `push` and `pull_back` for this form of `duration`."""
-        if "duration" in self._per_frame:
-            return censoring.LastStarts(self._frames, self._given["duration"].shape[-1])
-        return censoring
-
-    def _derive(self, tables: Arrays) -> Arrays:
-        if not self.censor:
-            return tables
-        self._check({name: tables[name] for name in censoring.SOURCES if name in tables})
-        return {**tables, **self._censoring.derive(tables)}
-
-    def _jvp(self, features: Arrays) -> Arrays:
-        if not self.censor or features.keys().isdisjoint(censoring.SOURCES):
-            return features
-        return {**features, **self._censoring.push(features, self._problem().tables)}
-
-    def _needed_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        flows_back = self.censor and ("duration" in names or "tail" in names)
-        return names + censoring.TABLES if flows_back else names
-
-    def _vjp(self, counts: dict[str, Floats], tables: Arrays, gather: Gather) -> dict[str, Floats]:
-        """A censored segment has no one length, so it adds nothing to a max-marginal of `duration`."""
-        if censoring.TABLES[0] in counts and gather is SUM:
-            for name, gradient in self._censoring.pull_back(counts, tables).items():
-                if name in counts:
-                    counts[name] += gradient
-        return counts
-
-    def _hvp(self, direction: Arrays, counts: Callable[[Any], dict[str, Floats]]) -> dict[str, Floats]:
-        """Censoring's tables are smooth sums with no recurrence in them, so a central difference serves."""
-        direction = {name: direction[name] for name in censoring.SOURCES if name in direction}
-        size = max((np.abs(x).max(initial=0) for x in direction.values()), default=0)
-        if not (self.censor and size):
-            return {}
-        logs = self._log_scores()
-        step = _STEP * min(1.0, -logs.get("tail", np.array(-1.0)).max()) / size  # the tail stays negative
-
-        def moved(by: float) -> SemiMarkov:
-            model, changed = copy.copy(self), {k: as_float64(logs[k]) + by * x for k, x in direction.items()}
-            model._given, model._space = {**logs, **changed}, "log"
-            return model
-
-        ahead, behind = counts(moved(step)), counts(moved(-step))
-        return {k: (ahead[k] - behind[k]) / (2 * step) for k in censoring.SOURCES if k in ahead}
-
-    def _scores_of(self, structure: Any) -> Iterator[Terms]:
-        frames = self._frames
-        states, segments = self._read(structure, frames)
-        yield from self._path_terms(states, segments.T, frames)
-        yield from self._length_terms(segments[segments[:, 3] >= 0], frames)
-
-    def _length_terms(self, segments: Ids, frames: Frames, owner: Ids | None = None) -> Iterator[Terms]:
+    def length_terms(self, segments: Ids, frames: Frames, owner: Ids | None = None) -> Iterator[Terms]:
         """What segments score for their lengths. Each term goes to its sequence, or else to its `owner`."""
         sequence, start, stop, state = segments.T
         owner = sequence if owner is None else owner
-        column = np.minimum(stop - start, self._given["duration"].shape[-1]) - 1
+        column = np.minimum(stop - start, self.given.tables["duration"].shape[-1]) - 1
         extra = stop - start - 1 - column
-        left, right = self._left & (start == 0), self._right & (stop == frames.lengths[sequence])
+        left, right = self.left & (start == 0), self.right & (stop == frames.lengths[sequence])
         is_long, is_half_open = extra > 0, left ^ right
 
         def uses(name: str, chosen: Any, *columns: Ids) -> Uses:
@@ -270,15 +113,86 @@ class SemiMarkov(Segmented):
             yield uses("survival", is_half_open & ~is_long, column)
             yield uses("excess", left & right, column)
             yield uses("rate", left)
-        if "tail" in self._given:
+        if "tail" in self.given.tables:
             yield uses("tail", is_long)._replace(amount=extra[is_long])
         else:
             yield Forbidden(owner[is_long])
 
-    def _can_reach(self, frames: int) -> bool:
-        first = self._first(frames)
+    def can_start(self, first: InputTables) -> bool:
         if "tail" in first.tables:
             first.tables["tail"] = np.where(unmasked(first.tables["tail"]) > -np.inf, -1.0, -np.inf)
         return bool(
-            SemiMarkov(first, None, "log", "both" if self._left else "right").log_partition() > -np.inf
+            SemiMarkov(first, None, "log", "both" if self.left else "right").log_partition() > -np.inf
         )
+
+
+class SemiMarkov(Segmented):
+    codec: SegmentCodec
+
+    def __init__(
+        self, given: InputTables, lengths: ArrayLike | None, space: Space | None, censor: Censor | None
+    ) -> None:
+        codec, tables, per_frame = SegmentCodec(given, censor), given.tables, "duration" in given.per_frame
+        if per_frame and codec.left:
+            raise InputError(
+                f"censor={censor!r} needs a duration that is the same at every frame, since the first "
+                "segment starts before any frame; use censor='right'"
+            )
+        chart = duration_chart(given.moves, per_frame, codec.left, codec.right, "tail" in tables)
+        batch = batch_of(chart, tables, lengths)
+        censoring: TableMap = IDENTITY
+        if censor and batch.is_batched and tables["duration"].ndim > 2:  # so each has its own derived tables
+            of_beyond = Mode.PADDED if np.ndim(tables.get("tail", 0)) > 1 else Mode.SHARED
+            modes = (*batch.modes[: -len(DERIVED)], *[Mode.PADDED] * 3, of_beyond)
+            batch = dataclasses.replace(batch, modes=modes)
+        if censor:
+            longest = tables["duration"].shape[-1]
+            censoring = CensoringByFrame(Frames(batch), longest) if per_frame else Censoring()
+        super().__init__(batch, codec, space, censoring)
+        if censor:
+            beyond_of(self.log_scores())
+
+    @property
+    def censor(self) -> Censor | None:
+        return self.numpy().codec.censor
+
+    def select(self, sequence: int) -> SemiMarkov:
+        return SemiMarkov(self.codec.given.select(self.batch, sequence), None, self.space_name, self.censor)
+
+    def forward_scores(self) -> Floats:
+        given, scores = self.codec.given, self.log_scores()
+        per_frame, has_tail = "duration" in given.per_frame, "tail" in scores
+        chart = duration_chart(given.moves, per_frame, self.codec.left, True, has_tail, filters=True)
+        tables = Censoring().forward(scores)
+        problem = Problem(batch_of(chart, tables, self.batch.lengths), tables)
+        return self.messages(("within",), problem).before["within"]
+
+    def start_posteriors(self, originals: Ids) -> Floats:
+        frames = Frames(self.batch)
+        starts = frames.flat(self.item_marginals("begin").begin)
+        if self.codec.left:  # a censored segment may go through `opening`, and counts as starting at frame 0
+            first = frames.position == 0
+            starts[first] = frames.flat(self.marginals("emission").emission)[first]
+        return starts
+
+    def segment_log_probs(self, segments: Ids, originals: Ids) -> Floats:
+        """What comes before a segment, its own score and what comes after, summed over its state's copies."""
+        asked, state = np.nonzero(originals[segments[:, 0] % len(originals)] == segments[:, 3:])
+        (sequence, start, stop, _), frames = segments[asked].T, Frames(self.batch)
+        messages, origin = self.checked_messages(("begin", "end"), segments[:, 0]), frames.origins[sequence]
+        first, last = (Uses(x, (state,), sequence).scores(messages.tables[x]) for x in ("initial", "final"))
+        before = np.where(start > 0, messages.before["begin"][origin + start, state], first)
+        is_last = stop == frames.lengths[sequence]
+        after = np.where(is_last, last, messages.after["end"][origin + stop - 1, state])
+        # Differences of prefix sums would break on -inf.
+        k = np.repeat(np.arange(len(start)), stop - start)
+        own = np.bincount(k, messages.emission[(origin + start)[k] + ranks_within(k), state[k]], len(start))
+        own, copies = own.astype(np.float64), np.column_stack([sequence, start, stop, state])
+        for terms in self.codec.length_terms(copies, frames, np.arange(len(start))):
+            if isinstance(terms, Uses):
+                own[terms.sequence] += terms.scores(messages.tables[terms.table]) * terms.amount
+            else:
+                own[terms.sequence] = -np.inf
+        found = np.full(len(segments), -np.inf)
+        np.logaddexp.at(found, asked, before + own + after - messages.total[sequence])
+        return found

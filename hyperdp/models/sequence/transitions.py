@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,15 @@ from hyperdp.graph.rows import Ids
 from hyperdp.semirings.semiring import as_numbers
 
 
-class DenseMoves(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class DenseMoves:
     per_frame: bool
+    first = source = None
 
     def states(self) -> Any:
         return Size("states")
 
-    def shape(self, frames: Size, states: Any) -> tuple[Any, ...]:
+    def shape(self, frames: Any, states: Any) -> tuple[Any, ...]:
         return (frames,) * self.per_frame + (states, states)
 
     def into(self, transition: Grid, t: Any, state: Axis) -> tuple[Any, Any]:
@@ -30,8 +32,17 @@ class DenseMoves(NamedTuple):
         source = Axis(transition.shape[-1])
         return source, transition[(t,) * self.per_frame + (source, state)]
 
-    def scores(self, table: NDArray[Any], rows: tuple[Ids, ...], source: Ids, target: Ids) -> NDArray[Any]:
-        return np.asarray(table[*rows, source, target])
+    def allowed(self, count: int) -> tuple[Ids, Ids]:
+        """The source and the target of each move that has an entry."""
+        return np.divmod(np.arange(count**2), count)
+
+    def find(self, source: Ids, target: Ids) -> tuple[tuple[Ids, ...], NDArray[np.bool_]]:
+        """The index of each move in one frame's table, and whether it has an entry at all."""
+        return (source, target), np.ones(len(source), bool)
+
+    def flat(self, source: Ids, target: Ids, count: int) -> Ids:
+        """The same index in the flattened table."""
+        return source * count + target
 
     def row_sums(self, table: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(table.sum(axis=-1, dtype=np.float64))
@@ -43,7 +54,7 @@ class SparseMoves:
 
     count: int
     keys: bytes
-    per_frame = False
+    per_frame: bool = False
 
     @classmethod
     def read(cls, matrix: Any, is_log: bool) -> tuple[SparseMoves, NDArray[Any]]:
@@ -75,32 +86,45 @@ class SparseMoves:
     def states(self) -> Any:
         return self.count
 
-    def shape(self, frames: Size, states: Any) -> tuple[Any, ...]:
-        return (len(self._places[0]),)
+    def shape(self, frames: Any, states: Any) -> tuple[Any, ...]:
+        return (frames,) * self.per_frame + (len(self._places[0]),)
+
+    @property
+    def first(self) -> Index:
+        """Where the entries of the moves into each state start."""
+        return Index(np.searchsorted(self._places[1], np.arange(self.count + 1)))
+
+    @property
+    def source(self) -> Index:
+        return Index(self._places[0])
 
     def into(self, transition: Grid, t: Any, state: Axis) -> tuple[Any, Any]:
-        sources, targets = self._places
-        first = Index(np.searchsorted(targets, np.arange(self.count + 1)))
-        entry = Axis(first[state], first[state + 1])
-        return Index(sources)[entry], transition[entry]
+        entry = Axis((first := self.first)[state], first[state + 1])
+        return self.source[entry], transition[(t,) * self.per_frame + (entry,)]
 
-    def scores(self, table: NDArray[Any], rows: tuple[Ids, ...], source: Ids, target: Ids) -> NDArray[Any]:
-        places, is_stored = self.find(source, target)
-        return np.where(is_stored, np.append(table, 0)[places], -np.inf)
+    def allowed(self, count: int) -> tuple[Ids, Ids]:
+        return self._places
 
-    def find(self, source: Ids, target: Ids) -> tuple[Ids, NDArray[np.bool_]]:
-        """The place of each move in the chart's table, and whether it is stored at all."""
+    def flat(self, source: Ids, target: Ids, count: int) -> Ids:
+        return self.find(source, target)[0][0]
+
+    def find(self, source: Ids, target: Ids) -> tuple[tuple[Ids, ...], NDArray[np.bool_]]:
         keys, wanted = np.frombuffer(self.keys, np.int64), target * self.count + source
         places = np.searchsorted(keys, wanted)
-        return places, np.append(keys, -1)[places] == wanted
+        return (places,), np.append(keys, -1)[places] == wanted
 
     def row_sums(self, table: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(self._places[0], table, self.count)
 
     def matrix(self, entries: NDArray[Any]) -> Any:
+        """A table that differs by frame or by sequence has no matrix, and stays a list of entries."""
         from scipy.sparse import csr_array
 
-        return csr_array((entries, self._places), shape=(self.count, self.count))
+        return (
+            entries
+            if entries.ndim > 1
+            else csr_array((entries, self._places), shape=(self.count, self.count))
+        )
 
     def entries(self, values: Any) -> NDArray[Any]:
         """The entries of a matrix, sparse or not, that belong to the stored moves."""

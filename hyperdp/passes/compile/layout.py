@@ -52,6 +52,11 @@ class Allocator:
         return offset
 
 
+def by_diagonal(grid: str) -> str:
+    """Among picks, a grid of items with its anti-diagonals as rows: `[i, j]` is `[i + j, i]`."""
+    return f"{grid} by diagonal"
+
+
 def tile_for(vectors: int) -> int:
     """How many vectors of heads to keep in registers: as many as fit, with the fewest wasted."""
     most = min(jit.vector_registers() // 2, 8)

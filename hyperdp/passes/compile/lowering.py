@@ -15,7 +15,15 @@ from hyperdp.graph.rules import BY_ID, Clause, Operand, Origin, Rule, Stage
 from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque, affine
 from hyperdp.graph.symbolic.formulas import Formula, Term
 from hyperdp.graph.symbolic.ranges import Sizes
-from hyperdp.passes.compile.layout import Layout, Place, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.compile.layout import (
+    Layout,
+    Place,
+    by_diagonal,
+    is_repeated,
+    lane_axis,
+    lanes_for,
+    tile_for,
+)
 from hyperdp.passes.compile.shortcuts import Finder
 from hyperdp.passes.compile.timeline import HIGH, LOW
 from hyperdp.passes.kernels.shapes import (
@@ -231,9 +239,12 @@ class Lowering(Numbers):
             )
         place = (layout.items if is_item else layout.labels)[operand.grid]
         pick = None
-        if operand.grid in self.context.picks:
-            *row, column = (self.form(x, 0) for x in operand.index)
-            pick = Pick(self.port("pick", operand.grid), tuple(row), column)
+        name, index = operand.grid, operand.index
+        if is_item and by_diagonal(name) in self.context.picks:
+            name, index = by_diagonal(name), (index[0] + index[1], index[0])
+        if name in self.context.picks:
+            *row, column = (self.form(x, 0) for x in index)
+            pick = Pick(self.port("pick", name), tuple(row), column)
         factor = Factor(self.address(place, operand.index), is_item, pick)
         self.operands[factor] = operand
         return factor

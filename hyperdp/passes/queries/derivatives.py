@@ -63,3 +63,10 @@ def _gathered(problem: Problem, counts: Arrays, weights: Floats) -> dict[str, Fl
             is_summed = problem.batch.is_batched and mode.is_shared
             found[name] = np.asarray(own.sum(axis=0)).reshape(table.shape) if is_summed else own
     return found
+
+
+def gradient_for(
+    problem: Problem, other: Problem, names: tuple[str, ...], weights: Floats
+) -> dict[str, Floats]:
+    """`gradient`, laid out as the tables of another problem are, which may share others among sequences."""
+    return _gathered(other, inference.posteriors(apart(problem, names), names)[1], weights)

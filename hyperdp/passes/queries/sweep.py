@@ -32,7 +32,8 @@ class Sweep:
         self, graph: Hypergraph, tables: Mapping[str, Floats], ring: Semiring, names: tuple[str, ...]
     ) -> None:
         tables = {name: np.asarray(table, np.float64, order="C") for name, table in tables.items()}
-        batch = batch_of(graph, tables, None)
+        batch, self.root = batch_of(graph, tables, None), graph.root_item.grid
+        names = (*names, self.root)
         self._problem, self._ring = Problem(batch, tables), ring
         key = (Sweep, ring.family, names, shortcuts.get())
         if key not in batch.routines:

@@ -5,7 +5,6 @@ torch and JAX each need only run a `QueryCall` on their own tensors and hand its
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
@@ -13,10 +12,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.autodiff.derivatives import TOO_HIGH, LogPartition, Tables
 from hyperdp.errors import InputError
-from hyperdp.models.autodiff.derivatives import TOO_HIGH, LogPartition, Tables
 
-Step = Literal["value", "marginals", "gradient", "curvature", "slopes", "of marginals"]
+MODEL = "model"
+Step = Literal["value", "marginals", "gradient", "hvp", "jvp", "of marginals"]
 Apply = Callable[["QueryCall", Sequence[Any]], Sequence[Any]]
 
 
@@ -37,24 +37,23 @@ def _finite_direction(model: Any, given: Mapping[str, NDArray[Any]]) -> Tables |
             if getattr(model.marginals(name, on_empty="skip"), name).reshape(values.shape)[overflowed].any():
                 return None
             values = np.where(overflowed, 0.0, values)
-        direction[name] = values.astype(np.float64).reshape(model._given[name].shape)
+        direction[name] = values.astype(np.float64).reshape(model.given[name].shape)
     return direction
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class QueryCall:
-    """Its arrays are the arguments `keys` of `build`, then any weights, then any direction.
+    """Its arrays are the `count` arguments from which `make` builds the query, then weights and a direction.
 
-    `tables` maps the position of each argument that has a gradient to the name of its table.
-    `shapes` gives those of a value or of marginals; any other result is like one of the call's arrays.
-    A bridge whose backward calls are sure to get the same arrays passes a list as `kept`, to build only once.
+    `tables` maps the position of each argument that has a gradient to its owner and its name. The owner is
+    `MODEL`, or an option of the query. `shapes` gives those of a value or of marginals; any other result is
+    like one of the call's arrays. A bridge whose backward calls are sure to get the same arrays passes a
+    list as `kept`, to build only once.
     """
 
-    build: Callable[..., Any]
-    keys: tuple[str, ...]
-    tables: Mapping[int, str]
-    query: type[LogPartition]
-    options: Mapping[str, Any]
+    make: Callable[[Sequence[NDArray[Any]]], LogPartition]
+    count: int
+    tables: Mapping[int, tuple[str, str]]
     shapes: Callable[[], list[tuple[int, ...]]]
     step: Step = "value"
     marginals: tuple[str, ...] = ()
@@ -65,15 +64,17 @@ class QueryCall:
         """For each result, the position of the array whose shape and dtype it has."""
         if self.step in ("value", "marginals"):
             return None
-        return [len(self.keys)] if self.step == "slopes" else list(self.tables)
+        return [self.count] if self.step == "jvp" else list(self.tables)
 
     @property
     def direction(self) -> int | None:
         """Where the direction starts among the arrays of a second derivative."""
-        return len(self.keys) + 1 if self.step in ("curvature", "slopes") else None
+        return self.count + 1 if self.step in ("hvp", "jvp") else None
 
     def run(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        query = self._query(arrays)
+        query = self.kept[0] if self.kept else self.make(arrays)
+        if self.kept == []:
+            self.kept.append(query)
         if self.step == "value":
             return [np.array(query.value)]
         if self.step == "marginals":
@@ -83,9 +84,12 @@ class QueryCall:
             return self._derivative(query, arrays)
 
     def _derivative(self, query: LogPartition, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        model, names, rest = query.model, tuple(self.tables.values()), arrays[len(self.keys) :]
-        for name in set(names) - model._given.keys():
+        model, rest, names = query.model, arrays[self.count :], self._names_of(MODEL)
+        space, given = model.space, model.given
+        for name in set(names) - given.keys():
             raise InputError(f"this model has no gradient for {name}: detach it")
+        if self.direction is not None and len(names) < len(self.tables):
+            raise InputError(TOO_HIGH)
 
         direction: Tables = {}
         if self.step != "gradient":
@@ -94,44 +98,32 @@ class QueryCall:
                 return [np.full(arrays[k].shape, np.nan) for k in self.likes or ()]
             direction = finite
 
-        def chained(tables: Tables) -> Tables:
+        def by_given(tables: Tables) -> Tables:
             """From derivatives by log scores to those by the tables as given."""
-            if model._space == "cost":
-                return {name: -table for name, table in tables.items()}
-            if model._space != "probability":
-                return tables
-            return {
-                k: np.divide(x, model._given[k], out=0 * x, where=model._given[k] > 0)
-                for k, x in tables.items()
-            }
+            return dict(space.vjp(given, {name: tables[name] for name in names}))
 
-        if self.step == "of marginals":
-            found = query.curvature(np.ones(model._batch.count), direction)
+        is_by_marginals = self.step == "of marginals"
+        weights = np.ones(model.batch.count) if is_by_marginals else rest[0].astype(np.float64).ravel()
+        if is_by_marginals:
+            found = by_given(query.hvp(weights, names, direction))
         elif self.step == "gradient":
-            found = query.gradient(rest[0].astype(np.float64).ravel())
+            found = by_given(query.gradient(weights, names)) if names else {}
+        elif self.step == "jvp":
+            each = (by_given(query.gradient(row, names)) for row in np.eye(len(weights)))
+            slopes = [sum(np.vdot(x[name], direction[name]) for name in names) for x in each]
+            return [np.reshape(np.array(slopes), rest[0].shape)]
         else:
-            weights, scaled = rest[0].astype(np.float64).ravel(), chained(direction)
-            if self.step == "slopes":
-                each = map(query.gradient, np.eye(len(weights)))
-                slopes = [sum(np.vdot(x[name], scaled[name]) for name in names) for x in each]
-                return [np.reshape(np.array(slopes), rest[0].shape)]
-            found = query.curvature(weights, scaled)
-            if model._space == "probability":
-                found = {name: found[name] - x * scaled[name] for name, x in query.gradient(weights).items()}
-        found = chained(found)
-        return [np.reshape(found[name], arrays[k].shape) for k, name in self.tables.items()]
+            found = by_given(query.hvp(weights, names, space.jvp(given, direction)))
+            if not space.is_linear:
+                gradient = query.gradient(weights, names)
+                bend = space.hvp(given, {name: gradient[name] for name in names}, direction)
+                found = {name: found[name] + bend[name] for name in names}
+        options = {owner for owner, _ in self.tables.values()} - {MODEL}
+        owned = {MODEL: found} | {x: query.option_gradient(weights, x, self._names_of(x)) for x in options}
+        return [np.reshape(owned[owner][name], arrays[k].shape) for k, (owner, name) in self.tables.items()]
 
-    def _query(self, arrays: Sequence[NDArray[Any]]) -> LogPartition:
-        if self.kept:
-            query = copy.copy(self.kept[0])
-            query.names = tuple(self.tables.values())
-            return query
-        given = dict(zip(self.keys, arrays, strict=False))
-        options = {**self.options, **({"structure": given.pop("structure")} if "structure" in given else {})}
-        query = self.query(self.build(**given), tuple(self.tables.values()), **options)
-        if self.kept is not None:
-            self.kept.append(query)
-        return query
+    def _names_of(self, owner: str) -> tuple[str, ...]:
+        return tuple(name for x, name in self.tables.values() if x == owner)
 
     def backward(
         self, apply: Apply, tensors: Sequence[Any], grads: Sequence[Any], wanted: Sequence[bool]
@@ -140,11 +132,11 @@ class QueryCall:
         following: dict[Step, Step] = {
             "value": "gradient",
             "marginals": "of marginals",
-            "gradient": "curvature",
+            "gradient": "hvp",
         }
         if (first := self.direction) is not None and not any(wanted[:first]):
-            # Both are linear in the direction. The Hessian is symmetric, and slopes transpose to a gradient.
-            if self.step == "curvature":
+            # Both are linear in the direction. The Hessian is symmetric, and a jvp transposes to a gradient.
+            if self.step == "hvp":
                 return [None] * first + list(apply(self, [*tensors[:first], *grads]))
             gradient = dataclasses.replace(self, step="gradient")
             return [None] * first + list(apply(gradient, [*tensors[: first - 1], *grads]))
@@ -154,6 +146,6 @@ class QueryCall:
         if self.step != "gradient":
             call = dataclasses.replace(call, tables={k: name for k, name in self.tables.items() if wanted[k]})
         elif wanted[-1]:
-            (found[len(self.keys)],) = apply(dataclasses.replace(self, step="slopes"), [*tensors, *grads])
+            (found[self.count],) = apply(dataclasses.replace(self, step="jvp"), [*tensors, *grads])
         found.update(zip(call.tables, apply(call, [*tensors, *grads]), strict=True))
         return [found.get(k) for k in range(len(tensors))]
