@@ -13,7 +13,7 @@ import pytest
 
 import hyperdp as hd
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import DATA, STRIDES
+from hyperdp.passes.kernels.context import DATA, STRIDES
 
 PROGRAM = """
 import sys, hyperdp as hd

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.runtime import jobs
 
 rng = np.random.default_rng(0)
@@ -46,19 +46,19 @@ CALLS = {
 
 @pytest.fixture
 def watched(monkeypatch):
-    """Each long job with its frames."""
+    """Each long job with its contexts."""
     seen, run = [], jobs.Job.run
 
-    def watch(job, work, frames):
-        seen.append((job, frames))
-        run(job, work, frames)
+    def watch(job, work, contexts):
+        seen.append((job, contexts))
+        run(job, work, contexts)
 
     monkeypatch.setattr(jobs.Job, "run", watch)
     return seen
 
 
-def steps_taken(frames):
-    return sum(frame[Field.STEPS] for frame in frames)
+def steps_taken(contexts):
+    return sum(context[Field.STEPS] for context in contexts)
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
@@ -75,9 +75,9 @@ def test_ctrl_c_stops_a_pass_part_way(name, watched):
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         call()
-    job, frames = watched[0]
-    assert all(frame[Field.HALT] for frame in frames)
-    assert steps_taken(frames) < job.steps()
+    job, contexts = watched[0]
+    assert all(context[Field.HALT] for context in contexts)
+    assert steps_taken(contexts) < job.steps()
     assert hd.chain([[0.0, 1.0]], np.zeros((2, 2))).best().score == 1
 
 
@@ -85,8 +85,8 @@ def test_ctrl_c_stops_a_pass_part_way(name, watched):
 def test_the_bar_counts_the_steps_that_are_run(name, watched, capsys):
     with hd.progress(delay=0):
         CALLS[name](1)()
-    ((job, frames),) = watched
-    assert steps_taken(frames) == pytest.approx(job.steps(), rel=0.05)
+    ((job, contexts),) = watched
+    assert steps_taken(contexts) == pytest.approx(job.steps(), rel=0.05)
     assert "100%" in capsys.readouterr().err
 
 

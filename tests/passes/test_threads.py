@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.thread_group import Barrier
 from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.routine import Routine
@@ -127,16 +127,16 @@ def test_a_team_may_break_up_at_any_barrier(after, monkeypatch):
     alone = model.marginals()
     launch_team = Routine._launch_team
 
-    def launch(self, code, frame, team):
+    def launch(self, code, context, team):
         def break_up(count, work, release):
-            barrier = ctypes.cast(frame[Field.BARRIER], ctypes.POINTER(ctypes.c_int64))
+            barrier = ctypes.cast(context[Field.BARRIER], ctypes.POINTER(ctypes.c_int64))
             barrier[Barrier.LAST] = (after + 1) * count
             together(count, work, release)
-            teams.append((count, frame[Field.TEAM], frame[Field.ARRIVALS]))
+            teams.append((count, context[Field.TEAM], context[Field.ARRIVALS]))
 
-        frame[Field.WAITED] = -(2**60)  # so that the leader does not break it up sooner
+        context[Field.WAITED] = -(2**60)  # so that the leader does not break it up sooner
         monkeypatch.setattr(threads, "together", break_up)
-        launch_team(self, code, frame, team)
+        launch_team(self, code, context, team)
 
     monkeypatch.setattr(Routine, "_launch_team", launch)
     hd.set_num_threads(3)
@@ -150,10 +150,10 @@ def test_a_leader_that_has_waited_too_long_goes_on_alone_and_forms_no_team_for_a
     hd.set_num_threads(1)
     alone = answers(model)
 
-    def launch(self, code, frame, team):
-        frame[Field.WAITED] = 2**60
-        launch_team(self, code, frame, team)
-        teams.append(frame[Field.ARRIVALS])
+    def launch(self, code, context, team):
+        context[Field.WAITED] = 2**60
+        launch_team(self, code, context, team)
+        teams.append(context[Field.ARRIVALS])
 
     monkeypatch.setattr(Routine, "_launch_team", launch)
     monkeypatch.setattr(threads, "_SECONDS_BUSY", 3600)

@@ -17,7 +17,7 @@ from hyperdp.graph.weights import weigh
 from hyperdp.limits import require_memory
 from hyperdp.passes.api.weights import PER_EDGE, listed, weighed
 from hyperdp.passes.compile.plan import Plan, plan_for
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.routine import Phases, Routine
@@ -128,9 +128,9 @@ def run_chart(
         arrays += _by_grid(graph.items, by_item)
     key = (ring.family, result, singles, tuple(charts), of_labels)
     routine = plan.routine(key, lambda: _routine(plan, *key))
-    frame = routine.frame(arrays, batch.longest)
-    frame[Field.PARAMETER] = ring.parameter
-    if routine.run(frame, job=routine.job(batch)):
+    context = routine.context(arrays, batch.longest)
+    context[Field.PARAMETER] = ring.parameter
+    if routine.run(context, job=routine.job(batch)):
         for name, table in tables.items():
             ring.check(name, table)
     return output if of_labels else output[nodes]

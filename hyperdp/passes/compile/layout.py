@@ -19,7 +19,7 @@ from hyperdp.graph.symbolic.affine import Affine, Axis, affine
 from hyperdp.graph.symbolic.formulas import Formula, Term
 from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.compile.timeline import ORIGIN, TimedGrid, Timeline
-from hyperdp.passes.kernels.frame import ONE, ZERO
+from hyperdp.passes.kernels.context import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
 
 

@@ -38,8 +38,8 @@ from hyperdp.passes.kernels.shapes import (
 )
 
 
-class Context(NamedTuple):
-    """`variables` are the sizes that kernels read from the frame."""
+class Environment(NamedTuple):
+    """`variables` are the sizes that kernels read from the context."""
 
     layout: Layout
     sizes: Sizes
@@ -56,13 +56,13 @@ class Context(NamedTuple):
 class Numbers:
     """The run-time numbers of one kernel, and the forms that refer to them."""
 
-    def __init__(self, context: Context) -> None:
-        self.context, self.sizes = context, context.sizes
+    def __init__(self, environment: Environment) -> None:
+        self.environment, self.sizes = environment, environment.sizes
         self.values: list[int] = []
         self._sums = itertools.count()
         self._ports: dict[tuple[str, str], Slot] = {}
         self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
-        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
+        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(environment.variables)}
 
     def slot(self, value: int) -> Slot:
         """A term of an address may pass int64 where the whole does not, so it wraps round as kernels do."""
@@ -78,7 +78,7 @@ class Numbers:
 
     def port(self, role: str, name: str = "") -> Slot:
         if (role, name) not in self._ports:
-            self._ports[role, name] = self.slot(self.context.port(role, name))
+            self._ports[role, name] = self.slot(self.environment.port(role, name))
         return self._ports[role, name]
 
     def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
@@ -95,7 +95,7 @@ class Numbers:
         return Loop(name, starts, tuple(self.form(bound, known_up_to) for bound in axis.stops))
 
     def formula(self, found: Formula) -> Formula:
-        layout = self.context.layout
+        layout = self.environment.layout
 
         def leaf(node: Formula) -> Formula:
             first = node.args[0]
@@ -126,9 +126,9 @@ class Numbers:
 
 
 class Lowering(Numbers):
-    def __init__(self, context: Context, stage: Stage, stretch: int | None) -> None:
+    def __init__(self, environment: Environment, stage: Stage, stretch: int | None) -> None:
         """With a `stretch`, the stage runs at most that many steps at a time: those from LOW to HIGH."""
-        super().__init__(context)
+        super().__init__(environment)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
         self._nest: dict[Axis, Loop] = {}
@@ -164,7 +164,7 @@ class Lowering(Numbers):
         has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
         if self._repeated and not (has_conditions or any(clause.running for clause in rule.clauses)):
             tile = 2 if count is None else tile_for(-(-count // width))
-        place, index = self.context.layout.items[rule.head.grid], rule.head.index
+        place, index = self.environment.layout.items[rule.head.grid], rule.head.index
         row = index[place.order[-1]]
         whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}
         whole = (
@@ -174,7 +174,7 @@ class Lowering(Numbers):
             and -(-(count or 0) // width) % tile == 0
         )
         block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
-        if not (self._repeated and self.context.shortcuts) or has_conditions or rule.loops:
+        if not (self._repeated and self.environment.shortcuts) or has_conditions or rule.loops:
             return block
         finder = Finder(self, rule, lane, block)
         shortcut = finder.shortcut()
@@ -209,9 +209,9 @@ class Lowering(Numbers):
         if running:
             low, high = self.sizes.range_of(clause.axes[0])
             scratch = self.reserve(RUN_PLANES * jit.LANES * max(high + 1 - min(low, 0), 0))
-        number, values = clause.origin or self.context.clauses[id(clause)]
+        number, values = clause.origin or self.environment.clauses[id(clause)]
         row = [Form(self.slot(number)), *(self.form(x, 0) for x in values)]
-        origin = (*row, *[Form(0)] * (self.context.width - len(row)))
+        origin = (*row, *[Form(0)] * (self.environment.width - len(row)))
         conditions = (tuple(map(self.formula, part)) for part in (when, each))
         return Sum(loops, common, varying, running, scratch, origin, *conditions)
 
@@ -221,7 +221,7 @@ class Lowering(Numbers):
         )
 
     def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
-        layout = self.context.layout
+        layout = self.environment.layout
         if isinstance(operand, Formula):
             score = self.formula(operand)
             return Factor(Form(0, ((1, Computed(score)),)), False, None, score)
@@ -231,7 +231,7 @@ class Lowering(Numbers):
             )
         place = (layout.items if is_item else layout.labels)[operand.grid]
         pick = None
-        if operand.grid in self.context.picks:
+        if operand.grid in self.environment.picks:
             *row, column = (self.form(x, 0) for x in operand.index)
             pick = Pick(self.port("pick", operand.grid), tuple(row), column)
         factor = Factor(self.address(place, operand.index), is_item, pick)
@@ -246,7 +246,7 @@ class Lowering(Numbers):
 
     def reserve(self, count: int, is_own: bool = False) -> Slot:
         """Scratch that a team shares, or that each of its threads has for itself."""
-        layout = self.context.layout
+        layout = self.environment.layout
         return self.part((layout.own if is_own else layout.scratch).reserve(count), count)
 
 

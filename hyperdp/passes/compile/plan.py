@@ -17,11 +17,11 @@ from hyperdp.graph.rules import Origin
 from hyperdp.graph.symbolic.affine import Affine, affine, least
 from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
 from hyperdp.passes.compile.layout import Layout, Place, lanes_for
-from hyperdp.passes.compile.lowering import Context, Lowering, Numbers
+from hyperdp.passes.compile.lowering import Environment, Lowering, Numbers
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, TimedGrid, Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
-from hyperdp.passes.kernels.frame import Field, Port
+from hyperdp.passes.kernels.context import Field, Port
 from hyperdp.passes.kernels.outside import ForLabels, outside
 from hyperdp.passes.kernels.shapes import Transfer
 from hyperdp.passes.kernels.trace import Record, trace
@@ -44,7 +44,7 @@ def without_shortcuts() -> Iterator[None]:
 
 
 class KernelCall(NamedTuple):
-    """`emit(numbers, frame, semiring, *shape)`, waiting for its semiring."""
+    """`emit(numbers, context, semiring, *shape)`, waiting for its semiring."""
 
     emit: Callable[..., None]
     shape: tuple[object, ...]
@@ -74,17 +74,17 @@ class Plan:
         self.picks, self.centred = picks, centred
         self.layout = Layout(self.program, sizes, centred, timeline)
         variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
-        self.frame_size = Field.LENGTHS + len(variables)
+        self.context_size = Field.LENGTHS + len(variables)
         self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
         origins = {id(x.clause): Origin(x.number, x.axes) for x in graph.program.clauses}
         width, self.plain = width_of_choices(graph.program), graph.program.plain
-        self._context = Context(
+        self._environment = Environment(
             self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
         )
         self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
         self.stages = [
-            Lowering(self._context, x, timeline.stretch if timeline and k == timeline.main else None)
+            Lowering(self._environment, x, timeline.stretch if timeline and k == timeline.main else None)
             for k, x in enumerate(self.program.stages)
         ]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
@@ -103,10 +103,10 @@ class Plan:
             return self._routines[key]  # type: ignore[no-any-return]
 
     def port(self, role: str, name: str) -> int:
-        """Where in the frame the caller's array for this role and grid is described."""
+        """Where in the context the caller's array for this role and grid is described."""
         if (role, name) not in self._ports:
-            self._ports[role, name] = self.frame_size
-            self.frame_size += len(Port)
+            self._ports[role, name] = self.context_size
+            self.context_size += len(Port)
         return self._ports[role, name]
 
     def place(self, grid: TimedGrid) -> Place:
@@ -156,25 +156,25 @@ class Plan:
     # The calls between the passes.
 
     def constants(self) -> KernelCall:
-        return KernelCall(driver.constants, (), Numbers(self._context))
+        return KernelCall(driver.constants, (), Numbers(self._environment))
 
     def seed(self, what: driver.Backward) -> KernelCall:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         return KernelCall(driver.seed, (numbers.form(self._root), what), numbers)
 
     def around_walk(self) -> tuple[KernelCall, KernelCall]:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         root, state, walks = numbers.form(self._root), numbers.port("state"), numbers.port("walks")
         return KernelCall(begin_walk, (root, state), numbers), KernelCall(end_walk, (state, walks), numbers)
 
     def report(self) -> KernelCall:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         return KernelCall(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
     def clear(self, grids: Iterable[TimedGrid], what: driver.Backward | None) -> list[KernelCall]:
         calls = []
         for grid in grids:
-            numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+            numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
             rows = (
                 [extents[0] - ORIGIN, HIGH - ORIGIN]
                 if place.slides
@@ -208,7 +208,7 @@ class Plan:
         return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
 
     def _transfer(self, role: str, grid: TimedGrid) -> tuple[Transfer, Numbers]:
-        numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+        numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
         axes = [Axis(extent) for extent in extents]
         if place.slides:
             axes[0] = Axis(LOW, least(extents[0], HIGH))

@@ -166,7 +166,7 @@ class Finder:
         if any(atom is not axis and atom is not self._lane for x in index for atom in x.terms):
             return False
         shape, ranges = (
-            self._lowering.context.layout.labels[label.grid].shape,
+            self._lowering.environment.layout.labels[label.grid].shape,
             map(self._lowering.sizes.range_of, index),
         )
         return all(low >= 0 and high < extent for (low, high), extent in zip(ranges, shape, strict=True))

@@ -7,7 +7,7 @@ import enum
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import ONE, ZERO, Field, Status
+from hyperdp.passes.kernels.context import ONE, ZERO, Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Slot
 from hyperdp.passes.kernels.thread_group import ThreadGroup
@@ -36,9 +36,9 @@ class Total(enum.IntEnum):
     ROOT = enum.auto()  # one column for each part of a value
 
 
-def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, skips_empty: bool, flush: bool) -> None:
+def drive(routine: jit.Pointer, context: jit.Pointer, lengths: int, skips_empty: bool, flush: bool) -> None:
     """`routine` holds the bounds of three phases, then (kernel, numbers, is shared) for each call."""
-    team = ThreadGroup(frame, True)
+    team = ThreadGroup(context, True)
 
     def run(phase: int) -> None:
         with jit.loop(routine[phase], routine[phase + 1], 3) as k:
@@ -46,48 +46,48 @@ def drive(routine: jit.Pointer, frame: jit.Pointer, lengths: int, skips_empty: b
             is_shared = routine[k + 2] != 0
             with jit.when(is_shared):
                 team.barrier()
-            with jit.when(is_shared | frame[Field.RANK].equals(0)):
-                jit.call_kernel(routine[k], routine[k + 1], frame.address)
+            with jit.when(is_shared | context[Field.RANK].equals(0)):
+                jit.call_kernel(routine[k], routine[k + 1], context.address)
 
-    longest = [frame[Field.LENGTHS + k] for k in range(lengths)]
+    longest = [context[Field.LENGTHS + k] for k in range(lengths)]
     with jit.denormals_as_zero() if flush else contextlib.nullcontext(), jit.body():
-        with jit.loop(frame[Field.FIRST_DRAW], frame[Field.STOP_DRAW]) as draw:
-            frame[Field.DRAW] = draw
+        with jit.loop(context[Field.FIRST_DRAW], context[Field.STOP_DRAW]) as draw:
+            context[Field.DRAW] = draw
             run(0)
-        with jit.loop(frame[Field.FIRST], frame[Field.STOP]) as sequence:
-            frame[Field.SEQUENCE], frame[Field.SHIFT], frame[Field.SHIFT_REST] = sequence, 0, 0
-            frame[Field.FIRST_CHOICE] = frame[Field.RECORDED]
-            with jit.when(frame[Field.ALL_LENGTHS] != 0):
-                row = jit.Pointer(frame[Field.ALL_LENGTHS], "i64") + sequence * lengths
+        with jit.loop(context[Field.FIRST], context[Field.STOP]) as sequence:
+            context[Field.SEQUENCE], context[Field.SHIFT], context[Field.SHIFT_REST] = sequence, 0, 0
+            context[Field.FIRST_CHOICE] = context[Field.RECORDED]
+            with jit.when(context[Field.ALL_LENGTHS] != 0):
+                row = jit.Pointer(context[Field.ALL_LENGTHS], "i64") + sequence * lengths
                 for k in range(lengths):
-                    frame[Field.LENGTHS + k] = row[k]
+                    context[Field.LENGTHS + k] = row[k]
             with jit.block() as skip:
                 for k in range(lengths * skips_empty):
-                    skip(frame[Field.LENGTHS + k] < 1)
+                    skip(context[Field.LENGTHS + k] < 1)
                 run(1)
             if lengths:
-                frame[Field.START] += frame[Field.LENGTHS]
+                context[Field.START] += context[Field.LENGTHS]
         for k, length in enumerate(longest):
-            frame[Field.LENGTHS + k] = length
+            context[Field.LENGTHS + k] = length
         run(2)
 
 
-def constants(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring) -> None:
-    at = Cursor(Machine(numbers, frame, family))
+def constants(numbers: jit.Pointer, context: jit.Pointer, family: Semiring) -> None:
+    at = Cursor(Machine(numbers, context, family))
     at.write(Form(ONE), at.machine.ring.ones())
     at.write(Form(ZERO), at.machine.ring.zeros())
 
 
 def clear(
     numbers: jit.Pointer,
-    frame: jit.Pointer,
+    context: jit.Pointer,
     family: Semiring,
     start: Form,
     stops: tuple[Form, ...],
     what: Backward | None,
 ) -> None:
     """Zeroes the backward planes, or with None the weights, over a range that starts on a whole vector."""
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     first, last = map(jit.constant, Cursor(machine).span(Loop("cell", (start,), stops)))
     if what == "marks":
         with jit.loop(first >> 6, (last >> 6) + 1) as word:
@@ -101,9 +101,9 @@ def clear(
             plane.store(cell, zero.spread(jit.LANES))
 
 
-def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, what: Backward) -> None:
+def seed(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, what: Backward) -> None:
     """Starts a backward pass at the root. Paths and posteriors start only if the root has a derivation."""
-    at = Cursor(Machine(numbers, frame, family))
+    at = Cursor(Machine(numbers, context, family))
     ring = at.machine.ring
     if what == "outside":
         at.write(root, ring.ones(), at.machine.backward)
@@ -120,14 +120,14 @@ def seed(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form,
                 at.machine.flag(Status.OVERFLOW)
 
 
-def report(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
-    at = Cursor(Machine(numbers, frame, family))
+def report(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
+    at = Cursor(Machine(numbers, context, family))
     row = at.machine.port(port)[0]
     row[Total.SHIFT], row[Total.RECORDED] = (
-        sum((frame.viewed_as("f64") + Field.SHIFT).vectors(2, 1)),
-        frame[Field.RECORDED].to_float(),
+        sum((context.viewed_as("f64") + Field.SHIFT).vectors(2, 1)),
+        context[Field.RECORDED].to_float(),
     )
-    row[Total.FIRST_CHOICE] = frame[Field.FIRST_CHOICE].to_float()
+    row[Total.FIRST_CHOICE] = context[Field.FIRST_CHOICE].to_float()
     row[Total.EXISTS] = (~at.machine.ring.same(at.read(root), at.machine.ring.zeros())).to_int().to_float()
     row[Total.WHOLE], rest = at.machine.ring.lower_apart(at.read(root))
     for part, value in enumerate(rest):

@@ -15,7 +15,7 @@ from hyperdp import jit
 from hyperdp.graph.symbolic.calculus import gradient, has_derivative, of_other, tangent
 from hyperdp.graph.symbolic.formulas import LARGEST_SCORE, Formula, formula
 from hyperdp.graph.symbolic.operators import COMPARISONS, OF_LIBM
-from hyperdp.passes.kernels.frame import Status
+from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.shapes import Entry, Loop
 from hyperdp.semirings import Weight
 from hyperdp.semirings.builtin import FORBIDDEN

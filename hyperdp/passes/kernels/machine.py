@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from hyperdp import jit
 from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.jit.memory import Kind
+from hyperdp.passes.kernels.context import DATA, ONE, RANK, SHAPE, STRIDES, Field, Port
 from hyperdp.passes.kernels.formulas import Evaluator, weight_of
-from hyperdp.passes.kernels.frame import DATA, ONE, RANK, SHAPE, STRIDES, Field, Port
 from hyperdp.passes.kernels.shapes import (
     SLACK,
     STEP,
@@ -33,16 +33,16 @@ class Machine:
     """Storage is planes of floats: a weight's parts first, then those of what flows backward."""
 
     def __init__(
-        self, numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shared: bool = False
+        self, numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shared: bool = False
     ) -> None:
-        self.numbers, self.frame, self.team = numbers, frame, ThreadGroup(frame, shared)
-        self.ring = family.within_kernel(frame[Field.PARAMETER])
+        self.numbers, self.context, self.team = numbers, context, ThreadGroup(context, shared)
+        self.ring = family.within_kernel(context[Field.PARAMETER])
         self.backward = self.ring.planes
-        self.alarm = (frame + Field.HALT).address
+        self.alarm = (context + Field.HALT).address
         jit.raise_alarm_at(self.alarm)
-        memory, size = jit.Pointer(frame[Field.MEMORY]), frame[Field.PLANE]
+        memory, size = jit.Pointer(context[Field.MEMORY]), context[Field.PLANE]
         self.planes = [
-            (memory + size * k).fenced(0, jit.minimum(size, frame[Field.SCRATCH] - size * k), self.alarm)
+            (memory + size * k).fenced(0, jit.minimum(size, context[Field.SCRATCH] - size * k), self.alarm)
             for k in range(2 * self.ring.planes + 3)
         ]
 
@@ -56,7 +56,7 @@ class Machine:
         return self._part(Field.OWN, offset)
 
     def _part(self, region: Field, offset: Slot) -> jit.Pointer:
-        start = self.planes[0] + (self.frame.fixed(region) + self.number(offset))
+        start = self.planes[0] + (self.context.fixed(region) + self.number(offset))
         return start.fenced(-1, self.size_of(offset) + SLACK, self.alarm)
 
     def size_of(self, part: Slot) -> jit.Value:
@@ -64,13 +64,13 @@ class Machine:
 
     def port(self, slot: Slot, kind: Kind = "f64") -> tuple[jit.Pointer, jit.Pointer]:
         """This sequence's part of a caller's array, and the strides of the grid's axes."""
-        frame, port = self.frame, self.frame + self.number(slot)
-        array = jit.Pointer(frame.fixed(port.fixed(Port.ARRAY)), "i64")
+        context, port = self.context, self.context + self.number(slot)
+        array = jit.Pointer(context.fixed(port.fixed(Port.ARRAY)), "i64")
         strides = jit.Pointer(array.fixed(STRIDES), "i64")
-        row = port.fixed(Port.PER_SEQUENCE) * frame.fixed(Field.SEQUENCE)
-        row += port.fixed(Port.PER_FRAME) * frame.fixed(Field.START)
+        row = port.fixed(Port.PER_SEQUENCE) * context.fixed(Field.SEQUENCE)
+        row += port.fixed(Port.PER_FRAME) * context.fixed(Field.START)
         address, per_draw = jit.Variable([array.fixed(DATA)]), port.fixed(Port.PER_DRAW)
-        for axis, position in (0, per_draw * frame.fixed(Field.DRAW)), (per_draw, row):
+        for axis, position in (0, per_draw * context.fixed(Field.DRAW)), (per_draw, row):
             with jit.when(position != 0):  # an array of no axes has no strides
                 address.value += position * strides[axis]
         fence = self._around(array, kind) if jit.IS_CHECKED else None
@@ -84,7 +84,7 @@ class Machine:
         return jit.Fence(array[DATA], array[DATA] + size.value, self.alarm)
 
     def flag(self, status: int) -> None:
-        self.frame[Field.STATUS] = self.frame[Field.STATUS] | status
+        self.context[Field.STATUS] = self.context[Field.STATUS] | status
 
     def steps(self, shape: StageShape, backward: bool = False, is_quick: bool = False) -> Iterator[Cursor]:
         """Each looks for a halt and counts as progress. Quick ones, along one path, count all at once."""
@@ -93,10 +93,10 @@ class Machine:
         with (jit.countdown if backward else jit.loop)(start, stop) as step:
             if not is_quick:
                 self.team.heed_halt()
-                self.frame[Field.STEPS] += 1
+                self.context[Field.STEPS] += 1
             yield at.at(STEP, step)
         if is_quick:
-            self.frame[Field.STEPS] += jit.maximum(stop - start, 0)
+            self.context[Field.STEPS] += jit.maximum(stop - start, 0)
 
     def blocks(
         self, shape: StageShape, backward: bool = False, is_quick: bool = False
@@ -210,7 +210,7 @@ class Cursor:
                 vector.fenced(0, machine.size_of(atom.vector), machine.alarm), atom.at, axis, True
             )
         if isinstance(atom, int):
-            return self.machine.frame.fixed(Field.LENGTHS + atom)
+            return self.machine.context.fixed(Field.LENGTHS + atom)
         return self.position[atom] + jit.lane_numbers(self.width) if atom == axis else self.position[atom]
 
     def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:

@@ -19,9 +19,9 @@ ForLabels = Literal["nothing", "totals", "tangents"]
 
 
 def outside(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, labels: ForLabels
+    numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape, labels: ForLabels
 ) -> None:
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     give = {"nothing": None, "totals": _give_totals, "tangents": _give_tangents}[labels]
     for number, step in machine.blocks(shape, backward=True):
         block = shape.blocks[number]

@@ -33,16 +33,16 @@ def method_for(machine: Machine, step: Loop, block: Block) -> Plain:
 
 
 def prepare(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, backward: bool
+    numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape, backward: bool
 ) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+    machine = Machine(numbers, context, family, shape.is_shared)
     for block in shape.blocks:
         with _turn(method_for(machine, shape.step, block)) as method:
             method.prepare(backward)
 
 
-def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def inside(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in shape.blocks]
     with unless_no_steps(machine, shape):
         for method in methods:
@@ -53,8 +53,8 @@ def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: St
                 method.inside(step)
 
 
-def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def posterior(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in reversed(shape.blocks)]
     with unless_no_steps(machine, shape):
         for method in methods:
@@ -68,8 +68,8 @@ def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape:
                 method.after_posterior()
 
 
-def finish(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def finish(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     for block in shape.blocks:
         with _turn(method_for(machine, shape.step, block)) as method:
             method.finish()

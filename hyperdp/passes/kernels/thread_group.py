@@ -11,7 +11,7 @@ import enum
 from typing import Any
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import DISMISSED, Field
+from hyperdp.passes.kernels.context import DISMISSED, Field
 
 _SPINS = 20_000
 """A few microseconds. After that a member is probably off its core, and waiting must not keep it off."""
@@ -30,60 +30,62 @@ class Barrier(enum.IntEnum):
 class ThreadGroup:
     """Unless `shared`, the kernel runs on one thread, which neither divides work nor waits."""
 
-    def __init__(self, frame: jit.Pointer, shared: bool) -> None:
-        self._frame, self.is_shared = frame, shared
+    def __init__(self, context: jit.Pointer, shared: bool) -> None:
+        self._context, self.is_shared = context, shared
 
     def leader(self) -> Any:
         return (
-            jit.when(self._frame.fixed(Field.RANK).equals(0)) if self.is_shared else contextlib.nullcontext()
+            jit.when(self._context.fixed(Field.RANK).equals(0))
+            if self.is_shared
+            else contextlib.nullcontext()
         )
 
     def share(self, count: jit.Operand) -> tuple[jit.Operand, jit.Operand]:
         if not self.is_shared:
             return 0, count
-        rank, size = self._frame.fixed(Field.RANK), self._frame[Field.TEAM]
+        rank, size = self._context.fixed(Field.RANK), self._context[Field.TEAM]
         return rank * count // size, (rank + 1) * count // size
 
     def heed_halt(self) -> None:
-        jit.give_up(jit.atomic_read((self._frame + Field.HALT).address, ordered=False) != 0)
+        jit.give_up(jit.atomic_read((self._context + Field.HALT).address, ordered=False) != 0)
 
     def barrier(self) -> None:
         """Waits for every member, and sees all that they have written. A halt ends the kernel here."""
         if not self.is_shared:
             return
-        frame = self._frame
-        with jit.when(frame[Field.TEAM] > 1):
-            barrier = jit.Pointer(frame.fixed(Field.BARRIER), "i64")
-            is_first = frame[Field.ARRIVALS].equals(0)
-            frame[Field.ARRIVALS] += frame[Field.TEAM]
+        context = self._context
+        with jit.when(context[Field.TEAM] > 1):
+            barrier = jit.Pointer(context.fixed(Field.BARRIER), "i64")
+            is_first = context[Field.ARRIVALS].equals(0)
+            context[Field.ARRIVALS] += context[Field.TEAM]
             arrived = jit.ticks()
             with self.leader(), jit.when(self._is_wasteful(), likely=False):
-                jit.atomic_add((barrier + Barrier.LAST).address, frame[Field.ARRIVALS])
+                jit.atomic_add((barrier + Barrier.LAST).address, context[Field.ARRIVALS])
             self._wait(barrier)
             left = jit.ticks()
             with jit.when(~is_first):  # the first wait is for the members to wake up
-                frame[Field.WORKED] += arrived - frame[Field.LEFT]
-                frame[Field.WAITED] += left - arrived
-            frame[Field.LEFT] = left
-            with jit.when(jit.atomic_read((barrier + Barrier.LAST).address).equals(frame[Field.ARRIVALS])):
-                frame[Field.TEAM] = 1
-                with jit.when(frame.fixed(Field.RANK) > 0):
-                    frame[Field.HALT] |= DISMISSED
+                context[Field.WORKED] += arrived - context[Field.LEFT]
+                context[Field.WAITED] += left - arrived
+            context[Field.LEFT] = left
+            with jit.when(jit.atomic_read((barrier + Barrier.LAST).address).equals(context[Field.ARRIVALS])):
+                context[Field.TEAM] = 1
+                with jit.when(context.fixed(Field.RANK) > 0):
+                    context[Field.HALT] |= DISMISSED
             self.heed_halt()
 
     def _wait(self, barrier: jit.Pointer) -> None:
         arrivals, spins = (barrier + Barrier.ARRIVALS).address, jit.Variable([0])
         jit.atomic_add(arrivals, 1)
         with jit.forever() as leave:
-            leave(jit.atomic_read(arrivals) >= self._frame[Field.ARRIVALS])
+            leave(jit.atomic_read(arrivals) >= self._context[Field.ARRIVALS])
             spins.value += 1
             with jit.when(spins.value > _SPINS):
-                jit.call_kernel(self._frame.fixed(Field.YIELD), spins.value, spins.value)
+                jit.call_kernel(self._context.fixed(Field.YIELD), spins.value, spins.value)
 
     def _is_wasteful(self) -> jit.Value:
         """Whether waiting has cost over half of what the other members have saved, beyond the patience."""
         worked, waited, size, steps, all_steps = (
-            self._frame[field].to_float()
+            self._context[field].to_float()
             for field in (Field.WORKED, Field.WAITED, Field.TEAM, Field.STEPS, Field.ALL_STEPS)
         )
         whole_pass = worked * all_steps / (steps + 1.0)

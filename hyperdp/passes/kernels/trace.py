@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
@@ -22,9 +22,14 @@ Record = Literal["picks", "choices", "ordinals"]
 
 
 def trace(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, port: Slot, record: Record
+    numbers: jit.Pointer,
+    context: jit.Pointer,
+    family: Semiring,
+    shape: StageShape,
+    port: Slot,
+    record: Record,
 ) -> None:
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     rows = None if record == "picks" else RowWriter(machine, port)
     tracers = [Tracer(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     with unless_no_steps(machine, shape):
@@ -45,8 +50,11 @@ class RowWriter:
     """Appends rows of integers to a port. Those beyond its `room` are only counted."""
 
     def __init__(self, machine: Machine, port: Slot, room: jit.Value | None = None) -> None:
-        self._frame, self._room = machine.frame, room
-        self._array, self._count = machine.port(port, "i64")[0], jit.Variable([machine.frame[Field.RECORDED]])
+        self._context, self._room = machine.context, room
+        self._array, self._count = (
+            machine.port(port, "i64")[0],
+            jit.Variable([machine.context[Field.RECORDED]]),
+        )
 
     def append(self, row: Sequence[jit.Operand]) -> None:
         with contextlib.nullcontext() if self._room is None else jit.when(self._count.value < self._room):
@@ -54,7 +62,7 @@ class RowWriter:
         self._count.value += 1
 
     def close(self) -> None:
-        self._frame[Field.RECORDED] = self._count.value
+        self._context[Field.RECORDED] = self._count.value
 
 
 def marks(machine: Machine) -> jit.Pointer:

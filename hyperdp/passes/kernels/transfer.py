@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from hyperdp import jit
 from hyperdp.jit.memory import Kind
-from hyperdp.passes.kernels.frame import Field, Status
+from hyperdp.passes.kernels.context import Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Transfer
 from hyperdp.semirings import Semiring, Weight
@@ -67,16 +67,16 @@ def _rows(machine: Machine, shape: Transfer, kind: Kind, of_values: bool = True)
 
 def load(
     numbers: jit.Pointer,
-    frame: jit.Pointer,
+    context: jit.Pointer,
     family: Semiring,
     shape: Transfer,
     kind: Kind,
     plane: int,
     centred: bool,
 ) -> None:
-    """With `centred`, a row's largest score, if it is `LARGE`, moves from the row to the frame's shift."""
-    machine = Machine(numbers, frame, family)
-    ring, shift = machine.ring, _CompensatedSum(frame.viewed_as("f64") + Field.SHIFT)
+    """With `centred`, a row's largest score, if it is `LARGE`, moves from the row to the context's shift."""
+    machine = Machine(numbers, context, family)
+    ring, shift = machine.ring, _CompensatedSum(context.viewed_as("f64") + Field.SHIFT)
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     huge = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
@@ -112,9 +112,9 @@ def load(
         machine.flag(Status.OVERFLOW)
 
 
-def copy(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: Transfer, plane: int) -> None:
+def copy(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: Transfer, plane: int) -> None:
     """An input of formulas, bit for bit, whether it holds float64 or int64."""
-    for row in _rows(Machine(numbers, frame, family), shape, "f64", of_values=False):
+    for row in _rows(Machine(numbers, context, family), shape, "f64", of_values=False):
         for at in row.vectors():
             at.write(shape.at, (row.load(at),), plane)
 
@@ -184,9 +184,9 @@ class _CompensatedSum:
 
 
 def unload(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: Transfer, result: Result
+    numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: Transfer, result: Result
 ) -> None:
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     for row in _rows(machine, shape, "f64", of_values=result not in ("count", "probability")):
         for at in row.vectors():
             for part, value in enumerate(_result(at, shape.at, result)):

@@ -11,7 +11,7 @@ import math
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field, Status
+from hyperdp.passes.kernels.context import Field, Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.methods.window import MovingWindow
@@ -50,27 +50,27 @@ class State(enum.IntEnum):
     ROUTE = enum.auto()  # (use, ordinal) for each forced detour follows, and then -1
 
 
-def begin_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
-    at = Cursor(Machine(numbers, frame, family))
+def begin_walk(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
+    at = Cursor(Machine(numbers, context, family))
     state = at.machine.port(port)[0]
     state[State.USE] = state[State.LOG_PROBABILITY] = state[State.DETOURS] = 0.0
-    state[State.FORCED], frame[Field.FIRST_CHOICE] = float(State.ROUTE), frame[Field.RECORDED]
+    state[State.FORCED], context[Field.FIRST_CHOICE] = float(State.ROUTE), context[Field.RECORDED]
     words = state.viewed_as("i64")
-    words[State.GENERATOR] = words[State.SEED] + _scrambled(frame[Field.DRAW] * _GAMMA)
+    words[State.GENERATOR] = words[State.SEED] + _scrambled(context[Field.DRAW] * _GAMMA)
     _use(at.machine, at.number(root))
 
 
-def end_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, state: Slot, walks: Slot) -> None:
+def end_walk(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, state: Slot, walks: Slot) -> None:
     """Writes where the walk's choices lie, and its log probability."""
-    machine = Machine(numbers, frame, family)
-    ends = [frame[field].to_float() for field in (Field.FIRST_CHOICE, Field.RECORDED)]
+    machine = Machine(numbers, context, family)
+    ends = [context[field].to_float() for field in (Field.FIRST_CHOICE, Field.RECORDED)]
     chance = machine.port(state)[0][State.LOG_PROBABILITY]
     machine.port(walks)[0].store_vectors([*ends, chance], 1)
 
 
 def walk(
     numbers: jit.Pointer,
-    frame: jit.Pointer,
+    context: jit.Pointer,
     family: Semiring,
     shape: StageShape,
     kind: Walk,
@@ -78,7 +78,7 @@ def walk(
     record: Record,
 ) -> None:
     """The `ports` are the state, the detours that may come next, and the choices."""
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     state, detours = (machine.port(port)[0] for port in ports[:2])
     rows = None if record == "picks" else RowWriter(machine, ports[2], state[State.ROOM].to_int())
     chooser = _Sampler(state) if kind == "sample" else _Ranker(state, detours)

@@ -21,8 +21,8 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.symbolic.affine import INPUTS, affine
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.plan import shortcuts
+from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.kernels.frame import Status
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.parts import run_batch

@@ -13,8 +13,8 @@ from hyperdp.errors import InputError, TooLargeError
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.symbolic.ranges import Sizes
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import State
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.inference import Problem, at_root, totals
@@ -177,7 +177,7 @@ class _Ranker:
             state[State.ROOM] = len(self._choices)
             session.connect(RESULTS, *([] if session.problem.picks else [self._choices]))
             session.walk(state)
-            recorded, detours = session.frame[Field.RECORDED], int(state[State.DETOURS])
+            recorded, detours = session.context[Field.RECORDED], int(state[State.DETOURS])
             if max(recorded, detours) <= len(self._choices):
                 return self._choices[:recorded].copy(), self._detours[:detours]
             self._make_room(2 * max(recorded, detours))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hyperdp.errors import InputError
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.walk import State
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.inference import Problem
@@ -44,15 +44,15 @@ def samples(problem: Problem, count: int, seed: Any) -> tuple[Floats, Walked]:
         if not (is_empty or picks) and count > 64 * _TRIAL_DRAWS:  # a few show how long a path is
             state[State.ROOM], state.view(np.int64)[State.SEED] = 0, seeds[sequence]
             session.walk(state, _TRIAL_DRAWS)
-            require_structures(count, 8 * session.width * session.frame[Field.RECORDED] / _TRIAL_DRAWS)
+            require_structures(count, 8 * session.width * session.context[Field.RECORDED] / _TRIAL_DRAWS)
         while not is_empty:
             session.connect(RESULTS, *([] if picks else [choices[sequence]]))
             state[State.ROOM], state.view(np.int64)[State.SEED] = len(choices[sequence]), seeds[sequence]
             session.walk(state, count)
-            if session.frame[Field.RECORDED] <= len(choices[sequence]):
+            if session.context[Field.RECORDED] <= len(choices[sequence]):
                 break
-            require_structures(count, 8 * session.width * session.frame[Field.RECORDED] / count)
-            choices[sequence] = np.empty((session.frame[Field.RECORDED], session.width), np.int64)
+            require_structures(count, 8 * session.width * session.context[Field.RECORDED] / count)
+            choices[sequence] = np.empty((session.context[Field.RECORDED], session.width), np.int64)
 
     session.for_each(draw, count)
     if picks:

@@ -12,7 +12,7 @@ from hyperdp.graph import Hypergraph
 from hyperdp.graph.grids import shapes_of
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.compile.plan import Plan, plan_for, shortcuts
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.queries.inference import Problem, raise_for
 from hyperdp.passes.runtime.batch import Mode
 from hyperdp.passes.runtime.matching import batch_of
@@ -44,11 +44,11 @@ class Sweep:
         self._routine, self._shapes = batch.routines[key]
         self.inside = {name: np.empty(self._shapes[name]) for name in names}
         self._choices = np.empty((self._routine.plane * ring.selective, 2), np.int64)
-        self._frame = self._routine.frame(
+        self._context = self._routine.context(
             [*tables.values(), *self.inside.values(), self._choices], batch.longest
         )
-        self._frame[Field.STOP] = 0
-        self._storage = self._routine.attach(self._frame)
+        self._context[Field.STOP] = 0
+        self._storage = self._routine.attach(self._context)
         self._job = self._routine.job(batch, draws=0)
         self._run("main")
 
@@ -64,16 +64,16 @@ class Sweep:
             self._grid(name, is_target)[index] = True
         marks = np.packbits(is_target, bitorder="little")
         self._storage[self._ring.planes * cells :].view(np.uint8)[: len(marks)] = marks
-        self._frame[Field.RECORDED] = 0
+        self._context[Field.RECORDED] = 0
         self._run("back_main")
-        addresses, ordinals = self._choices[: self._frame[Field.RECORDED]].T
+        addresses, ordinals = self._choices[: self._context[Field.RECORDED]].T
         taken = np.full(cells, -1)
         taken[addresses] = ordinals
         return {name: self._grid(name, taken) for name in self._shapes}
 
     def _run(self, phase: str) -> None:
-        self._job.run(lambda: self._routine.run_phases((phase,), self._frame, 1), [self._frame])
-        raise_for(self._frame[Field.STATUS], self._problem, self._ring)
+        self._job.run(lambda: self._routine.run_phases((phase,), self._context, 1), [self._context])
+        raise_for(self._context[Field.STATUS], self._problem, self._ring)
 
     def _grid(self, name: str, by_cell: NDArray[Any]) -> NDArray[Any]:
         place, size = self._routine.plan.layout.items[name], by_cell.itemsize

@@ -13,8 +13,8 @@ from hyperdp.errors import InputError
 from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import MOST_USES
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.inference import Problem, raise_for, routine_of
@@ -46,15 +46,15 @@ class Session:
         self.totals = np.zeros((self.batch.count, Total.ROOT + 1))
         blank = [np.zeros(0)] * (RESULTS + max(len(problem.picks), 1))
         self._arrays = [*tables, self.totals, *blank]
-        self.frame, self._first = self.routine.frame(self._arrays, self.batch.longest), -len(blank)
-        self._course = Course(self.routine, self.frame, self.routine.attach(self.frame))
+        self.context, self._first = self.routine.context(self._arrays, self.batch.longest), -len(blank)
+        self._course = Course(self.routine, self.context, self.routine.attach(self.context))
 
     def connect(self, port: int, *arrays: Any) -> None:
         for k, values in enumerate(arrays, self._first + port):
-            self._arrays[k], self.frame[k] = values, id(values)
+            self._arrays[k], self.context[k] = values, id(values)
 
     def walk(self, state: Floats, draws: int = 1) -> None:
-        self.frame[Field.RECORDED] = 0
+        self.context[Field.RECORDED] = 0
         uses = self._course.walk(state, draws)
         self._check()
         if uses >= MOST_USES:
@@ -62,26 +62,26 @@ class Session:
 
     def for_each(self, visit: Callable[[int, bool], None], draws: int) -> None:
         """Visits each sequence that has a derivation, after its inside pass, and says whether it is empty."""
-        batch, frame = self.batch, self.frame
+        batch, context = self.batch, self.context
 
         def work() -> None:
             self._course.run("before")
             self._check()
             for sequence in range(batch.count):
                 lengths = batch.longest if batch.lengths is None else batch.lengths[sequence].tolist()
-                frame[Field.SEQUENCE] = sequence
-                frame[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
+                context[Field.SEQUENCE] = sequence
+                context[Field.LENGTHS : Field.LENGTHS + len(lengths)] = array.array("q", lengths)
                 if not (is_empty := batch.is_empty(sequence)):
                     self._course.forward("clear", "end")
                     self._check()
                 if is_empty or self.totals[sequence, Total.EXISTS]:
                     visit(sequence, is_empty)
-                frame[Field.START] += lengths[0] if lengths else 0
+                context[Field.START] += lengths[0] if lengths else 0
 
-        self.routine.job(batch, draws).run(work, [frame])
+        self.routine.job(batch, draws).run(work, [context])
 
     def _check(self) -> None:
-        raise_for(self.frame[Field.STATUS], self.problem, self.ring)
+        raise_for(self.context[Field.STATUS], self.problem, self.ring)
 
     def picks(self, draws: int) -> dict[str, Ids]:
         return {name: np.full((draws, *self.batch.rows_of(name)), -1) for name in self.problem.picks}

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.plan import Plan
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.driver import Backward
-from hyperdp.passes.kernels.frame import Field
 from hyperdp.passes.kernels.walk import Plane, State
 from hyperdp.passes.runtime.batch import Mode
 from hyperdp.passes.runtime.routine import Phases, Routine
@@ -74,52 +74,52 @@ class Stretched(Routine):
         return np.add.outer(np.multiply(planes, self.plane), cells).ravel()
 
     def execute(
-        self, frame: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
+        self, context: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
     ) -> None:
-        first, stop, longest = frame[Field.FIRST], frame[Field.STOP], frame[_LENGTH]
+        first, stop, longest = context[Field.FIRST], context[Field.STOP], context[_LENGTH]
         each = np.full(stop - first, longest) if lengths is None else lengths[first:stop, 0]
-        course = Course(self, frame, storage, team)
+        course = Course(self, context, storage, team)
         course.run("before")
         for sequence in [*(np.flatnonzero(each > self.timeline.stretch) + first).tolist(), stop]:
             course.move_to(0)
-            frame[Field.FIRST], frame[Field.STOP] = first, sequence  # the short ones before it
-            self.launch(self._short, frame, team)
+            context[Field.FIRST], context[Field.STOP] = first, sequence  # the short ones before it
+            self.launch(self._short, context, team)
             if sequence == stop:
                 break
-            frame[Field.SEQUENCE], frame[_LENGTH], first = sequence, each[sequence - stop], sequence + 1
+            context[Field.SEQUENCE], context[_LENGTH], first = sequence, each[sequence - stop], sequence + 1
             course.forward()
             course.backward()
-            frame[Field.START] += frame[_LENGTH]
-            frame[_LENGTH] = longest
+            context[Field.START] += context[_LENGTH]
+            context[_LENGTH] = longest
         course.run("after")
 
 
 class Course:
-    """Takes the sequence that a frame describes through the phases. Without a timeline it is one stretch."""
+    """Takes the sequence that a context describes through the phases. Without a timeline it is one stretch."""
 
     def __init__(
-        self, routine: Routine, frame: array.array[int], storage: NDArray[np.float64], team: int = 1
+        self, routine: Routine, context: array.array[int], storage: NDArray[np.float64], team: int = 1
     ) -> None:
-        self._routine, self._frame, self._team = routine, frame, team
+        self._routine, self._context, self._team = routine, context, team
         self._stretched = routine if isinstance(routine, Stretched) else None
         self._words, self._checkpoints = storage.view(np.int64), list[Ids]()
 
     def run(self, *phases: str) -> None:
-        self._frame[Field.STOP] = 0
-        self._routine.run_phases(phases, self._frame, self._team)
+        self._context[Field.STOP] = 0
+        self._routine.run_phases(phases, self._context, self._team)
 
     def move_to(self, number: int) -> None:
         if self._stretched:
             _, _, reach, stretch = self._stretched.timeline
             low = number * stretch
-            self._frame[_STRETCH] = array.array("q", [low - reach, low, low + stretch])
+            self._context[_STRETCH] = array.array("q", [low - reach, low, low + stretch])
 
     def forward(self, *then: str) -> None:
-        self._frame[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
+        self._context[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
         self.move_to(0)
         self.run("begin", "load", "opening", "main")
         if routine := self._stretched:
-            stretches = math.ceil(self._frame[_LENGTH] / routine.timeline.stretch)
+            stretches = math.ceil(self._context[_LENGTH] / routine.timeline.stretch)
             if routine.backward:
                 require_memory(stretches, routine.forward.end.nbytes, "the checkpoints of {} stretches")
             for number in range(1, stretches):
@@ -131,7 +131,7 @@ class Course:
 
     def backward(self) -> None:
         assert self._stretched is not None
-        overlap, words, shift = self._stretched.back, self._words, self._frame[_SHIFT]
+        overlap, words, shift = self._stretched.back, self._words, self._context[_SHIFT]
         self.run("clear", "wipe", "back_closing", "back_main")
         for number in reversed(range(len(self._checkpoints))):
             self.run("store")
@@ -140,7 +140,7 @@ class Course:
             self.run("wipe")
             words[overlap.end] = carried
             self.run("back_main")
-        self._frame[_SHIFT] = shift
+        self._context[_SHIFT] = shift
         self.run("back_opening", "store", "end")
 
     def walk(self, state: NDArray[np.float64], draws: int) -> float:
@@ -165,9 +165,9 @@ class Course:
         return most
 
     def _run_draws(self, first: int, stop: int, *phases: str) -> None:
-        self._frame[_DRAWS] = array.array("q", [first, stop])
+        self._context[_DRAWS] = array.array("q", [first, stop])
         self.run(*phases)
-        self._frame[_DRAWS] = array.array("q", [0, 1])
+        self._context[_DRAWS] = array.array("q", [0, 1])
 
     def _recompute(self, number: int) -> None:
         assert self._stretched is not None

@@ -1,7 +1,7 @@
 """Long passes: Ctrl-C and the progress bar.
 
 Python handles a signal only in the main thread, and not while that is inside a kernel. So a long pass runs
-on another thread while its caller waits, and the kernels look at their frame's `HALT` at every step.
+on another thread while its caller waits, and the kernels look at their context's `HALT` at every step.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from concurrent.futures import wait
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.runtime import threads
 
 _LONG = 20e6
@@ -24,7 +24,7 @@ _delay: ContextVar[float | None] = ContextVar("delay", default=None)
 
 
 class Halted(Exception):
-    """Ends the work of a halted frame. Its caller raises what caused the halt."""
+    """Ends the work of a halted context. Its caller raises what caused the halt."""
 
 
 @contextlib.contextmanager
@@ -43,8 +43,8 @@ class Job(NamedTuple):
     nanoseconds: float
     steps: Callable[[], int]
 
-    def run(self, work: Callable[[], None], frames: Sequence[array.array[int]]) -> None:
-        """`frames` are all that the work runs in."""
+    def run(self, work: Callable[[], None], contexts: Sequence[array.array[int]]) -> None:
+        """`contexts` are all that the work runs in."""
         if self.nanoseconds < _LONG or not threads.has_pool():
             return work()
         running = []
@@ -52,10 +52,10 @@ class Job(NamedTuple):
             running.append(threads.aside(work))
             with self._bar() as show:
                 while wait(running, _SECONDS_A_LOOK).not_done:
-                    show(sum(frame[Field.STEPS] for frame in frames))
+                    show(sum(context[Field.STEPS] for context in contexts))
                 running[0].result()
         except BaseException:
-            halt(frames)
+            halt(contexts)
             threads.outlast(running)
             raise
 
@@ -72,6 +72,6 @@ class Job(NamedTuple):
             bar.n = total
 
 
-def halt(frames: Sequence[array.array[int]]) -> None:
-    for frame in frames:
-        frame[Field.HALT] |= 1
+def halt(contexts: Sequence[array.array[int]]) -> None:
+    for context in contexts:
+        context[Field.HALT] |= 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.graph.rows import Ids
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.jobs import Job, halt
@@ -28,27 +28,27 @@ def run_batch(
     routine: Routine, batch: Batch, arrays: list[NDArray[Any]], first_choices: Ids | None, parameter: int
 ) -> int:
     """Returns the `Status`. `first_choices` says where each sequence may start to record its best path."""
-    frame = routine.frame(arrays, batch.longest)
-    frame[_PARAMETER] = parameter
+    context = routine.context(arrays, batch.longest)
+    context[_PARAMETER] = parameter
     if batch.is_batched:
-        frame[Field.STOP] = batch.count
+        context[Field.STOP] = batch.count
     if batch.extent * routine.nanoseconds_a_frame < 2 * _NANOSECONDS_A_PART:
-        return routine.run(frame, 1, batch.lengths)
+        return routine.run(context, 1, batch.lengths)
     job = routine.job(batch)
     least = max(_NANOSECONDS_A_PART, 16 * routine.nanoseconds_to_start)
     count = int(min(batch.count, _MOST_PARTS, job.nanoseconds // least))
     if count > 1:
-        return _in_parts(routine, frame, batch, count, arrays, first_choices, job)
+        return _in_parts(routine, context, batch, count, arrays, first_choices, job)
     if not routine.is_shared or job.nanoseconds < 16 * _NANOSECONDS_A_PART:
-        return routine.run(frame, 1, batch.lengths, job)
-    frame[Field.ALL_STEPS] = job.steps()
+        return routine.run(context, 1, batch.lengths, job)
+    context[Field.ALL_STEPS] = job.steps()
     with threads.reserved(_LARGEST_TEAM) as team:
-        return routine.run(frame, team, batch.lengths, job)
+        return routine.run(context, team, batch.lengths, job)
 
 
 def _in_parts(
     routine: Routine,
-    frame: array.array[int],
+    context: array.array[int],
     batch: Batch,
     count: int,
     arrays: list[NDArray[Any]],
@@ -62,12 +62,12 @@ def _in_parts(
     starts = np.arange(batch.count + 1) if batch.lengths is None else batch.starts
     bounds = sorted({*starts[:-1].searchsorted(np.arange(count) * starts[-1] / count).tolist(), batch.count})
     partials = {port: [np.empty_like(arrays[port]) for _ in bounds[1:]] for port in routine.sums}
-    frames = [frame[:] for _ in bounds[1:]]
-    waiting = iter(range(len(frames)))
+    contexts = [context[:] for _ in bounds[1:]]
+    waiting = iter(range(len(contexts)))
 
     def work_on(_rank: int) -> None:
         for part in waiting:
-            mine, first = frames[part], bounds[part]
+            mine, first = contexts[part], bounds[part]
             mine[Field.FIRST], mine[Field.STOP], mine[Field.START] = first, bounds[part + 1], starts[first]
             mine[Field.RECORDED] = 0 if first_choices is None else first_choices[first]
             for port, partial in partials.items():
@@ -75,7 +75,7 @@ def _in_parts(
             routine.run(mine, 1, batch.lengths)
 
     with threads.reserved(count) as workers:
-        job.run(lambda: threads.together(workers, work_on, release=lambda: halt(frames)), frames)
+        job.run(lambda: threads.together(workers, work_on, release=lambda: halt(contexts)), contexts)
     for port, partial in partials.items():
         routine.add.reduce(partial, out=arrays[port])
-    return functools.reduce(operator.or_, (mine[Field.STATUS] for mine in frames))
+    return functools.reduce(operator.or_, (mine[Field.STATUS] for mine in contexts))

@@ -18,8 +18,8 @@ from hyperdp import jit
 from hyperdp.graph.rows import Ids
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.plan import KernelCall, Plan
+from hyperdp.passes.kernels.context import DISMISSED, Field, Port
 from hyperdp.passes.kernels.driver import Backward, drive
-from hyperdp.passes.kernels.frame import DISMISSED, Field, Port
 from hyperdp.passes.kernels.thread_group import Barrier
 from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.batch import Batch, Mode
@@ -84,7 +84,7 @@ class Routine:
             drive, len(plan.program.lengths), plan.program.skips_empty, ring.is_positive_sum
         ).run
         slots = [plan.port(role, name) for role, name, _ in ports]
-        self._blank = blank = array.array("q", bytes(8 * plan.frame_size))
+        self._blank = blank = array.array("q", bytes(8 * plan.context_size))
         blank[Field.PLANE], blank[Field.SCRATCH], blank[Field.OWN] = (
             self.plane,
             self.plane * planes,
@@ -125,78 +125,80 @@ class Routine:
             code.extend([call.compiled(self._ring).address, numbers.buffer_info()[0], call.is_shared])
         return code
 
-    def frame(self, arrays: Sequence[NDArray[Any]], lengths: Sequence[int]) -> array.array[int]:
-        """A frame for one sequence. The caller must keep the arrays alive."""
-        frame = self._blank + array.array("q", [*map(id, arrays)])
+    def context(self, arrays: Sequence[NDArray[Any]], lengths: Sequence[int]) -> array.array[int]:
+        """A context for one sequence. The caller must keep the arrays alive."""
+        context = self._blank + array.array("q", [*map(id, arrays)])
         for k, length in enumerate(lengths, _LENGTHS):
-            frame[k] = length
-        return frame
+            context[k] = length
+        return context
 
     def run(
-        self, frame: array.array[int], team: int = 1, lengths: Ids | None = None, job: Job | None = None
+        self, context: array.array[int], team: int = 1, lengths: Ids | None = None, job: Job | None = None
     ) -> int:
         """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
-        storage = self.attach(frame, team)
+        storage = self.attach(context, team)
         if lengths is not None:
-            frame[Field.ALL_LENGTHS] = lengths.ctypes.data
+            context[Field.ALL_LENGTHS] = lengths.ctypes.data
         if job is None:
-            self.execute(frame, storage, team, lengths)
+            self.execute(context, storage, team, lengths)
         else:
-            job.run(lambda: self.execute(frame, storage, team, lengths), [frame])
-        return frame[_STATUS]
+            job.run(lambda: self.execute(context, storage, team, lengths), [context])
+        return context[_STATUS]
 
-    def attach(self, frame: array.array[int], team: int = 1) -> NDArray[np.float64]:
+    def attach(self, context: array.array[int], team: int = 1) -> NDArray[np.float64]:
         """This thread's storage, which the caller must keep alive."""
-        storage, frame[_MEMORY] = _storage(self._own + team * self._own_size)
+        storage, context[_MEMORY] = _storage(self._own + team * self._own_size)
         if jit.IS_CHECKED:  # so that no result rests on what was there before
             storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
         return storage
 
-    def run_phases(self, names: tuple[str, ...], frame: array.array[int], team: int) -> None:
-        """For the one sequence that the frame describes."""
+    def run_phases(self, names: tuple[str, ...], context: array.array[int], team: int) -> None:
+        """For the one sequence that the context describes."""
         if names not in self._codes:
             calls = [call for name in names for call in getattr(self._phases, name)]
             self._codes.setdefault(names, self.code([calls, [], []]))
-        self.launch(self._codes[names], frame, team)
+        self.launch(self._codes[names], context, team)
 
     def execute(
-        self, frame: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
+        self, context: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
     ) -> None:
-        self.launch(self._code, frame, team)
+        self.launch(self._code, context, team)
 
-    def launch(self, code: array.array[int], frame: array.array[int], team: int) -> None:
+    def launch(self, code: array.array[int], context: array.array[int], team: int) -> None:
         if team == 1 or not any(code[6::3]) or threads.cores_are_busy():
-            self._drive(code.buffer_info()[0], frame.buffer_info()[0])
+            self._drive(code.buffer_info()[0], context.buffer_info()[0])
         else:
-            self._launch_team(code, frame, team)
-        if frame[_HALT]:
+            self._launch_team(code, context, team)
+        if context[_HALT]:
             jit.reraise()
-            assert not frame[_HALT] & jit.STRAYED, "a kernel was about to use an address that is not its own"
+            assert not context[_HALT] & jit.STRAYED, (
+                "a kernel was about to use an address that is not its own"
+            )
             raise Halted
 
-    def _launch_team(self, code: array.array[int], frame: array.array[int], team: int) -> None:
+    def _launch_team(self, code: array.array[int], context: array.array[int], team: int) -> None:
         barrier = np.zeros(32, np.int64)[16:]  # its start has a line of cache to itself
-        frame[Field.TEAM], frame[Field.BARRIER], frame[Field.ARRIVALS] = team, barrier.ctypes.data, 0
-        frame[Field.YIELD] = threads.yield_address()
-        frames = [frame, *(frame[:] for _ in range(1, team))]
+        context[Field.TEAM], context[Field.BARRIER], context[Field.ARRIVALS] = team, barrier.ctypes.data, 0
+        context[Field.YIELD] = threads.yield_address()
+        contexts = [context, *(context[:] for _ in range(1, team))]
 
         def release() -> None:
-            frame[_HALT] = max(member[_HALT] & ~DISMISSED for member in frames)
-            halt(frames)
+            context[_HALT] = max(member[_HALT] & ~DISMISSED for member in contexts)
+            halt(contexts)
             barrier[Barrier.ARRIVALS] = 2**62
 
         def work(rank: int) -> None:
-            frames[rank][Field.RANK] = rank
-            frames[rank][Field.OWN] += rank * self._own_size
-            self._drive(code.buffer_info()[0], frames[rank].buffer_info()[0])
-            if frames[rank][_HALT] & ~DISMISSED:
+            contexts[rank][Field.RANK] = rank
+            contexts[rank][Field.OWN] += rank * self._own_size
+            self._drive(code.buffer_info()[0], contexts[rank].buffer_info()[0])
+            if contexts[rank][_HALT] & ~DISMISSED:
                 release()
 
         threads.together(team, work, release)
-        frame[Field.TEAM] = 1
-        frame[_STATUS] = functools.reduce(operator.or_, (member[_STATUS] for member in frames))
+        context[Field.TEAM] = 1
+        context[_STATUS] = functools.reduce(operator.or_, (member[_STATUS] for member in contexts))
         if barrier[Barrier.LAST]:
-            frame[Field.WORKED] = frame[Field.WAITED] = 0
+            context[Field.WORKED] = context[Field.WAITED] = 0
             threads.note_busy_cores()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Status
+from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.methods.packed_matrix import PackedMatrix
 from hyperdp.passes.kernels.methods.plain import Plain, Take
@@ -27,7 +27,7 @@ class Banded(Plain):
         self.shape, self.is_shared, (self.sum,) = shape, shape.is_shared, block.sums
         self.vector, self.table = self.sum.varying[shape.vector], self.sum.varying[1 - shape.vector]
         self.team, source = (
-            ThreadGroup(machine.frame, shape.is_shared and machine.team.is_shared),
+            ThreadGroup(machine.context, shape.is_shared and machine.team.is_shared),
             self.sum.loops[0],
         )
         self.targets = PackedMatrix(machine, self.team, block.lane, source, block.width, shape.target_bands)

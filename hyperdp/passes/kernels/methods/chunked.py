@@ -15,7 +15,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.machine import Cursor
 from hyperdp.passes.kernels.methods.block_floating_point import (
     BOOST,
@@ -287,6 +287,8 @@ class Chunked(Segments):
     def _chunk(self, head: Cursor, number: jit.Operand) -> jit.Pointer:
         """Only a backward pass needs them all; otherwise they go round in a ring."""
         machine, shape = self.machine, self.shape
-        slot = (machine.number(shape.ring) // shape.chunk - 1 | machine.frame.fixed(Field.KEEP)) & number + 1
+        slot = (
+            machine.number(shape.ring) // shape.chunk - 1 | machine.context.fixed(Field.KEEP)
+        ) & number + 1
         first = head.position[self.lane.name] * machine.number(shape.chunk_count)
         return machine.scratch(shape.chunks) + (first + slot * head.width) * (Row.STARTS + shape.chunk)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Status
+from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.machine import Cursor, Machine
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum
 from hyperdp.passes.kernels.terms import Run, alternatives, applying, credit, finished, term_lanes

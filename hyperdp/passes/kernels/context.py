@@ -8,7 +8,7 @@ ONE, ZERO = 0, 1
 """Cells of storage that hold the semiring's one and zero, for padded and dropped operands."""
 
 DISMISSED = 8
-"""As a frame's `HALT`: the leader of its team goes on alone."""
+"""As a context's `HALT`: the leader of its team goes on alone."""
 
 
 class Field(enum.IntEnum):
@@ -46,9 +46,9 @@ class Field(enum.IntEnum):
 
 
 class Port(enum.IntEnum):
-    """How kernels find one of the caller's arrays. The frame ends with the `id` of each array."""
+    """How kernels find one of the caller's arrays. The context ends with the `id` of each array."""
 
-    ARRAY = 0  # which entry of the frame
+    ARRAY = 0  # which entry of the context
     PER_DRAW = enum.auto()  # 1 if it has a first axis over the samples, before those below
     SKIP = enum.auto()  # 1 if its first axis is not the grid's
     PER_SEQUENCE = enum.auto()  # 1 if that axis runs over the sequences
