@@ -78,7 +78,7 @@ class Semiring:
     """Whether weights are (mantissa, exponent) pairs, never negative, under the usual plus and times."""
 
     of_score: ClassVar[tuple[str, ...]] = ()
-    """What each part of a value is, for a log score that a kernel computes; see `kernels/formulas.py`.
+    """What each part of a value is, for a log score that a kernel computes; see `kernels/cursor.py`.
 
     With none, such a score weighs one unless it forbids.
     """

@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.rules import BY_ID, Clause, Operand, Origin, Rule, Stage
-from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque, affine
-from hyperdp.graph.symbolic.formulas import Formula, Term
-from hyperdp.graph.symbolic.ranges import Sizes
-from hyperdp.passes.compile.layout import Layout, Place, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
+from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque
+from hyperdp.graph.symbolic.formulas import Formula
+from hyperdp.passes.compile.layout import Layout, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.shortcuts import Finder
 from hyperdp.passes.compile.timeline import HIGH, LOW
 from hyperdp.passes.kernels.shapes import (
@@ -24,105 +23,14 @@ from hyperdp.passes.kernels.shapes import (
     Block,
     Computed,
     Dense,
-    Entry,
     Factor,
-    Fetch,
     Form,
     Loop,
-    Number,
     Pick,
     Sliding,
-    Slot,
     StageShape,
     Sum,
 )
-
-
-class Environment(NamedTuple):
-    """`variables` are the sizes that kernels read from the context."""
-
-    layout: Layout
-    sizes: Sizes
-    variables: list[Affine]
-    picks: tuple[str, ...]
-    port: Callable[[str, str], int]
-    shortcuts: bool
-    clauses: dict[int, Origin]
-    """Of a program that is run as it was stated, by the `id` of each clause."""
-    width: int
-    """Of a row of choices."""
-
-
-class Numbers:
-    """The run-time numbers of one kernel, and the forms that refer to them."""
-
-    def __init__(self, environment: Environment) -> None:
-        self.environment, self.sizes = environment, environment.sizes
-        self.values: list[int] = []
-        self._sums = itertools.count()
-        self._ports: dict[tuple[str, str], Slot] = {}
-        self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
-        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(environment.variables)}
-
-    def slot(self, value: int) -> Slot:
-        """A term of an address may pass int64 where the whole does not, so it wraps round as kernels do."""
-        self.values.append((value + 2**63) % 2**64 - 2**63)
-        return Slot(len(self.values) - 1)
-
-    def part(self, start: int, size: int) -> Slot:
-        return (self.slot(start), self.slot(size))[0]
-
-    def address(self, place: Place, index: tuple[Affine, ...]) -> Form:
-        form = self.form(place.address(index))
-        return form._replace(grid=self.part(place.offset, place.size)) if jit.IS_CHECKED else form
-
-    def port(self, role: str, name: str = "") -> Slot:
-        if (role, name) not in self._ports:
-            self._ports[role, name] = self.slot(self.environment.port(role, name))
-        return self._ports[role, name]
-
-    def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
-        """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
-        x = affine(expression).substitute(self.sizes.fixed)
-        constant: Number = x.constant if 0 <= x.constant <= known_up_to else self.slot(x.constant)
-        return Form(
-            constant, tuple((c if abs(c) == 1 else self.slot(c), self._atom(a)) for a, c in x.terms.items())
-        )
-
-    def loop(self, axis: Axis, name: str, known_up_to: int) -> Loop:
-        self.names[axis] = name
-        starts = tuple(self.form(bound, max(known_up_to, 0)) for bound in axis.starts)
-        return Loop(name, starts, tuple(self.form(bound, known_up_to) for bound in axis.stops))
-
-    def formula(self, found: Formula) -> Formula:
-        layout = self.environment.layout
-
-        def leaf(node: Formula) -> Formula:
-            first = node.args[0]
-            if node.op == "index":
-                return Formula(node.op, (self.form(first, 0),), node.kind)
-            if node.op == "sum":
-                loop = self.loop(first, f"s{next(self._sums)}", 0)
-                return Formula(node.op, (loop, self.formula(node.args[1])), node.kind)
-            label = self.address(layout.labels[first.grid], first.index) if node.kind == "real" else Form(0)
-            return Formula(
-                node.op, (Entry(self.address(layout.inputs[first.grid], first.index), label),), node.kind
-            )
-
-        return found.mapped(leaf)
-
-    def _atom(self, atom: Affine) -> str | int | Fetch | Computed:
-        if isinstance(atom, Term):
-            return Computed(self.formula(atom.clipped))
-        if not isinstance(atom, Lookup):
-            return self.names[atom]
-        vector = atom.index.values
-        self.vectors.append(atom.index)
-        return Fetch(
-            self.part(vector.ctypes.data, len(vector)),
-            "i32" if vector.itemsize == 4 else "i64",
-            self.form(atom.at, 0),
-        )
 
 
 class Lowering(Numbers):
@@ -176,7 +84,7 @@ class Lowering(Numbers):
         block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
         if not (self._repeated and self.environment.shortcuts) or has_conditions or rule.loops:
             return block
-        finder = Finder(self, rule, lane, block)
+        finder = Finder(self, self.stage.step, self.most_steps, self.operands, rule, lane, block)
         shortcut = finder.shortcut()
         if isinstance(shortcut, Dense | Sliding):
             self.prepared = (self.prepared or set()) | finder.tables
@@ -243,11 +151,6 @@ class Lowering(Numbers):
         edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
         turns = min(sum(self.sizes.most(self.stage.step, *rule.loops) for rule in self.stage.rules), 1e200)
         return 10 * turns + edges / (4 if any(rule.formulas for rule in self.stage.rules) else 16)
-
-    def reserve(self, count: int, is_own: bool = False) -> Slot:
-        """Scratch that a team shares, or that each of its threads has for itself."""
-        layout = self.environment.layout
-        return self.part((layout.own if is_own else layout.scratch).reserve(count), count)
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:

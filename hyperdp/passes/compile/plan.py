@@ -17,7 +17,8 @@ from hyperdp.graph.rules import Origin
 from hyperdp.graph.symbolic.affine import Affine, affine, least
 from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
 from hyperdp.passes.compile.layout import Layout, Place, lanes_for
-from hyperdp.passes.compile.lowering import Environment, Lowering, Numbers
+from hyperdp.passes.compile.lowering import Lowering
+from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, TimedGrid, Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer

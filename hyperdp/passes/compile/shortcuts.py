@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 from hyperdp import jit
 from hyperdp.graph.rules import Clause, Operand, Rule
 from hyperdp.graph.symbolic.affine import Affine, Axis, Opaque
 from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.passes.compile.layout import lanes_for, tile_for
+from hyperdp.passes.compile.numbers import Numbers
 from hyperdp.passes.kernels.methods.chunked import Row
 from hyperdp.passes.kernels.methods.shared_exponent import STEPS_A_PRODUCT
 from hyperdp.passes.kernels.shapes import Block, Dense, Factor, Sliding, Window
-
-if TYPE_CHECKING:
-    from hyperdp.passes.compile.lowering import Lowering
 
 _SHORTEST_SLIDE = 16
 _MOST_STEPS = 2**39
@@ -26,15 +24,25 @@ _ENTRIES_TO_SHARE = 40_000
 class Finder:
     """Looks at one rule. `tables` names the tables that the method reads before the first step."""
 
-    def __init__(self, lowering: Lowering, rule: Rule, lane: Axis, block: Block) -> None:
-        self._lowering, self._rule, self._lane, self._block = lowering, rule, lane, block
-        self._step, self._fixed = lowering.stage.step, lowering.sizes.fixed
+    def __init__(
+        self,
+        numbers: Numbers,
+        step: Axis,
+        most_steps: int,
+        operands: Mapping[Factor, Operand],
+        rule: Rule,
+        lane: Axis,
+        block: Block,
+    ) -> None:
+        self._numbers, self._rule, self._lane, self._block = numbers, rule, lane, block
+        self._step, self._fixed = step, numbers.sizes.fixed
+        self._most_steps, self._operands = most_steps, operands
         self._heads = self._count_from_zero(lane)
         self.tables: set[str] = set()
 
     def shortcut(self) -> Dense | Sliding | Window | None:
         clauses = self._rule.clauses
-        if not self._heads or self._lowering.most_steps > _MOST_STEPS:
+        if not self._heads or self._most_steps > _MOST_STEPS:
             return None
         if any(factor.score is not None for terms in self._block.sums for factor in terms.varying):
             return None
@@ -44,14 +52,14 @@ class Finder:
 
     def _dense(self, clause: Clause) -> Dense | None:
         """head[s] = sum over p of vector[p] * table[p, s], with one table for all steps."""
-        (terms,), reserve = self._block.sums, self._lowering.reserve
+        (terms,), reserve = self._block.sums, self._numbers.reserve
         sources = self._count_from_zero(clause.axes[0]) if len(clause.axes) == 1 else 0
         if clause.running or sources < 2 or len(terms.varying) != 2:
             return None
         assert self._block.lane is not None
         vector = int(terms.varying[0].at.uses(self._block.lane.name))
         at, table = terms.varying[vector].at, terms.varying[1 - vector]
-        operand = self._lowering.operands[table]
+        operand = self._operands[table]
         if at.uses(self._block.lane.name) or at.stride(terms.loops[0].name) != 1 or table.is_item:
             return None
         if not operand.uses(self._lane) or not self._is_reused(operand, clause.axes[0]):
@@ -73,10 +81,10 @@ class Finder:
             source_width=lanes_for(sources),
             source_tile=source_tile,
             count_tile=vectors if vectors <= jit.vector_registers() // 5 else count_tile,
-            stride=self._lowering.slot(max(vectors, source_tile) * jit.LANES if is_small else room),
+            stride=self._numbers.slot(max(vectors, source_tile) * jit.LANES if is_small else room),
             target_bands=None if is_narrow else reserve(room),
             source_bands=None if is_narrow else reserve(room),
-            choices=reserve(self._lowering.most_steps * is_narrow),
+            choices=reserve(self._most_steps * is_narrow),
             plain=reserve(_room(self._heads) * sources * is_small),
             tops=reserve(room),
             forward=reserve(_room(self._heads) * sources),
@@ -87,7 +95,7 @@ class Finder:
 
     def _is_own_row(self, vector: Factor, clause: Clause) -> bool:
         """Whether source p at step t is head p at step t - 1."""
-        head, source = self._rule.head, self._lowering.operands[vector]
+        head, source = self._rule.head, self._operands[vector]
         if self._block.loops or not vector.is_item or source.grid != head.grid:
             return False
         earlier = (x.substitute({self._step: self._step - 1, self._lane: clause.axes[0]}) for x in head.index)
@@ -96,34 +104,34 @@ class Finder:
 
     def _sliding(self, number: int) -> Sliding | None:
         """The sum over d of start[t - d] * frames[t - d .. t] * duration[d]."""
-        clause, terms, lowering = self._rule.clauses[number], self._block.sums[number], self._lowering
+        clause, terms, numbers = self._rule.clauses[number], self._block.sums[number], self._numbers
         if not self._slides(clause) or self._start_of(clause.axes[0]) != 0:
             return None
         axis, tables = clause.axes[0], set()
         for factor in terms.varying:
-            operand = lowering.operands[factor]
+            operand = self._operands[factor]
             if not factor.is_item and self._is_reused(operand, axis):
                 tables.add(operand.grid)
             elif not self._moves_with_the_step(operand, axis):
                 return None
-        longest = lowering.sizes.range_of(axis)[1] + 1
+        longest = numbers.sizes.range_of(axis)[1] + 1
         if longest < _SHORTEST_SLIDE:
             return None
         self.tables |= tables
         chunk, ring = 8 if longest < 96 else 16, 1 << (longest + 48).bit_length()
-        rows, chunks = 2 * ring, (lowering.most_steps + longest + ring) // chunk + 2
+        rows, chunks = 2 * ring, (self._most_steps + longest + ring) // chunk + 2
         lanes = self._heads + -self._heads % self._block.width
         tables_by_length = {
-            name: lowering.reserve(lanes * rows) for name in ("later", "recent", "floats", "counts")
+            name: numbers.reserve(lanes * rows) for name in ("later", "recent", "floats", "counts")
         }
         return Sliding(
             clause=number,
             chunk=chunk,
-            longest=lowering.slot(longest),
-            ring=lowering.slot(ring),
-            rows=lowering.slot(rows),
-            chunk_count=lowering.slot(chunks),
-            chunks=lowering.reserve(lanes * chunks * (Row.STARTS + chunk)),
+            longest=numbers.slot(longest),
+            ring=numbers.slot(ring),
+            rows=numbers.slot(rows),
+            chunk_count=numbers.slot(chunks),
+            chunks=numbers.reserve(lanes * chunks * (Row.STARTS + chunk)),
             **tables_by_length,
         )
 
@@ -137,9 +145,7 @@ class Finder:
             return None
         first_full = max((length - stop.constant for stop in stops if stop.terms), default=-(2**62))
         room = _room(self._heads) * (length + 1) * 2
-        return Window(
-            self._lowering.slot(length), self._lowering.slot(first_full), self._lowering.reserve(room)
-        )
+        return Window(self._numbers.slot(length), self._numbers.slot(first_full), self._numbers.reserve(room))
 
     def _slides(self, clause: Clause) -> bool:
         """Whether position d of the running product at step t is position d + 1 at step t + 1."""
@@ -166,8 +172,8 @@ class Finder:
         if any(atom is not axis and atom is not self._lane for x in index for atom in x.terms):
             return False
         shape, ranges = (
-            self._lowering.environment.layout.labels[label.grid].shape,
-            map(self._lowering.sizes.range_of, index),
+            self._numbers.environment.layout.labels[label.grid].shape,
+            map(self._numbers.sizes.range_of, index),
         )
         return all(low >= 0 and high < extent for (low, high), extent in zip(ranges, shape, strict=True))
 
@@ -176,7 +182,7 @@ class Finder:
         return None if any(start.terms for start in starts) else max(start.constant for start in starts)
 
     def _count_from_zero(self, axis: Axis) -> int:
-        return (self._lowering.sizes.count(axis) or 0) if self._start_of(axis) == 0 else 0
+        return (self._numbers.sizes.count(axis) or 0) if self._start_of(axis) == 0 else 0
 
 
 def _room(count: int) -> int:

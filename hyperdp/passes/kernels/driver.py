@@ -8,7 +8,8 @@ from typing import Literal
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import ONE, ZERO, Field, Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Slot
 from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.passes.kernels.trace import mark, marks

@@ -8,8 +8,9 @@ from typing import Literal
 
 from hyperdp import jit
 from hyperdp.graph.symbolic.calculus import tangent
-from hyperdp.passes.kernels.formulas import chain, derivatives
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor, derivatives
+from hyperdp.passes.kernels.machine import Machine
+from hyperdp.passes.kernels.operators import chain
 from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum
 from hyperdp.passes.kernels.terms import Give, Run, alternatives, applying, credit, term_lanes
 from hyperdp.semirings import Semiring, Weight
@@ -23,7 +24,7 @@ def outside(
 ) -> None:
     machine = Machine(numbers, context, family)
     give = {"nothing": None, "totals": _give_totals, "tangents": _give_tangents}[labels]
-    for number, step in machine.blocks(shape, backward=True):
+    for number, step in Cursor(machine).blocks(shape, backward=True):
         block = shape.blocks[number]
         for (head,) in step.heads(block):
             above = head.read(block.head.at, machine.backward)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.banded import Banded, Small
 from hyperdp.passes.kernels.methods.chunked import Chunked
 from hyperdp.passes.kernels.methods.cutoff import CutOff
@@ -48,7 +49,7 @@ def inside(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: 
         for method in methods:
             with _turn(method):
                 method.before_inside()
-        for number, step in machine.blocks(shape):
+        for number, step in Cursor(machine).blocks(shape):
             with _turn(methods[number]) as method:
                 method.inside(step)
 
@@ -60,7 +61,7 @@ def posterior(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shap
         for method in methods:
             with _turn(method):
                 method.before_posterior()
-        for number, step in machine.blocks(shape, backward=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True):
             with _turn(methods[~number]) as method:
                 method.posterior(step)
         for method in methods:

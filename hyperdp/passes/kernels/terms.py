@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from hyperdp import jit
 from hyperdp.graph.symbolic.formulas import Formula
-from hyperdp.passes.kernels.formulas import chain, derivatives
-from hyperdp.passes.kernels.machine import Cursor, chunks
+from hyperdp.passes.kernels.cursor import Cursor, chunks, derivatives
+from hyperdp.passes.kernels.operators import chain
 from hyperdp.passes.kernels.shapes import RUN_PLANES, Block, Computed, Factor, Form, Loop, Sum
 from hyperdp.semirings import Semiring, Weight
 from hyperdp.semirings.builtin import Mass

@@ -11,7 +11,8 @@ from typing import Literal
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import Field
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
@@ -33,7 +34,7 @@ def trace(
     rows = None if record == "picks" else RowWriter(machine, port)
     tracers = [Tracer(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     with unless_no_steps(machine, shape):
-        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True, is_quick=True):
             tracer = tracers[number]
             for head in tracer.marked_heads(step):
                 ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head

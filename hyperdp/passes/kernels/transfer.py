@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from hyperdp import jit
 from hyperdp.jit.memory import Kind
 from hyperdp.passes.kernels.context import Field, Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Transfer
 from hyperdp.semirings import Semiring, Weight
 from hyperdp.semirings.builtin import LARGE, LogScores, unmasked

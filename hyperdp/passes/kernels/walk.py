@@ -12,7 +12,8 @@ from typing import Literal
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import Field, Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Form, Slot, StageShape
@@ -85,7 +86,7 @@ def walk(
     walkers = [_Walker(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     use = jit.Variable([state[State.USE].to_int()])
     with unless_no_steps(machine, shape):
-        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True, is_quick=True):
             walker = walkers[number]
             for head in walker.marked_heads(step):
                 item = walker.method.block.head

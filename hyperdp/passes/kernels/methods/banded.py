@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.packed_matrix import PackedMatrix
 from hyperdp.passes.kernels.methods.plain import Plain, Take
 from hyperdp.passes.kernels.shapes import STEP, Block, Dense, Loop

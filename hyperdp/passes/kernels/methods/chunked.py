@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import Field
-from hyperdp.passes.kernels.machine import Cursor
+from hyperdp.passes.kernels.cursor import Cursor
 from hyperdp.passes.kernels.methods.block_floating_point import (
     BOOST,
     LARGEST_RATE,

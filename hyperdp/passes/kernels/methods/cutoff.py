@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sliding, Sum
 from hyperdp.passes.kernels.terms import Run

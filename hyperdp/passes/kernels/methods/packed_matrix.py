@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable, Iterator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine, chunks
+from hyperdp.passes.kernels.cursor import Cursor, chunks
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.shapes import STEP, Loop, Slot
 from hyperdp.passes.kernels.thread_group import ThreadGroup
 from hyperdp.semirings import Weight

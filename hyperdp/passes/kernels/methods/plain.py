@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from hyperdp import jit
 from hyperdp.passes.kernels.context import Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum
 from hyperdp.passes.kernels.terms import Run, alternatives, applying, credit, finished, term_lanes
 from hyperdp.semirings import Weight, scaled

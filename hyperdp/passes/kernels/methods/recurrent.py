@@ -7,7 +7,8 @@ import math
 import operator
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.shared_exponent import SharedExponent, largest
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop
 from hyperdp.semirings import Weight

@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Iterable
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.banded import Banded
 from hyperdp.passes.kernels.methods.block_floating_point import LARGEST_RATE, boosted, is_doubtful, unboosted
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.chunked import NEGLIGIBLE
 from hyperdp.passes.kernels.methods.plain import Plain, Take
 from hyperdp.passes.kernels.shapes import STEP, Block, Loop, Sum, Window

@@ -1,0 +1,334 @@
+"""A position in the loop nest of a kernel, and the evaluation of addresses and formulas there.
+
+The two are mutually recursive: an index may hold a formula, and a formula reads tables at indices.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from hyperdp import jit
+from hyperdp.graph.symbolic.calculus import gradient, has_derivative, of_other, tangent
+from hyperdp.graph.symbolic.formulas import LARGEST_SCORE, Formula, formula
+from hyperdp.passes.kernels.context import ONE, Field, Status
+from hyperdp.passes.kernels.machine import Machine
+from hyperdp.passes.kernels.operators import OPERATORS
+from hyperdp.passes.kernels.shapes import (
+    STEP,
+    Block,
+    Computed,
+    Entry,
+    Factor,
+    Fetch,
+    Form,
+    Loop,
+    StageShape,
+)
+from hyperdp.semirings import Semiring, Weight
+from hyperdp.semirings.builtin import FORBIDDEN
+
+
+@dataclass(frozen=True, eq=False)
+class Cursor:
+    """A point in the loops. Along `axis` it covers `width` lanes, of which the first `count` are real.
+
+    Under a condition, only the lanes that are `live` are real, and at least one is.
+    Methods that yield do so from inside the loops that they open.
+    """
+
+    machine: Machine
+    position: dict[str, jit.Operand] = field(default_factory=dict)
+    axis: str | None = None
+    width: int = 1
+    count: jit.Operand = 1
+    limits: dict[str, tuple[jit.Operand, jit.Operand]] = field(default_factory=dict)
+    live: jit.Value | None = None
+
+    def at(self, name: str, value: jit.Operand) -> Cursor:
+        return replace(self, position=self.position | {name: value})
+
+    def across(self, name: str, first: jit.Operand, stop: jit.Operand, width: int) -> Cursor:
+        axis = name if width > 1 else None
+        return replace(self.at(name, first), axis=axis, width=width, count=stop - first, live=None)
+
+    def limited(self, loop: Loop, start: jit.Operand, stop: jit.Operand) -> Cursor:
+        """The same point, from which `loop` covers only part of its range."""
+        return replace(self, limits=self.limits | {loop.name: (start, stop)})
+
+    @property
+    def mask(self) -> jit.Value:
+        return jit.lane_numbers(self.width) < self.count if self.live is None else self.live
+
+    def only(self, live: jit.Value) -> Cursor:
+        return replace(self, live=live)
+
+    def given(self, conditions: Sequence[Formula]) -> Iterator[Cursor]:
+        return (inner.at for inner in Evaluator.of(self).given(conditions))
+
+    # Loops.
+
+    def span(self, loop: Loop) -> tuple[jit.Operand, jit.Operand]:
+        if loop.name in self.limits:
+            return self.limits[loop.name]
+        starts, stops = ([self.number(bound) for bound in bounds] for bounds in (loop.starts, loop.stops))
+        return functools.reduce(jit.maximum, starts), functools.reduce(jit.minimum, stops)
+
+    def steps(self, shape: StageShape, backward: bool = False, is_quick: bool = False) -> Iterator[Cursor]:
+        """Each looks for a halt and counts as progress. Quick ones, along one path, count all at once."""
+        start, stop = self.span(shape.step)
+        with (jit.countdown if backward else jit.loop)(start, stop) as step:
+            if not is_quick:
+                self.machine.team.heed_halt()
+                self.machine.context[Field.STEPS] += 1
+            yield self.at(STEP, step)
+        if is_quick:
+            self.machine.context[Field.STEPS] += jit.maximum(stop - start, 0)
+
+    def blocks(
+        self, shape: StageShape, backward: bool = False, is_quick: bool = False
+    ) -> Iterator[tuple[int, Cursor]]:
+        """The number of each block in turn, from within the steps and its further repeats."""
+
+        def within(at: Cursor, numbers: Sequence[int], depth: int) -> Iterator[tuple[int, Cursor]]:
+            for loops, group in itertools.groupby(numbers, lambda k: shape.blocks[k].nest[depth : depth + 1]):
+                if not loops:
+                    yield from ((number, at) for number in group)
+                    continue
+                self.machine.team.heed_halt()
+                with (jit.countdown if backward else jit.loop)(*at.span(loops[0])) as turn:
+                    yield from within(at.at(loops[0].name, turn), list(group), depth + 1)
+
+        for step in self.steps(shape, backward, is_quick):
+            yield from within(step, range(len(shape.blocks))[:: -1 if backward else 1], 0)
+
+    def within(self, loops: Sequence[Loop]) -> Iterator[Cursor]:
+        if not loops:
+            yield self
+            return
+        with jit.loop(*self.span(loops[0])) as value:
+            yield from self.at(loops[0].name, value).within(loops[1:])
+
+    def vectors(self, loop: Loop, width: int, tile: int = 1) -> Iterator[list[Cursor]]:
+        """The loop, `tile` vectors at a time. The last vectors may be partly or wholly beyond it."""
+        start, stop = self.span(loop)
+        with jit.loop(start, stop, width * tile) as first:
+            yield [self.across(loop.name, first + width * k, stop, width) for k in range(tile)]
+
+    def heads(self, block: Block, tile: int = 1) -> Iterator[list[Cursor]]:
+        for outer in self.within(block.loops):
+            if block.loops:
+                self.machine.team.heed_halt()
+            width, tile = (block.width, tile) if self.machine.ring.lanes else (1, 1)
+            for first, *others in [[outer]] if block.lane is None else outer.vectors(block.lane, width, tile):
+                yield from (
+                    [at, *others] for at in first.given(block.when)
+                )  # it has no others, if any conditions
+
+    # Addresses.
+
+    def number(self, form: Form) -> jit.Operand:
+        """The form's value in the first lane."""
+        return self._evaluate(form, None)
+
+    def in_each_lane(self, form: Form) -> jit.Operand:
+        return self._evaluate(form, self.axis)
+
+    def _evaluate(self, form: Form, axis: str | None) -> jit.Operand:
+        total = self.machine.number(form.constant)
+        for coefficient, atom in form.terms:
+            total = total + self.machine.number(coefficient) * self._atom(atom, axis)
+        return total
+
+    def _atom(self, atom: str | int | Fetch | Computed, axis: str | None) -> jit.Operand:
+        if isinstance(atom, Computed):
+            in_one_lane = replace(self, axis=None, width=1, count=1, live=None)
+            return Evaluator.of(self if axis and atom.at.uses(axis) else in_one_lane).value(atom.at)
+        if isinstance(atom, Fetch):
+            machine = self.machine
+            vector = jit.Pointer(jit.constant(machine.number(atom.vector)), atom.kind)
+            return self.load(
+                vector.fenced(0, machine.size_of(atom.vector), machine.alarm), atom.at, axis, True
+            )
+        if isinstance(atom, int):
+            return self.machine.context.fixed(Field.LENGTHS + atom)
+        return self.position[atom] + jit.lane_numbers(self.width) if atom == axis else self.position[atom]
+
+    def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:
+        """Storage has slack at its end, so a load of neighbours from it needs no mask."""
+        stride = form.stride(axis)
+        self._verify(form)
+        if stride is None:
+            return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
+        return array.load(self.number(form), self.width if stride else 1, self.mask if masked else None)
+
+    def _verify(self, form: Form) -> None:
+        if form.grid:
+            start = self.machine.number(form.grid)
+            fence = jit.Fence(start, start + self.machine.size_of(form.grid), self.machine.alarm)
+            fence.verify(jit.constant(self._evaluate(form, self.axis)), 1, self.mask)
+
+    # Weights.
+
+    def read(self, form: Form, plane: int = 0, planes: int | None = None) -> Weight:
+        arrays = self.machine.planes[plane:][: planes or self.machine.ring.planes]
+        return tuple(self.load(array, form, self.axis) for array in arrays)
+
+    def read_all(self, factors: Sequence[Factor]) -> list[Weight]:
+        return [self.read(x.at) if x.score is None else weight_of(x.score, self) for x in factors]
+
+    def write(self, form: Form, weight: Weight, plane: int = 0, whole: bool = False) -> None:
+        self._verify(form)
+        for array, part in zip(self.machine.planes[plane:], weight, strict=False):
+            if form.stride(self.axis) is None:
+                array.scatter(
+                    jit.constant(self._evaluate(form, self.axis)), part.spread(self.width), self.mask
+                )
+            else:
+                array.store(self.number(form), part.spread(self.width), None if whole else self.mask)
+
+    def only_real(self, ring: Semiring, weight: Weight) -> Weight:
+        """The weight, with zero in the lanes that are beyond the loop."""
+        if self.width == 1:
+            return weight
+        return tuple(
+            jit.select(self.mask, part, zero) for part, zero in zip(weight, ring.zeros(), strict=True)
+        )
+
+    def credit(self, ring: Semiring, form: Form, weight: Weight) -> None:
+        """Add a weight, which is zero beyond the loop, into the backward planes."""
+        plane, stride = self.machine.backward, form.stride(self.axis)
+        if stride == 1 or self.width == 1:
+            self.write(
+                form, ring.normalise(ring.add(self.read(form, plane, ring.planes), weight)), plane, whole=True
+            )
+            return
+        if stride == 0:
+            cells, weight = (
+                self.number(form),
+                jit.mix_lanes(tuple(x.spread(self.width) for x in weight), ring.add),
+            )
+        else:  # two lanes may name one cell, so they take turns
+            cells = jit.select(self.mask, self._evaluate(form, self.axis), ONE)
+        for lane in range(1 if stride == 0 else self.width):
+            cell = Cursor(self.machine, {"cell": jit.constant(cells).lane(lane)})
+            cell.credit(ring, Form(0, ((1, "cell"),)), tuple(part.lane(lane) for part in weight))
+
+
+class Evaluator(NamedTuple):
+    """Formulas at a cursor, each part computed once. It is a `calculus.Scope`."""
+
+    at: Cursor
+    known: ChainMap[Formula, jit.Value]
+
+    @classmethod
+    def of(cls, at: Cursor) -> Evaluator:
+        return cls(at, ChainMap())
+
+    def given(self, conditions: Sequence[Formula]) -> Iterator[Evaluator]:
+        """Runs only if they hold in some lane, and the other lanes then read nothing."""
+        if not conditions:
+            yield self
+            return
+        live = self.value(conditions[0]).spread(self.at.width) & self.at.mask
+        with jit.when(jit.any_lane(live)):
+            yield from Evaluator(self.at.only(live), self.known.new_child()).given(conditions[1:])
+
+    def over(self, loop: Loop, body: Formula) -> Iterator[Evaluator]:
+        for at in self.at.within([loop]):
+            inner = Evaluator(at, self.known.new_child())
+            inner.value(body)  # here, and not again in each loop of its derivative
+            yield inner
+
+    def value(self, node: Formula) -> jit.Value:
+        if node not in self.known:
+            self.known[node] = self._compute(node)
+        return self.known[node]
+
+    def _compute(self, node: Formula) -> jit.Value:
+        op, args, at = node.op, node.args, self.at
+        if op == "number":
+            return jit.constant(args[0]) != 0 if node.kind == "truth" else jit.constant(args[0])
+        if op == "index":
+            return jit.constant(at.in_each_lane(args[0]))
+        if op in ("read", "other"):
+            values = at.machine.planes[op == "other"].viewed_as("i64" if node.kind == "whole" else "f64")
+            return at.load(values, args[0].at, at.axis)
+        if op == "sum":
+            total = self._variable(node)
+            for inner in self.over(*args):
+                total.value = jit.exactly("+", total.value, inner.value(args[1]))
+            return total.value
+        if op in ("where", "and", "or") and any(x.op in ("read", "other", "index") for x in _branches(node)):
+            return self._lazily(node)
+        return OPERATORS[op](*map(self.value, args))
+
+    def _lazily(self, node: Formula) -> jit.Value:
+        """A branch that may read memory is computed only in the lanes that take it."""
+        test, *others = node.args
+        choices = {"where": others, "and": [*others, formula(False)], "or": [formula(True), *others]}[node.op]
+        result = self._variable(node)
+        for condition, choice in zip((test, ~test), choices, strict=True):
+            for inner in self.given([condition]):
+                chosen = inner.value(choice)
+                result.value = jit.select(self.value(condition), chosen, result.value)
+        return result.value
+
+    def _variable(self, node: Formula) -> jit.Variable:
+        zero = jit.constant(0) > 0 if node.kind == "truth" else 0 if node.kind == "whole" else 0.0
+        axis = self.at.axis
+        return jit.Variable([zero], self.at.width if axis is not None and node.uses(axis) else 1)
+
+
+def _branches(node: Formula) -> Iterator[Formula]:
+    return (x for part in node.args[1:] for x in part.nodes)
+
+
+def weight_of(score: Formula, at: Cursor) -> Weight:
+    """A log score as a weight of the kernel's semiring. NaN or +inf flags the pass, and weighs zero."""
+    ring, evaluator = at.machine.ring, Evaluator.of(at)
+    value = evaluator.value(score)
+    with jit.when(jit.any_lane(~(value < LARGEST_SCORE) & at.mask), likely=False):
+        at.machine.flag(Status.BAD_VALUE)
+    allowed = (value > FORBIDDEN) & (value < LARGEST_SCORE)
+    if not ring.of_score:
+        return tuple(
+            jit.select(allowed, one, zero) for one, zero in zip(ring.ones(), ring.zeros(), strict=True)
+        )
+    parts: dict[str, Callable[[], jit.Operand]] = {
+        "score": lambda: jit.select(allowed, value, -math.inf),
+        "allowed": lambda: jit.select(allowed, 0.0, -math.inf),
+        "feature": lambda: jit.select(allowed, value, 0.0),
+        "tangent": lambda: jit.select(allowed, evaluator.value(tangent(score)), 0.0),
+        "other": lambda: evaluator.value(of_other(score)),
+        "zero": lambda: 0.0,
+    }
+    return ring.lift(tuple(jit.constant(parts[name]()) for name in ring.of_score))
+
+
+def derivatives(score: Formula, at: Cursor) -> Iterator[tuple[Entry, Formula, Evaluator]]:
+    """Each real entry that a score reads, the derivative by it, and where to evaluate that."""
+    if has_derivative(score):
+        evaluator = Evaluator.of(at)
+        evaluator.value(score)
+        yield from gradient(score, evaluator)
+
+
+def chunks(start: jit.Operand, stop: jit.Operand, size: int) -> Iterator[list[jit.Operand]]:
+    """The positions of a loop, `size` at a time and then one by one; all at once if they are known."""
+    if isinstance(start, int) and isinstance(stop, int):
+        if start < stop:
+            yield list(range(start, stop))
+        return
+    if size > 1:
+        rest = stop - (jit.maximum(stop - start, 0) & size - 1)
+        with jit.loop(start, rest, size) as first:
+            yield [first + k for k in range(size)]
+        start = jit.maximum(start, rest)
+    with jit.loop(start, stop) as position:
+        yield [position]
