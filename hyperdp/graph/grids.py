@@ -243,28 +243,28 @@ class Inputs(Space):
         vars(self).update({name: value(vars(self)[name]) for name, x in self._tables.items() if not x.shape})
 
 
-# Functions and not methods, so that every name is free for a grid.
+# Every public attribute name of a Space is reserved for grids, so its accessors are functions.
 
 
 def tables_of(space: Space) -> dict[str, Table]:
-    return space._tables
+    return space._tables  # noqa: SLF001
 
 
 def count_of(space: Space) -> int:
-    if space._count is None:
+    if (count := space._count) is None:  # noqa: SLF001
         raise ChartError(f"{space!r} has no fixed ids until its sizes are bound")
-    return space._count
+    return count
 
 
 def sizes_of(space: Space) -> list[Size]:
-    extents = [affine(extent) for table in space._tables.values() for extent in table.shape]
+    extents = [affine(extent) for table in tables_of(space).values() for extent in table.shape]
     return list(dict.fromkeys(size for extent in extents for size in extent.terms if isinstance(size, Size)))
 
 
 def shapes_of(space: Space, sizes: Bindings) -> dict[str, tuple[int, ...]]:
     return {
         name: tuple(max(affine(extent).evaluate(sizes), 0) for extent in table.shape)
-        for name, table in space._tables.items()
+        for name, table in tables_of(space).items()
     }
 
 

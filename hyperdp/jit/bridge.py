@@ -37,7 +37,8 @@ def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -
     function = CFunc(kernel, ((types.int64, types.int64), types.void), locals={}, options={})
     if cache:
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every process
-            function._cache = KernelCache(kernel)  # type: ignore[attr-defined]
+            # numba has no public way to give a function another cache.
+            function._cache = KernelCache(kernel)  # type: ignore[attr-defined]  # noqa: SLF001
     with global_compiler_lock:
         _emitters[name] = emit
         try:

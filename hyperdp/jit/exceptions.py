@@ -30,7 +30,7 @@ def catch(status: Any) -> None:
         cells = [python.alloca_obj() for _ in range(3)]  # the type, the value and the traceback
         for name in "PyErr_Fetch", "PyErr_NormalizeException":
             kind = ir.FunctionType(ir.VoidType(), [cell.type for cell in cells])
-            code.call(python._get_function(kind, name), cells)
+            code.call(python._get_function(kind, name), cells)  # noqa: SLF001 (numba wraps neither in public)
         keep = code.inttoptr(INT(id(_keep)), python.pyobj)
         python.decref(python.call_function_objargs(keep, [code.load(cells[1])]))
         for cell in cells:
