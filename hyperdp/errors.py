@@ -20,8 +20,14 @@ class TooLargeError(InputError, MemoryError):
 class NoPathError(ValueError):
     """Every structure is forbidden.
 
-    `sequence` is the index in the batch and `position` the first one that nothing reaches,
-    each None where it does not apply.
+    Parameters
+    ----------
+    message : str
+        What has no path.
+    sequence : int, optional
+        The index of the sequence in the batch. Kept as an attribute, which is None where it does not apply.
+    position : int, optional
+        The first position that no path reaches. Kept likewise.
     """
 
     def __init__(self, message: str, sequence: int | None = None, position: int | None = None) -> None:

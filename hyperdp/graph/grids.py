@@ -219,7 +219,20 @@ class Space:
         return f"{type(self).__name__}({', '.join(f'{t.name}={t.shape}' for t in self._tables.values())})"
 
     def locate(self, number: int) -> tuple[str, tuple[int, ...]]:
-        """The name of the grid that holds an id, and the coordinates in it."""
+        """Find the grid that holds an id.
+
+        Parameters
+        ----------
+        number : int
+            The id of an item or a label.
+
+        Returns
+        -------
+        name : str
+            The name of the grid.
+        index : tuple of int
+            The coordinates in it.
+        """
         if not 0 <= number < count_of(self):
             raise ChartError(f"{number} is not an id of {self!r}")
         tables = list(self._tables.values())
@@ -228,15 +241,46 @@ class Space:
 
 
 class Items(Space):
-    """The items of a chart: `Items(state=(T, N), root=())` has the grids `.state` and `.root`."""
+    """The items of a chart, as named grids of ids.
+
+    Parameters
+    ----------
+    **shapes : int, Size or tuple of them
+        The shape of each grid, which becomes an attribute. An extent may be a sum, such as `n + 1`.
+
+    Examples
+    --------
+    >>> at = Items(state=(5, 3), root=())
+    >>> at.state[2].shape, int(at.root)
+    ((3,), 15)
+    """
 
 
 class Labels(Space):
-    """The labels of a chart: one grid for each table of scores."""
+    """The labels of a chart: one named grid of ids for each table of scores.
+
+    Parameters
+    ----------
+    **shapes : int, Size or tuple of them
+        The shape of each table. Its grid becomes an attribute.
+
+    Examples
+    --------
+    >>> Labels(emission=(5, 3), transition=(3, 3)).transition[0, 1]
+    transition[0, 1]
+    """
 
 
 class Inputs(Space):
-    """The integer inputs of a chart, which are given with its tables: `inputs.word[t]` is an index."""
+    """The integer inputs of a chart, which are given with its tables.
+
+    An entry, such as `inputs.word[t]`, serves as an index, a bound or part of a formula.
+
+    Parameters
+    ----------
+    **shapes : int, Size or tuple of them
+        The shape of each input, which becomes an attribute.
+    """
 
     def __init__(self, /, **shapes: Coordinate | Sequence[Coordinate]) -> None:
         super().__init__(**shapes)
@@ -296,7 +340,15 @@ def factors_of(labels: Any) -> Factors:
 def value(entry: Grid | Affine) -> Formula:
     """One label or an index as a number, for a computed score or a condition.
 
-    Python's operators and NumPy's functions combine such numbers, as in `-(hd.value(ids.x[i]) - 1) ** 2`.
+    Parameters
+    ----------
+    entry : Grid or index expression
+        One entry of a grid of labels, or an index.
+
+    Returns
+    -------
+    Formula
+        Python's operators and NumPy's functions combine such numbers, as in `-(hd.value(ids.x[i]) - 1) ** 2`.
     """
     if not isinstance(entry, Grid):
         return formula(entry)
@@ -311,7 +363,18 @@ class When(NamedTuple):
 
 
 def when(condition: Formula) -> Factors:
-    """As `labels`, or within a `product`: the alternative exists only where the condition holds."""
+    """Keep an alternative only where a condition holds.
+
+    Parameters
+    ----------
+    condition : Formula
+        A comparison made with `value`, such as `hd.value(i) == j`.
+
+    Returns
+    -------
+    Factors
+        To pass as `labels`, or within a `product`.
+    """
     if not isinstance(condition, Formula):
         raise ChartError(
             f"a condition is made with hd.value, as in hd.value(i) == j; this one is {condition!r}"
@@ -320,15 +383,36 @@ def when(condition: Formula) -> Factors:
 
 
 def product(*labels: Any) -> Factors:
-    """As `labels`: an edge weighs the product of their weights."""
+    """Weigh an edge by the product of several labels.
+
+    Parameters
+    ----------
+    *labels
+        Label ids, computed scores, or the results of `running` and `when`.
+
+    Returns
+    -------
+    Factors
+        To pass as `labels`.
+    """
     parts = [factors_of(part) for part in labels]
     return Factors(sum((part.plain for part in parts), ()), sum((part.running for part in parts), ()))
 
 
 def running(labels: Any) -> Factors:
-    """As `labels`: alternative j weighs the product of `labels[..., : j + 1]`.
+    """Weigh alternative j by the cumulative product of `labels[..., : j + 1]`.
 
     Over an `Axis` that starts above 0, the product still starts at 0.
+
+    Parameters
+    ----------
+    labels : Grid or array_like of int
+        Label ids that vary along the alternatives, such as the frames of a segment.
+
+    Returns
+    -------
+    Factors
+        To pass as `labels`, or within a `product`.
     """
     factors = factors_of(labels)
     if any(isinstance(x, Formula | When) for x in factors.plain):

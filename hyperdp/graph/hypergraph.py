@@ -41,6 +41,16 @@ TRIAL_SIZES = (2, 3, 1)
 
 @dataclasses.dataclass(frozen=True)
 class Node:
+    """One node of a hypergraph: an item that the chart sets.
+
+    Attributes
+    ----------
+    graph : Hypergraph
+        The graph that it belongs to.
+    id : int
+        Its position in `graph.nodes`, and in the results of the passes.
+    """
+
     graph: Hypergraph
     id: int
 
@@ -66,11 +76,24 @@ class Node:
 
 @dataclasses.dataclass(frozen=True)
 class Edge:
+    """One hyperedge: a way to derive its head from its tails.
+
+    Attributes
+    ----------
+    id : int
+        Its position in `graph.edges`, and in an array of weights.
+    head : Node
+        The node that it derives.
+    tail : tuple of Node
+        The nodes that it derives the head from.
+    label : int or tuple of int
+        The id of its label: -1 for none, and a tuple under `product` or `running`.
+    """
+
     id: int
     head: Node
     tail: tuple[Node, ...]
     label: Label
-    """-1 for none, and a tuple under `product` or `running`."""
 
     def __repr__(self) -> str:
         return f"<Edge {self.id}: {self.head.name} <- {' '.join(node.name for node in self.tail)}>"
@@ -147,7 +170,18 @@ class Hypergraph(Shown):
         )
 
     def is_like(self, other: Hypergraph) -> bool:
-        """Whether it is the same chart at the same sizes, with the same integer inputs."""
+        """Compare with another graph, which may come from another process.
+
+        Parameters
+        ----------
+        other : Hypergraph
+            A bound graph.
+
+        Returns
+        -------
+        bool
+            Whether it is the same chart at the same sizes, with the same integer inputs.
+        """
         mine, theirs = ([x.sizes[size] for size in x.program.sizes] for x in (self, other))
         return (
             mine == theirs
@@ -156,7 +190,18 @@ class Hypergraph(Shown):
         )
 
     def bind(self, **values: Any) -> Hypergraph:
-        """The graph with a value for each size, each integer input and each table that a condition reads."""
+        """Fix the sizes and inputs, as nodes, edges and the passes need.
+
+        Parameters
+        ----------
+        **values : int or array_like
+            By name, a value for each size, each integer input and each table that a condition reads.
+
+        Returns
+        -------
+        Hypergraph
+            The bound graph. This one is unchanged.
+        """
         program = self.program
         names = [*(size.name for size in program.sizes), *program.deciding]
         if sorted(values) != sorted(names):
@@ -177,15 +222,17 @@ class Hypergraph(Shown):
 
     @property
     def is_bound(self) -> bool:
+        """Whether every size and input has a value."""
         return self._sizes is not None
 
     @property
     def is_small(self) -> bool:
-        """Whether its nodes can be numbered at once, as a display may ask."""
+        """Whether it is bound, and small enough for a display to number its nodes."""
         return self.is_bound and count_of(self.items) <= _SMALL
 
     @property
     def sizes(self) -> dict[Affine, int]:
+        """The value of each `Size`. Raises `InputError` if the graph is not bound."""
         if self._sizes is None:
             example = ", ".join(f"{name}=..." for name in (*self.program.sizes, *self.program.deciding))
             raise InputError(f"this graph has unbound sizes: call graph.bind({example}) first")
@@ -193,34 +240,42 @@ class Hypergraph(Shown):
 
     @property
     def bindings(self) -> Bindings:
+        """The sizes and inputs, in the form that evaluates an index or a formula."""
         return {**self.sizes, INPUTS: self.inputs}
 
     @functools.cached_property
     def items(self) -> Space:
+        """The grids of items, at the bound sizes."""
         return Items(**shapes_of(self.program.items, self._sizes)) if self._sizes else self.program.items
 
     @functools.cached_property
     def labels(self) -> Space:
+        """The grids of labels, at the bound sizes."""
         return Labels(**shapes_of(self.program.labels, self._sizes)) if self._sizes else self.program.labels
 
     @property
     def label_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each table of scores, by name."""
         return shapes_of(self.program.labels, self.sizes)
 
     @functools.cached_property
     def listing(self) -> Listing:
+        """The numbering of nodes and edges, computed on first use."""
         return Listing(self.program, self.bindings, self.items, self.labels)
 
     @property
     def nodes(self) -> Sequence[Node]:
+        """All nodes, in the order of definition, as a lazy sequence."""
         return self.nodes_at(range(self.listing.count))
 
     @property
     def edges(self) -> Sequence[Edge]:
+        """All edges, in the order of their heads, as a lazy sequence."""
         return self.edges_at(range(self.listing.first_edge[-1]))
 
     @functools.cached_property
     def root(self) -> Node:
+        """The node whose weight is the answer."""
         item = Points.one(self.sizes).ids(self.root_item, self.items)[0]
         node = int(self.listing.node_of_item[item])
         if node < 0:
@@ -230,6 +285,7 @@ class Hypergraph(Shown):
 
     @functools.cached_property
     def root_item(self) -> Operand:
+        """The root as a grid and an index, which may hold sizes."""
         if self.program.root is not None:
             return self.program.root
         stage = self.program.stages[-1]
@@ -258,7 +314,18 @@ class Hypergraph(Shown):
         return _read_only(labels_of(self.listing.edges(), self.labels))
 
     def node_ids(self, items: ArrayLike) -> Ids:
-        """The node id of each item id, or -1 for an item that is never set."""
+        """Convert item ids to node ids.
+
+        Parameters
+        ----------
+        items : array_like of int
+            Item ids.
+
+        Returns
+        -------
+        ndarray of int
+            The node id of each, or -1 for an item that is never set.
+        """
         ids, known = integers("items", items), self.program.public
         ranks = ids if known is None else np.searchsorted(known, ids).clip(max=len(known) - 1)
         wrong = (ids < 0) | (ids >= count_of(self.items)) if known is None else known[ranks] != ids
@@ -267,18 +334,31 @@ class Hypergraph(Shown):
         return np.asarray(self.listing.node_of_item[ranks])
 
     def edge_table(self, nodes: ArrayLike | None = None) -> EdgeTable:
-        """The edges into these node ids, or all edges, as arrays."""
+        """List edges as arrays.
+
+        Parameters
+        ----------
+        nodes : array_like of int, optional
+            The node ids whose incoming edges to list. By default, all.
+
+        Returns
+        -------
+        EdgeTable
+            The edge `ids` in order, and the node ids of their `heads` and `tails`, padded with -1.
+        """
         ids = None if nodes is None else np.arange(self.listing.count)[np.asarray(nodes, np.int64)]
         return self.listing.table(self.listing.edges(ids, bytes_each=150))
 
     def nodes_at(self, ids: range | Ids) -> Sequence[Node]:
+        """The nodes with these ids, as a lazy sequence."""
         return Lazy(ids, lambda chunk: [Node(self, number) for number in chunk.tolist()])
 
     def edges_at(self, ids: range | Ids) -> Sequence[Edge]:
+        """The edges with these ids, as a lazy sequence."""
         return Lazy(ids, self._make_edges)
 
     def describe(self, item: Any) -> str:
-        """The name of a stored item, for people."""
+        """The name of an item, such as `state[3, 1]`, from its id in `items`."""
         if self.program.names is not None:
             return str(self.program.names[item])
         if self.program.public is not None:

@@ -27,8 +27,16 @@ def width_of_choices(program: Program) -> int:
 class Path(Shown):
     """The nodes and edges of one derivation, each listed once, in the order of their ids.
 
-    A derivation can use a node twice, and `score` then weighs it twice. In a sample or a k-best list,
-    each use may take another edge; `uses` tells such derivations apart.
+    `best_path`, `kbest` and `sample` return paths. A derivation can use a node twice, and `score` then weighs
+    it twice. In a sample or a k-best list, each use may take another edge; `uses` tells such derivations
+    apart.
+
+    Attributes
+    ----------
+    graph : Hypergraph
+        The graph that it runs through.
+    score : float or tuple of float
+        Its weight, in the semiring of the pass that found it.
     """
 
     def __init__(self, graph: Hypergraph, score: Any, choices: Ids) -> None:
@@ -37,7 +45,24 @@ class Path(Shown):
 
     @classmethod
     def through(cls, graph: Hypergraph, score: Any, nodes: Ids, edges: Ids) -> Path:
-        """From node ids, the root first, and the id of the edge that each takes, or -1 at a leaf."""
+        """Build a path from node ids and edge ids.
+
+        Parameters
+        ----------
+        graph : Hypergraph
+            The graph that it runs through.
+        score : float or tuple of float
+            Its weight.
+        nodes : ndarray of int
+            Node ids, the root first.
+        edges : ndarray of int
+            The id of the edge that derives each node, or -1 at a leaf.
+
+        Returns
+        -------
+        Path
+            The derivation.
+        """
         listing, program = graph.listing, graph.program
         choices = np.zeros((len(nodes), width_of_choices(program)), np.int64)
         pieces = {id(x.clause): x for x in listing.edges_by_id(edges[edges >= 0])}
@@ -61,12 +86,13 @@ class Path(Shown):
 
         Parameters
         ----------
-        grid
-            The grid's name.
+        grid : str or Grid
+            The grid, or its name.
 
         Returns
         -------
-        An integer array with one row of coordinates for each use, sorted.
+        ndarray of int
+            One row of coordinates for each use, sorted.
         """
         return self.derivations.items(grid)
 
@@ -75,29 +101,31 @@ class Path(Shown):
 
         Parameters
         ----------
-        table
-            The name of the table, or of the recurrence's argument.
+        table : str or Grid
+            The table's grid, its name, or the name of the recurrence's argument.
 
         Returns
         -------
-        An integer array with one row of coordinates for each use, sorted.
+        ndarray of int
+            One row of coordinates for each use, sorted.
         """
         return self.derivations.entries(table)
 
     @property
     def calls(self) -> list[tuple[Any, ...]]:
-        """For `hd.memo`: the arguments of each call that it uses, each after those that it needs."""
+        """For `hd.memo`: the arguments of each call on the path, each after the calls that it depends on."""
         if (names := self.graph.program.names) is None:
             raise AttributeError("only the paths of a chart from hd.memo have calls; see .items(grid)")
         return [getattr(names[k], "arguments", names[k]) for k in self.items("call")[:, 0].tolist()]
 
     @functools.cached_property
     def derivations(self) -> Derivations:
+        """Its choices, grouped by clause."""
         return Derivations(self.graph.program, self.graph.bindings, self.choices)
 
     @functools.cached_property
     def _listed(self) -> tuple[list[Edges], Ids]:
-        """Its edges, and the id of the one that each choice takes, or -1."""
+        """Its edges by clause, and the edge id of each choice, or -1 at a leaf."""
         listing, taken = self.graph.listing, np.full(len(self.choices), -1)
         nodes = listing.node_of_item[self.derivations.heads]
         listed, pieces = {id(x.clause): x for x in listing.edges(nodes)}, []
@@ -116,6 +144,7 @@ class Path(Shown):
 
     @property
     def pieces(self) -> list[Edges]:
+        """Its edges, grouped by clause."""
         return self._listed[0]
 
     @functools.cached_property
@@ -125,6 +154,7 @@ class Path(Shown):
 
     @property
     def lists_each_use(self) -> bool:
+        """Whether some node has several choices, one for each use."""
         return self.node_count < len(self.choices)
 
     @property
@@ -135,22 +165,27 @@ class Path(Shown):
 
     @property
     def node_ids(self) -> Ids:
+        """The ids of its nodes, sorted."""
         return np.unique(self.graph.listing.node_of_item[self.derivations.heads])
 
     @property
     def edge_ids(self) -> Ids:
+        """The ids of its edges, sorted."""
         return ids_of(self.pieces)
 
     @property
     def nodes(self) -> Sequence[Node]:
+        """Its nodes, as a lazy sequence."""
         return self.graph.nodes_at(self.node_ids)
 
     @property
     def edges(self) -> Sequence[Edge]:
+        """Its edges, as a lazy sequence."""
         return self.graph.edges_at(self.edge_ids)
 
     @property
     def node_labeling(self) -> Ids:
+        """The item id of each of its nodes."""
         items, public = self.derivations.heads[self.derivations.order], self.graph.program.public
         is_new = items[1:] != items[:-1]
         items = items if is_new.all() else items[np.append(True, is_new)]
@@ -158,6 +193,7 @@ class Path(Shown):
 
     @property
     def labeling(self) -> NDArray[Any]:
+        """The label of each of its edges: integers, or objects if any label is a tuple."""
         order, ranks, pieces = self.derivations.order, np.full(len(self.choices), -1), []
         ranks[order] = np.arange(len(order))
         for at, points in self.derivations.taken:

@@ -39,7 +39,15 @@ def required(weight_type: Semiring | None) -> Semiring:
 class Weights(np.lib.mixins.NDArrayOperatorsMixin):
     """One weight for each edge, held as the tables of scores that they come from.
 
-    A pass reads the tables as they are at that moment. Arithmetic lists every edge.
+    `transform` makes them. They index and convert like an array by edge id. A pass reads the tables as they
+    are at that moment. Arithmetic lists every edge.
+
+    Attributes
+    ----------
+    graph : Hypergraph
+        The graph whose edges they weigh.
+    weight_type : Semiring or None
+        The semiring, if one was declared.
     """
 
     def __init__(self, graph: Hypergraph, scores: Any, weight_type: Semiring | None) -> None:
@@ -63,7 +71,18 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
         return _unpickled, (self.graph, self._scores, name or ring)
 
     def tables(self, ring: Semiring) -> dict[str, NDArray[Any]]:
-        """The scores by grid, each of its grid's shape and then the shape of one value."""
+        """The scores as one array for each grid of labels.
+
+        Parameters
+        ----------
+        ring : Semiring
+            The semiring to read them in.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each has the shape of its grid, followed by the shape of one value.
+        """
         return self._tables(ring.value_shape)
 
     def _value_shape(self) -> tuple[int, ...]:
@@ -109,6 +128,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of edges, followed by the shape of one value."""
         return (len(self), *(self.weight_type.value_shape if self.weight_type else self._value_shape()))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -162,15 +182,56 @@ def _unpickled(graph: Hypergraph, scores: Any, ring: Semiring | str | None) -> W
 def transform(
     graph: Hypergraph, scores: ArrayLike | Mapping[str, ArrayLike], weight_type: Semiring | None = None
 ) -> Weights:
-    """The weights of the edges, from an array of scores by label id or a dict of tables by name. O(1)."""
+    """Weigh the edges of a graph by the scores of their labels.
+
+    No edge is listed, so the cost does not depend on their number.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    scores : array_like or mapping of str to array_like
+        An array by label id, or a dict of tables by name.
+    weight_type : Semiring, optional
+        The semiring of the scores. If it is given here, the passes need not be told.
+
+    Returns
+    -------
+    Weights
+        They act like an array with one entry for each edge.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> graph = c.finish()
+    >>> np.asarray(hd.transform(graph, [0.5, 0.25, 0.75], hd.Real)).tolist()
+    [0.5, 0.25, 0.75]
+    """
     _ = graph.sizes  # raises if they are unbound
     return Weights(graph, scores, weight_type and required(weight_type))
 
 
 def inverse_transform(graph: Hypergraph, values: ArrayLike, weight_type: Semiring | None = None) -> Any:
-    """For each label, the semiring's sum of `values` over the edges that use it, once for each use.
+    """Sum values from edges to labels: the adjoint of `transform`.
 
-    The result has the shape of the labels: an array, or a dict of arrays if the chart has several tables.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    values : array_like
+        One value for each edge, such as `edge_marginals` gives.
+    weight_type : Semiring, optional
+        The semiring to add in. Required unless `values` are `Weights` that declare one.
+
+    Returns
+    -------
+    ndarray or dict of str to ndarray
+        For each label, the sum over the edges that use it, once for each use. It has the shape of the labels,
+        and is a dict if the chart has several tables.
     """
     ring = required(weight_type or getattr(values, "weight_type", None))
     wiring = Wiring(graph, graph.listing.edges())

@@ -15,9 +15,20 @@ from hyperdp.operations.forest import BYTES_AN_EDGE, Alternatives, Forest, padde
 
 
 def binarize(graph: Hypergraph) -> Hypergraph:
-    """Turns each edge `a <- b c d` into `a <- p d`, which keeps the label, and `p <- b c`, which has none.
+    """Rewrite a graph so that each edge has at most two tails.
 
-    Edges that start with the same tails share their new nodes. O(edges log edges).
+    An edge `a <- b c d` becomes `a <- p d`, which keeps the label, and `p <- b c`, which has none. Edges that
+    start with the same tails share their new nodes. O(edges log edges).
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+
+    Returns
+    -------
+    Hypergraph
+        A graph with the same derivations, which the same scores weigh.
     """
     require_graph(graph)
     forest = trimmed(graph, graph.listing.edges(None, BYTES_AN_EDGE), "the root has no derivation")

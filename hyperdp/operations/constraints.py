@@ -43,11 +43,19 @@ _DEAREST = 1e6
 
 
 class Count:
-    """Bounds the sum of `coefficients` over the labels of a path, each as often as it is used.
+    """A bound on the sum of `coefficients` over the labels of a path, each as often as it is used.
 
-    `coefficients` is an array by label id, or a dict of tables by name. In a dict, a table that is left out
-    counts 0, and the others broadcast to their grids. Whole numbers are compared exactly, and others up to
-    rounding: to 14 digits.
+    Whole numbers are compared exactly, and others up to rounding: to 14 digits.
+
+    Parameters
+    ----------
+    coefficients : array_like or mapping of str to array_like
+        An array by label id, or a dict of tables by name. In a dict, a table that is left out counts 0, and
+        the others broadcast to their grids.
+    at_least, at_most : float, optional
+        The bounds, which are included.
+    exactly : float, optional
+        The one sum that is allowed, in place of both bounds.
     """
 
     def __init__(
@@ -131,10 +139,32 @@ def constrained_path(
     *,
     time_limit: float | None = None,
 ) -> Path:
-    """The best derivation that meets every constraint, by `scipy.optimize.milp`.
+    """The best derivation that meets linear constraints on its labels, by `scipy.optimize.milp`.
 
-    Raises `NoPathError` if there is none. The problem is NP-hard: `TimeoutError` is raised if no path is
-    proved the best within `time_limit` seconds.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    constraints : Count or iterable of Count
+        What the path must meet.
+    weight_type : Semiring, optional
+        `LogViterbi`, `Viterbi` or `Tropical`. Required unless it was given to `transform`.
+    time_limit : float, optional
+        In seconds. There is none by default, and the problem is NP-hard.
+
+    Returns
+    -------
+    Path
+        The derivation, with its weight as `score`.
+
+    Raises
+    ------
+    NoPathError
+        If no path meets every constraint.
+    TimeoutError
+        If no path is proved the best within `time_limit`.
     """
     counts = list(constraints) if isinstance(constraints, Iterable) else [constraints]
     if not all(isinstance(count, Count) for count in counts):

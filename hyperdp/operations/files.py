@@ -16,7 +16,15 @@ FORMAT, VERSIONS = "hyperdp graph", (1, 2)
 
 
 def save(graph: Hypergraph, path: str | os.PathLike[str]) -> None:
-    """Writes the graph's rules to one .npz file. Until that is complete, `path` stays as it was."""
+    """Write a graph's rules to one .npz file.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, bound or not.
+    path : str or path-like
+        The file. The write is atomic: until it is complete, `path` stays as it was.
+    """
     require_graph(graph)
     version = version_for(graph.program)
     writer = Writer(version)
@@ -27,10 +35,28 @@ def save(graph: Hypergraph, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, limit: int = 2**25) -> Hypergraph:
-    """The graph that `save` wrote, checked as `ChartBuilder.finish` checks one. Nothing is unpickled.
+    """Read a graph that `save` wrote. Nothing is unpickled.
 
-    A graph that cannot be proved valid is checked edge by edge. It is refused if its items, edges and
-    terms of sums outnumber the bytes of the file by more than `limit`.
+    It is checked as `ChartBuilder.finish` checks one. A graph that cannot be proved valid is checked edge by
+    edge.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+    limit : int, default 2**25
+        Bounds the work of that check: the graph is refused if its items, edges and terms of sums outnumber
+        the bytes of the file by more than this.
+
+    Returns
+    -------
+    Hypergraph
+        The graph.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, holds no valid graph, or exceeds `limit`.
     """
     with archives.open_to_read(path) as file:
         size = os.fstat(file.fileno()).st_size

@@ -49,9 +49,23 @@ def to_networkx(
     *,
     bipartite: bool | None = None,
 ) -> Any:
-    """A `networkx.MultiDiGraph` whose arcs run from tails to heads, and whose nodes are the node ids.
+    """Convert a graph to networkx.
 
-    If `bipartite`, each edge is a node `("edge", id)` too. By default it is so unless each edge has one tail.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like, optional
+        If given, each edge gets the attribute "weight".
+    weight_type : Semiring, optional
+        The semiring of `weights`. Not needed if it was given to `transform`.
+    bipartite : bool, optional
+        Whether each edge becomes a node `("edge", id)` too. By default it does unless each edge has one tail.
+
+    Returns
+    -------
+    networkx.MultiDiGraph
+        Its arcs run from tails to heads, and its nodes are the node ids.
     """
     import networkx as nx
 

@@ -22,9 +22,24 @@ _ROUNDING = 1e-12
 
 
 def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
-    """The graph of the derivations whose edges all have a true entry in `mask`. O(edges).
+    """Keep only the derivations whose edges all have a true entry in `mask`. O(edges).
 
-    `mask` has one entry per edge; `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    mask : Weights or array_like of bool
+        One entry for each edge. `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
+
+    Returns
+    -------
+    Hypergraph
+        The smaller graph. It keeps the item ids and the labels; node and edge ids change.
+
+    Raises
+    ------
+    NoPathError
+        If no derivation of the root is left.
     """
     require_graph(graph)
     if isinstance(mask, Weights) and not mask.graph.is_like(graph):
@@ -43,10 +58,34 @@ def prune(
     beam: float | None = None,
     posterior: float | None = None,
 ) -> Hypergraph:
-    """The graph without its unlikely edges. It takes two passes, and lists only the surviving nodes' edges.
+    """Remove the unlikely edges of a graph, by a beam or by their posteriors.
 
-    With `beam`, an edge stays if the best path through it is within that many nats of the best of all.
-    With `posterior`, it stays if its expected number of uses is at least that.
+    It takes two passes, and lists only the edges into the nodes that survive. Give exactly one of `beam` and
+    `posterior`.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        `LogViterbi` or `Log` for log scores, `Viterbi` or `Real` for probabilities, or `Tropical` for costs.
+        Required unless it was given to `transform`.
+    beam : float, optional
+        An edge stays if the best path through it is within this many nats of the best of all.
+    posterior : float, optional
+        An edge stays if its expected number of uses is at least this.
+
+    Returns
+    -------
+    Hypergraph
+        The smaller graph. It keeps the item ids and the labels; node and edge ids change.
+
+    Raises
+    ------
+    NoPathError
+        If no derivation of the root is left.
     """
     ring, margin = _criterion(beam, posterior)
     _, scores = log_scores(graph, weights, weight_type)

@@ -13,10 +13,27 @@ from hyperdp.semirings.semiring import Semiring, as_float64, as_numbers
 
 
 def check_semiring(semiring: Semiring, values: ArrayLike | None = None, *, tolerance: float = 1e-9) -> None:
-    """Raise an `InputError` that names the first law that fails, and the values that break it.
+    """Test a semiring against the laws that the passes rely on.
 
     Every triple of `values`, zero and one is tried in the compiled code that the passes run.
-    By default `values` is a fixed sample of the semiring's domain.
+
+    Parameters
+    ----------
+    semiring : Semiring
+        The semiring to test.
+    values : array_like, optional
+        The values to try. By default, a fixed sample of the semiring's domain.
+    tolerance : float, default 1e-9
+        The relative and absolute tolerance of each comparison.
+
+    Raises
+    ------
+    InputError
+        Naming the first law that fails, and the values that break it.
+
+    Examples
+    --------
+    >>> check_semiring(Semiring("Widest", zero=0.0, one=np.inf, plus=max, times=min, selective=True))
     """
     given = _sample(semiring) if values is None else as_float64(as_numbers("values", values))
     if given.ndim == 0 or given.shape[1:] != semiring.value_shape:

@@ -32,7 +32,17 @@ _REAL = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Domain(NamedTuple):
-    """The valid values of a semiring: `low` to `high`, whole numbers only if `whole`, and never NaN."""
+    """The valid values of a semiring. NaN is never valid.
+
+    Attributes
+    ----------
+    low, high : float
+        The least and the greatest value, both included.
+    whole : bool
+        Whether only whole numbers are valid.
+    description : str
+        How error messages describe a valid value. By default, by its range.
+    """
 
     low: float = -math.inf
     high: float = math.inf
@@ -40,7 +50,20 @@ class Domain(NamedTuple):
     description: str = ""
 
     def holds(self, x: Any, floor: Callable[[Any], Any] = np.floor) -> Any:
-        """Elementwise, for an array or for a kernel's lanes."""
+        """Test which values are valid.
+
+        Parameters
+        ----------
+        x : ndarray or jit.Value
+            An array, or a SIMD value within a kernel.
+        floor : callable
+            The floor function for that kind of value.
+
+        Returns
+        -------
+        ndarray or jit.Value
+            True for each element that is valid.
+        """
         within = (x >= self.low) & (x <= self.high)
         return within & (floor(x) == x) if self.whole else within
 
@@ -52,11 +75,24 @@ class Domain(NamedTuple):
 class Semiring:
     """A commutative semiring whose values are floats, or tuples of floats.
 
-    `plus` and `times` are ordinary Python functions of two values, which numba compiles.
-    Declare `selective` if `plus` always returns one of its arguments: then `best_path` applies.
-    Declare `lanes` if both use only arithmetic and the functions of `hyperdp.jit`: then they run
-    eight at a time.
+    Parameters
+    ----------
+    name : str
+        What messages call it.
+    zero, one : float or tuple of float
+        The identities of `plus` and of `times`.
+    plus, times : callable
+        Ordinary Python functions of two values, which numba compiles.
+    selective : bool, default False
+        Whether `plus` always returns one of its arguments. If so, `best_path` applies.
+    lanes : bool, default False
+        Whether both functions use only arithmetic and the functions of `hyperdp.jit`. If so, they run on
+        eight values at a time.
+    domain : Domain, optional
+        The valid values; others are refused. By default, all but NaN.
 
+    Examples
+    --------
     >>> Widest = Semiring("Widest", zero=0.0, one=math.inf, plus=max, times=min, selective=True)
     """
 
@@ -71,6 +107,7 @@ class Semiring:
     domain: Domain = Domain()  # noqa: RUF009
 
     cacheable: ClassVar[bool] = False
+    """Whether its kernels may be cached on disk, under its name."""
     has_cutoff: ClassVar[bool] = False
     """Whether `negligible` is defined, so that a running product may stop early."""
 
@@ -78,9 +115,9 @@ class Semiring:
     """Whether weights are (mantissa, exponent) pairs, never negative, under the usual plus and times."""
 
     of_score: ClassVar[tuple[str, ...]] = ()
-    """What each part of a value is, for a log score that a kernel computes; see `kernels/cursor.py`.
+    """How a computed log score becomes a value: one role for each part; see `kernels/cursor.py`.
 
-    With none, such a score weighs one unless it forbids.
+    If it is empty, a computed score weighs one, or zero if it forbids the edge.
     """
 
     def __post_init__(self) -> None:
@@ -101,11 +138,26 @@ class Semiring:
 
     @functools.cached_property
     def parts(self) -> int:
-        """The floats in one value."""
+        """The number of floats in one value."""
         return math.prod(self.value_shape)
 
     def check(self, name: str, values: NDArray[Any], used: ArrayLike = True) -> None:
-        """Raise for the first entry that is used and lies outside the domain."""
+        """Check that an array holds valid values.
+
+        Parameters
+        ----------
+        name : str
+            What the error calls the array.
+        values : ndarray
+            The values.
+        used : array_like of bool, optional
+            Which entries to check. By default, all.
+
+        Raises
+        ------
+        InputError
+            For the first entry that is used and lies outside the domain.
+        """
         # In a narrower float, the domain's bounds would round to infinity.
         with np.errstate(invalid="ignore"):
             wrong = ~self.domain.holds(as_float64(values)) & np.asarray(used)
@@ -113,17 +165,43 @@ class Semiring:
             raise InputError(f"{first_entry(name, values, wrong)}; it must be {self.domain}")
 
     def is_nonzero(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        """Test which values differ from the semiring's zero.
+
+        Parameters
+        ----------
+        values : ndarray
+            Values, whose trailing axes are `value_shape`.
+
+        Returns
+        -------
+        ndarray of bool
+            One entry for each value.
+        """
         differs = np.asarray(values != np.asarray(self.zero))
         return np.asarray(differs.any(axis=-1)) if self.value_shape else differs
 
     def evaluate(self, compute: Computation, arrays: Arrays) -> NDArray[Any]:
-        """The result of a computation over these arrays, in the dtype that users get."""
+        """Run a pass. A subclass overrides this to check or convert the result, or to run several.
+
+        Parameters
+        ----------
+        compute : callable
+            The pass, as `compute(semiring, arrays)`.
+        arrays : mapping of str to ndarray
+            Its inputs.
+
+        Returns
+        -------
+        ndarray
+            The result, in the dtype that users get.
+        """
         return compute(self, arrays)
 
     # Weights, inside a kernel.
 
     @property
     def planes(self) -> int:
+        """The number of floats that kernels store for one weight."""
         return self.parts
 
     @property
@@ -137,73 +215,87 @@ class Semiring:
         return self
 
     def within_kernel(self, parameter: jit.Value) -> Semiring:
+        """The semiring as a kernel uses it, given the run-time value of `parameter`."""
         return self
 
     def zeros(self) -> Weight:
+        """The semiring's zero as a kernel weight."""
         return tuple(jit.constant(float(x)) for x in np.ravel(self.zero))
 
     def ones(self) -> Weight:
+        """The semiring's one as a kernel weight."""
         return tuple(jit.constant(float(x)) for x in np.ravel(self.one))
 
     def lift(self, value: Weight) -> Weight:
-        """A user's value in the form that kernels store."""
+        """Convert a user's value, of `parts` floats, to a kernel weight, of `planes` floats."""
         return value
 
     def lower(self, weight: Weight) -> Weight:
+        """Convert a kernel weight to a user's value: the inverse of `lift`."""
         return weight
 
     def lower_apart(self, weight: Weight) -> tuple[jit.Operand, Weight]:
-        """A whole number and a value that add up to the lowered weight, where one float would lose digits."""
+        """`lower`, split into a whole number and a remainder where one float would lose digits."""
         return 0.0, self.lower(weight)
 
     def normalise(self, weight: Weight) -> Weight:
-        """The one stored form of a weight. Long products must be settled now and then."""
+        """The canonical form of a weight. A long product must be normalised every few factors."""
         return weight
 
     def add(self, x: Weight, y: Weight) -> Weight:
+        """Emit `plus` for two kernel weights."""
         return self._apply("plus", x, y)
 
     def multiply(self, x: Weight, y: Weight) -> Weight:
+        """Emit `times` for two kernel weights."""
         return self._apply("times", x, y)
 
     def sum(self, terms: Sequence[Weight]) -> Weight:
-        """Added as a balanced tree, so that the additions overlap."""
+        """The sum of kernel weights, as a balanced tree, so that the processor can overlap the additions."""
         if len(terms) <= 1:
             return terms[0] if terms else self.zeros()
         half = len(terms) // 2
         return self.add(self.sum(terms[:half]), self.sum(terms[half:]))
 
     def product(self, factors: Sequence[Weight]) -> Weight:
-        """Multiplied from left to right: every pass must round alike, or ties would break differently."""
+        """The product from left to right. Every pass must round alike, or ties would break differently."""
         result = factors[0] if factors else self.ones()
         for count, factor in enumerate(factors[1:], 1):
             result = self.multiply(result if count % 64 else self.normalise(result), factor)
         return result
 
     def same(self, x: Weight, y: Weight) -> jit.Value:
-        """Whether two settled weights are equal."""
+        """Whether two normalised weights are equal."""
         return functools.reduce(operator.and_, (a.equals(b) for a, b in zip(x, y, strict=True)))
 
     def negligible(self, bound: Weight, total: Weight, run: Weight, terms: jit.Value) -> jit.Value:
-        """Whether adding up to `bound` leaves `total` as it is. `run` is a product of `terms` factors."""
+        """The cut-off test: whether adding any weight up to `bound` leaves `total` unchanged.
+
+        `run` is the running product within the bound, and `terms` its number of factors, for a rounding
+        margin.
+        """
         raise NotImplementedError
 
-    # Ranking. A loss says by how much a weight falls short of the best one; that of zero is infinite.
+    # k-best. A loss says how far a weight falls short of the best one; the loss of zero is infinite.
 
     def loss(self, best: Weight, other: Weight) -> jit.Value:
+        """How far the weight `other` falls short of `best`. k-best lists are ordered by it."""
         raise InputError(f"k-best must order the values of {self}; it can for the built-in semirings")
 
     def least_loss(self, best: float) -> float:
+        """The loss of the best derivation, whose weight is `best`."""
         return 0.0
 
     def add_losses(self, total: Any, loss: Any) -> Any:
+        """The loss of a derivation of loss `total`, after one more detour."""
         return total + loss
 
     def loss_within(self, total: float, cutoff: float) -> float:
-        """No loss of this or more, added to `total`, stays below `cutoff`."""
+        """A pruning limit: a detour that loses this much or more takes `total` to `cutoff` or beyond."""
         return (cutoff - total) * (1 + 1e-9) + 1e-9 * cutoff if total < cutoff else -math.inf
 
     def after_loss(self, best: Any, loss: Any) -> Any:
+        """The weight of a derivation that falls short of `best` by `loss`."""
         return best - loss
 
     def _apply(self, name: str, x: Weight, y: Weight) -> Weight:

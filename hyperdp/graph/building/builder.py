@@ -31,9 +31,20 @@ _SINGLES_AS_BLOCKS = 2
 class ChartBuilder:
     """Collects the rules of a recurrence; `finish` checks them and returns the `Hypergraph`.
 
-    `items` and `outputs` (the labels) are integer arrays of ids, or `Items` and `Labels`. `inputs` are
-    integers that are given with the tables. With `unset="zero"`, an item that is never set weighs zero.
+    Parameters
+    ----------
+    items : Items or array_like of int
+        The items: named grids, or an array of ids.
+    outputs : Labels or array_like of int, optional
+        The labels. An array of ids becomes one table, named "scores". With None, any vector of scores that is
+        long enough fits.
+    inputs : Inputs, optional
+        Grids of integers that are given with the tables.
+    unset : {"error", "zero"}, default "error"
+        With "zero", an item that is never set weighs zero. Otherwise it is an error to use one.
 
+    Examples
+    --------
     >>> c = ChartBuilder(np.arange(3), np.arange(3))
     >>> c.init(0)
     >>> c.set_t(1, 0, labels=0)
@@ -66,7 +77,13 @@ class ChartBuilder:
         self._repeated: list[Rule] = []
 
     def init(self, items: Any) -> None:
-        """Declare leaves, of weight one."""
+        """Declare leaves, of weight one.
+
+        Parameters
+        ----------
+        items : Grid, int or array_like of int
+            One item, or an array of items.
+        """
         head = self._items.view("items", items)
         if isinstance(head, Grid) and self._wants_block(head, []):
             block = block_of(head, [], head.shape, 0, 0)
@@ -77,8 +94,18 @@ class ChartBuilder:
     def set_t(self, item: Any, *tails: Any, labels: Any = None) -> None:
         """Set one item, or an array of items, from alternative hyperedges.
 
-        Each tail, and `labels`, is a scalar or has one more axis than `item`: the alternatives.
-        A tail of -1 drops that alternative, and a label of -1 weighs one.
+        The items of one call are set together, so none may be a tail of another.
+
+        Parameters
+        ----------
+        item : Grid, int or array_like of int
+            The head or heads.
+        *tails : Grid, int or array_like of int
+            One argument for each tail. Each is a scalar, or has one more axis than `item`: the alternatives.
+            An axis of size 1 broadcasts. A tail of -1 drops that alternative.
+        labels : optional
+            Label ids, shaped like a tail; a computed score; or the result of `product`, `running` or `when`.
+            A label of -1, or none, weighs one.
         """
         rows = self._rows
         if rows is not None and len(tails) == 1 and rows.append_arcs(item, tails[0], labels):
@@ -96,9 +123,18 @@ class ChartBuilder:
             self._set_array(item, layout, columns)
 
     def set(self, item: Any, tails: Sequence[Sequence[Any]], labels: Any = None) -> None:
-        """Set one item from a list of tails for each alternative, and a label for each.
+        """Set one item from alternatives that may differ in their number of tails.
 
-        With axes, `item` stands for many items and each alternative for many hyperedges.
+        With an `Axis` in the indices, `item` stands for many items and each alternative for many hyperedges.
+
+        Parameters
+        ----------
+        item : Grid or int
+            The head.
+        tails : sequence of sequences
+            One list of tails for each alternative, such as `[[a, b], [c]]`.
+        labels : optional
+            A list with one label for each alternative, or one label for all. The kinds are those of `set_t`.
         """
         if self._rows is not None and self._rows.append_alternatives(item, tails, labels):
             return
@@ -125,9 +161,31 @@ class ChartBuilder:
 
     @contextmanager
     def repeat(self, start: Bound, stop: Bound | None = None, step: Literal[1, -1] = 1) -> Iterator[Any]:
-        """`with c.repeat(1, T) as t:` states its rules once, for every step of `range(1, T)` in order.
+        """State the rules of a `with` block once, for every step of a range, in order.
 
-        Repeats may nest, and with a `step` of -1 they count down.
+        Repeats may nest.
+
+        Parameters
+        ----------
+        start, stop : int or index expression
+            As for `range`. They may use sizes and the steps of outer repeats.
+        step : {1, -1}, default 1
+            With -1 the repeat counts down.
+
+        Returns
+        -------
+        context manager
+            It gives the step, as an index: `with c.repeat(1, T) as t:`.
+
+        Examples
+        --------
+        >>> at = Items(state=5)
+        >>> c = ChartBuilder(at)
+        >>> c.init(at.state[0])
+        >>> with c.repeat(1, 5) as t:
+        ...     c.set_t(at.state[t], at.state[t - 1])
+        >>> c.finish()
+        <Hypergraph: 5 nodes, 4 edges>
         """
         if step not in (1, -1) or (stop is None and step < 0):
             raise ChartError(
@@ -150,7 +208,14 @@ class ChartBuilder:
 
     @contextmanager
     def when(self, condition: Formula) -> Iterator[None]:
-        """The rules within set only the items for which the condition holds. It is tested innermost."""
+        """Make the rules of a `with` block set only the items for which a condition holds.
+
+        Parameters
+        ----------
+        condition : Formula
+            A comparison made with `value`, such as `hd.value(t) == 0`. It is tested for each item, inside all
+            repeats and axes.
+        """
         self._conditions.append(when(condition).plain[0].condition)
         self._rows = None
         try:
@@ -159,7 +224,24 @@ class ChartBuilder:
             self._conditions.pop()
 
     def finish(self, root: Any = None) -> Hypergraph:
-        """The hypergraph. Node ids follow the order of definition, and the root defaults to the last node."""
+        """Check the chart and build its hypergraph.
+
+        Parameters
+        ----------
+        root : Grid or int, optional
+            The item whose weight is the answer. By default, the last node.
+
+        Returns
+        -------
+        Hypergraph
+            Its node ids follow the order of definition.
+
+        Raises
+        ------
+        ChartError
+            If an item is set twice or used before it is set, or an index is out of range. A chart with sizes
+            or inputs may show such a fault only when it is used.
+        """
         if self._steps:
             raise ChartError("finish() was called inside a repeat")
         stages: list[Stage] = []

@@ -158,7 +158,15 @@ class Opaque(Affine):
 
 
 class Size(_Named):
-    """An extent that is read from the tables at run time. It is at least `least`: 1, or 0."""
+    """An extent that is read from the tables at run time.
+
+    Parameters
+    ----------
+    name : str
+        Its name in messages and in `Hypergraph.bind`.
+    least : {1, 0}, default 1
+        The least value that it may have.
+    """
 
     def __init__(self, name: str, least: int = 1) -> None:
         if least not in (0, 1):
@@ -170,7 +178,13 @@ class Size(_Named):
 class Length(Size):
     """A size that may differ between the sequences of a batch.
 
-    Unless its `least` is 0, a sequence of length 0 is not run: it has one empty structure, of score 0.
+    Parameters
+    ----------
+    name : str
+        Its name in messages, in `Hypergraph.bind` and in a dict of `lengths`.
+    least : {1, 0}, default 1
+        With 1, a sequence of length 0 is not run: it has one empty structure, of score 0. With 0, the chart
+        runs on it too.
     """
 
 
@@ -221,12 +235,34 @@ def _extreme(is_least: bool, bounds: tuple[Bound, ...]) -> Bound:
 
 
 def least(*bounds: Bound) -> Bound:
-    """`min`, for the stop of an axis or a slice."""
+    """`min`, for the stop of an axis or a slice.
+
+    Parameters
+    ----------
+    *bounds : int or index expression
+        Integers, or sums of axes and sizes.
+
+    Returns
+    -------
+    bound
+        Their minimum, which stays symbolic unless it can be decided at once.
+    """
     return _extreme(True, bounds)
 
 
 def greatest(*bounds: Bound) -> Bound:
-    """`max`, for the start of an axis."""
+    """`max`, for the start of an axis.
+
+    Parameters
+    ----------
+    *bounds : int or index expression
+        Integers, or sums of axes and sizes.
+
+    Returns
+    -------
+    bound
+        Their maximum, which stays symbolic unless it can be decided at once.
+    """
     return _extreme(False, bounds)
 
 
@@ -234,7 +270,14 @@ class Axis(_Named):
     """An index that runs over `range(stop)` or `range(start, stop)`.
 
     In the item that a rule sets, it runs over heads; used only in tails and labels, over alternatives.
-    Its bounds may depend on the step of a repeat, on sizes and on other axes.
+
+    Parameters
+    ----------
+    start, stop : int or index expression
+        As for `range`. They may depend on the step of a repeat, on sizes and on other axes. A start may be a
+        `greatest`, and a stop a `least`.
+    name : str, optional
+        What messages call it.
     """
 
     _serials = itertools.count()
@@ -247,10 +290,12 @@ class Axis(_Named):
 
     @property
     def bounds(self) -> tuple[Affine, ...]:
+        """Its lower bounds, then its upper bounds."""
         return self.starts + self.stops
 
     @property
     def has_one_value(self) -> bool:
+        """Whether it always runs over exactly one value."""
         count = self.stops[0] - self.starts[0]
         return len(self.bounds) == 2 and not count.terms and count.constant == 1
 
@@ -270,7 +315,13 @@ class Axis(_Named):
 
 
 class Index:
-    """A vector of integers to look up by an axis, as in `emission[t, target[s]]`."""
+    """A vector of integers to look up by an axis, as in `emission[t, target[s]]`.
+
+    Parameters
+    ----------
+    values : array_like of int
+        The vector. It is copied.
+    """
 
     def __init__(self, values: ArrayLike) -> None:
         array = np.asarray(values)

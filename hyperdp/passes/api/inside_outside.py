@@ -29,7 +29,33 @@ _INSIDE, _OUTSIDE = "inside_chart", "outside_chart"
 
 
 def inside(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> NDArray[Any]:
-    """By node id: the sum over the derivations of the node."""
+    """The inside weight of each node: the sum over its derivations.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id. The root's is the total over all paths.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> graph = c.finish()
+    >>> hd.inside(graph, [0.5, 0.25, 0.75], hd.Real).tolist()
+    [1.0, 0.5, 0.625]
+    """
     return _chart(graph, weights, weight_type, "inside", {})
 
 
@@ -39,7 +65,24 @@ def outside(
     inside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By node id: the sum over the ways to complete the node to a derivation of the root."""
+    """The outside weight of each node: the sum over the ways to complete it to a derivation of the root.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id.
+    """
     return _chart(graph, weights, weight_type, "outside", {_INSIDE: inside_chart})
 
 
@@ -50,7 +93,28 @@ def marginals(
     outside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By node id: inside times outside, which is the sum over the paths that use the node. Not normalised."""
+    """Inside times outside for each node: the sum over the paths that use it.
+
+    In `LogViterbi` these are max-marginals.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    outside_chart : array_like, optional
+        The result of `outside`, likewise.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id, not normalised.
+    """
     return _chart(graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart})
 
 
@@ -61,7 +125,28 @@ def edge_marginals(
     outside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By edge id: the sum over the paths that use the edge. Not normalised; memory is linear in the edges."""
+    """For each edge, the sum over the paths that use it.
+
+    Memory is linear in the edges.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    outside_chart : array_like, optional
+        The result of `outside`, likewise.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each edge id, not normalised.
+    """
     return _chart(
         graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart}, True
     )

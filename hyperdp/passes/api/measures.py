@@ -27,7 +27,32 @@ from hyperdp.semirings.semiring import Floats, as_float64
 def sample(
     graph: Hypergraph, weights: ArrayLike, n: int, seed: Any = None, weight_type: Semiring | None = None
 ) -> list[Path]:
-    """`n` independent paths, each drawn in proportion to its weight, which is its `score`."""
+    """Draw independent paths, each with probability proportional to its weight.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    n : int
+        The number of samples.
+    seed : int or numpy.random.Generator, optional
+        The source of randomness.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    list of Path
+        The `score` of each is its weight.
+
+    Raises
+    ------
+    NoPathError
+        If every derivation weighs zero.
+    """
     solved, ring = _as_logs(graph, weights, weight_type)
     totals, (chances, recorded) = sampling.samples(solved.problem, at_least(0, "n", n), seed)
     scores = chances[:, 0] + _feasible(solved, totals)
@@ -38,7 +63,23 @@ def sample(
 
 
 def entropy(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> float:
-    """In nats."""
+    """The entropy of the distribution over paths.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    float
+        In nats.
+    """
     solved, _ = _as_logs(graph, weights, weight_type)
     return _value(solved, *statistics.entropy(solved.problem))
 
@@ -46,13 +87,49 @@ def entropy(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None 
 def cross_entropy(
     graph: Hypergraph, weights: ArrayLike, other: ArrayLike, weight_type: Semiring | None = None
 ) -> float:
-    """The expected negative log probability, under `other`, of a path drawn by `weights`."""
+    """The expected negative log probability, under `other`, of a path drawn by `weights`.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    other : Weights or array_like
+        Other weights for the same graph, in the same semiring.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    float
+        In nats. Infinite if `other` forbids a path that `weights` allows.
+    """
     solved, second = _pair(graph, weights, other, weight_type)
     return _value(solved, *statistics.cross_entropy(solved.problem, second))
 
 
 def kl(graph: Hypergraph, weights: ArrayLike, other: ArrayLike, weight_type: Semiring | None = None) -> float:
-    """KL(weights ‖ other): infinite if `other` forbids a path that `weights` allows."""
+    """The Kullback-Leibler divergence KL(weights ‖ other) of two distributions over paths.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    other : Weights or array_like
+        Other weights for the same graph, in the same semiring.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    float
+        In nats. Infinite if `other` forbids a path that `weights` allows.
+    """
     solved, second = _pair(graph, weights, other, weight_type)
     return _value(solved, *statistics.kl(solved.problem, second))
 
@@ -60,7 +137,25 @@ def kl(graph: Hypergraph, weights: ArrayLike, other: ArrayLike, weight_type: Sem
 def expectation(
     graph: Hypergraph, weights: ArrayLike, features: ArrayLike, weight_type: Semiring | None = None
 ) -> float:
-    """The expected sum of the features along a path: an array by edge, or `transform(graph, by_label)`."""
+    """The expected sum of a feature along a path.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    features : Weights or array_like
+        An array with one number for each edge, or `transform(graph, by_label)`.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    float
+        The expectation under the distribution over paths.
+    """
     if isinstance(features, Weights) and features.graph.program.has_scores:
         features = _features_by_edge(features)
     if not isinstance(features, Weights):
@@ -77,7 +172,22 @@ def expectation(
 
 
 def count(graph: Hypergraph, weights: ArrayLike | None = None, weight_type: Semiring | None = None) -> int:
-    """The number of paths, exactly; with `weights`, of those that do not weigh zero."""
+    """Count the paths of a graph, exactly.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like, optional
+        If given, only the paths that do not weigh zero count.
+    weight_type : Semiring, optional
+        The semiring of `weights`, which may be any. Not needed if it was given to `transform`.
+
+    Returns
+    -------
+    int
+        The number of paths.
+    """
     if weights is None:
         require_graph(graph)
         ones = {name: np.broadcast_to(True, shape) for name, shape in graph.label_shapes.items()}
@@ -87,9 +197,29 @@ def count(graph: Hypergraph, weights: ArrayLike | None = None, weight_type: Semi
 
 
 def min_risk(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> Path:
-    """The path expected to share the most labels with a sampled one; its `score` is that number.
+    """Minimum Bayes risk decoding: the path expected to share the most labels with a sampled one.
 
     With a plain array of weights, each edge counts as its own label.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        `Log` for log scores, or `Real` for probabilities; they need not be normalised. Required unless it was
+        given to `transform`.
+
+    Returns
+    -------
+    Path
+        Its `score` is the expected number of shared labels.
+
+    Raises
+    ------
+    NoPathError
+        If every derivation weighs zero.
     """
     solved, _ = _as_logs(graph, weights, weight_type)
     totals, recorded = inference.best_paths(statistics.with_gains(solved.problem), LogViterbi)

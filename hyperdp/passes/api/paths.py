@@ -60,9 +60,40 @@ class Solved:
 
 
 def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> Path:
-    """The best derivation of the root; among equals, the first alternative wins at each node.
+    """The best derivation of the root, by the Viterbi algorithm.
 
-    The semiring must be selective. Time is linear in the edges.
+    Among equals, the first alternative wins at each node. Time is linear in the edges.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        A selective semiring, such as `LogViterbi`. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    Path
+        The derivation, with its weight as `score`.
+
+    Raises
+    ------
+    NoPathError
+        If every derivation weighs zero.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> graph = c.finish()
+    >>> path = hd.best_path(graph, [0.5, 0.25, 0.75], hd.Viterbi)
+    >>> path.score, path.labeling.tolist()
+    (0.375, [0, 2])
     """
     solved = _selective(graph, weights, weight_type)
     totals, recorded = best_paths(solved.problem, solved.ring)
@@ -72,9 +103,25 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
 
 
 def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring | None = None) -> list[Path]:
-    """The k best derivations in order, or all if there are fewer. The first is `best_path`.
+    """The k best derivations of the root.
 
     After one inside pass, each costs about as much as tracing a best path.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    k : int
+        How many to find.
+    weight_type : Semiring, optional
+        A built-in selective semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    list of Path
+        The k best in order, or all if there are fewer. The first is `best_path`.
     """
     solved = _selective(graph, weights, weight_type)
     totals, ranks = ranked(solved.problem, solved.ring, at_least(0, "k", k))
@@ -106,7 +153,22 @@ def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None 
 
 
 def score(path: Path, weights: ArrayLike, weight_type: Semiring | None = None) -> Any:
-    """The product of the weights of a path's edges, each as often as the derivation uses it."""
+    """The weight of a path: the product of its edges, each as often as the derivation uses it.
+
+    Parameters
+    ----------
+    path : Path
+        A derivation, such as `best_path` returns.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    scalar or tuple
+        One value of the semiring.
+    """
     if not isinstance(path, Path):
         raise InputError(f"path must be a Path, as best_path() returns, not {type(path).__name__}")
     graph = path.graph

@@ -29,7 +29,13 @@ class Halted(Exception):
 
 @contextlib.contextmanager
 def progress(delay: float = 0.5) -> Iterator[None]:
-    """Within this block, each pass that lasts over `delay` seconds shows a progress bar on standard error."""
+    """Show a progress bar on standard error for each long pass within a `with` block.
+
+    Parameters
+    ----------
+    delay : float, default 0.5
+        How many seconds a pass must last before its bar appears.
+    """
     token = _delay.set(float(delay))
     try:
         yield

@@ -40,14 +40,27 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_num_threads(count: int | None) -> None:
-    """Let each call use at most this many threads; None restores the default. Results do not depend on it."""
+    """Limit the threads that each call may use. Results do not depend on their number.
+
+    Parameters
+    ----------
+    count : int or None
+        The most threads, at least 1. None restores the default.
+    """
     if count is not None and (not hasattr(count, "__index__") or operator.index(count) < 1):
         raise InputError(f"the number of threads is {count!r}; it must be an integer of at least 1, or None")
     _state.chosen = count and operator.index(count)
 
 
 def get_num_threads() -> int:
-    """By default the cores that this process may use, or the least of the usual `*_NUM_THREADS` variables."""
+    """The most threads that a call may use.
+
+    Returns
+    -------
+    int
+        What `set_num_threads` chose. By default, the number of cores that this process may use, capped by the
+        usual `*_NUM_THREADS` variables.
+    """
     if _state.chosen:
         return _state.chosen
     limits = [os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS]
