@@ -30,24 +30,24 @@ def is_data_frame(value: Any) -> bool:
 
 
 def has_labels(value: Any) -> bool:
-    """Whether this has names that reading it as an array would drop: of its columns, or in an index."""
+    """Whether this has column names or an index, which conversion to an array would drop."""
     return is_data_frame(value) or index_of(value) is not None
 
 
 def column_names(value: Any) -> list[Any] | None:
-    """None for anything but a data frame."""
+    """The column names of a data frame; None for anything else."""
     if not is_data_frame(value):
         return None
     return list(value.columns if index_of(value) is not None else _wrapped(value, "the data frame").columns)
 
 
 def index_of(value: Any) -> Any:
-    """The labels of the rows, which only pandas and its like have; otherwise None."""
+    """The row index of a pandas-like data frame or series; None for anything else."""
     return value.index if is_tabular(value) and hasattr(value, "iloc") else None
 
 
 def ordered_categories(value: Any) -> list[Any] | None:
-    """Those of an ordered pandas categorical, a polars Enum or an ordered Arrow dictionary; else None."""
+    """The categories of an ordered pandas categorical, polars Enum or Arrow dictionary; else None."""
     if not is_tabular(value) or is_data_frame(value):
         return None
     import narwhals.stable.v2 as nw
@@ -67,8 +67,8 @@ def as_list(series: Any, name: str) -> list[Any]:
 def as_array(values: Any, name: str, columns: Sequence[Any] | None = None) -> NDArray[Any]:
     """Any array-like as a NumPy array, in which a missing value is NaN or None.
 
-    A data frame gives the `columns` by name, by default all. A string is a sequence of characters.
-    Dates, times and durations are refused, since as numbers they would be counts of some unseen unit.
+    From a data frame it selects `columns` by name, by default all. A string is a sequence of characters.
+    Dates, times and durations are refused, since their unit would be lost in converting them to numbers.
     """
     if isinstance(values, np.ma.MaskedArray):
         refuse_times(values.data, name)
@@ -91,7 +91,7 @@ def as_array(values: Any, name: str, columns: Sequence[Any] | None = None) -> ND
 
 
 def refuse_times(array: NDArray[Any], name: str) -> None:
-    """A column of objects is judged by its first value that is not missing."""
+    """Raise if the array holds dates or times. An object column is judged by its first non-missing value."""
     if array.dtype.kind in "mM":
         raise _times_error(name, array.dtype)
     if array.dtype != object or array.ndim not in (1, 2):
@@ -130,7 +130,7 @@ def _is_tabular_type(kind: type) -> bool:
 
 
 def _wrapped(value: Any, name: str) -> Any:
-    """As a narwhals data frame or series. Columns of pandas go by number, since their names may repeat."""
+    """Wrap as a narwhals data frame or series. pandas columns are numbered, since their names may repeat."""
     import narwhals.stable.v2 as nw
 
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")

@@ -12,13 +12,16 @@ from pathlib import Path
 from hyperdp.errors import TooLargeError
 
 _ALWAYS_FITS = 2**24
-"""Bytes. Up to this, asking the system would cost more than the request."""
+"""In bytes. Smaller requests are not checked, since asking the system would cost more than they do."""
 
 _PROCESS, _CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 
 
 def require_memory(count: float, bytes_each: float, what: str, advice: str = "") -> None:
-    """`what` names the request, with `{}` for the count, as in "listing {} edges"."""
+    """Raise `TooLargeError` unless `count * bytes_each` bytes fit in memory.
+
+    `what` names the request, with `{}` for the count, as in "listing {} edges".
+    """
     needed = int(count) * math.ceil(bytes_each)
     if needed > _ALWAYS_FITS and needed > (left := room()):
         raise TooLargeError(
@@ -61,7 +64,7 @@ def _physical_memory() -> int:
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """Those of this process's group and of each group above it, in either version of cgroups."""
+    """The memory limits of this process's cgroup and its ancestors, under cgroups v1 or v2."""
     with contextlib.suppress(OSError, ValueError):
         for line in (_PROCESS / "cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

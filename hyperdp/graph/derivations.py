@@ -24,7 +24,7 @@ from hyperdp.limits import require_memory
 
 
 class Found(NamedTuple):
-    """Coordinates in one grid, an array for each of its axes, and the choice that each comes from."""
+    """Coordinates in one grid, as an array for each axis, and the row of `choices` that each comes from."""
 
     coordinates: Sequence[Ids]
     choices: Ids
@@ -43,7 +43,7 @@ class Derivations:
 
     @functools.cached_property
     def taken(self) -> list[tuple[Placed, Points]]:
-        """The choices by clause, from the leaves up. A point's `source` is its row."""
+        """The choices grouped by clause, from the leaves up. A point's `source` is its row of `choices`."""
         found, numbers = [], np.ascontiguousarray(self.choices[::-1, 0])
         sequences = Points(dict(self._bindings), self._bindings.get(SEQUENCE, np.zeros(1, np.int64)))
         for number in np.flatnonzero(np.bincount(numbers)).tolist():
@@ -70,7 +70,7 @@ class Derivations:
         return self._sorted([*self.labels_in(name), *self._read_in(name)], len(tables[name].shape))
 
     def labels_in(self, name: str) -> Iterator[Found]:
-        """Where a table's entries weigh an edge as they are."""
+        """The entries of a table that are used directly as labels."""
         for at, points in self.taken if name in tables_of(self.program.labels) else ():
             for label in at.clause.labels:
                 yield from _in_grid(label, points, self.program.labels, name)
@@ -81,7 +81,7 @@ class Derivations:
                     )
 
     def _read_in(self, name: str) -> Iterator[Found]:
-        """Where formulas read them, for a score or an index. An edge that reads one twice lists it once."""
+        """The entries that formulas read, for a score or an index; once for each edge that reads them."""
         for at, points in self.taken if name in self.program.read else ():
             memo = self.program.memo.setdefault("reads", {})
             if at.number not in memo:
@@ -93,7 +93,7 @@ class Derivations:
 
     @functools.cached_property
     def counts(self) -> NDArray[np.float64] | None:
-        """How often each choice is made; None if once each. A best path lists an item once, however used."""
+        """How often each choice is used; None if all once. A best path has one row for a shared item."""
         if all(len(at.clause.tails) < 2 for at, _ in self.taken):
             return None
         tails = [
@@ -137,12 +137,16 @@ class Derivations:
         return sorted_rows(keys, distinct=True)
 
     def _falls_with_the_steps(self) -> bool:
-        """Whether each stage has one clause on the path, and one choice a step, as along a chain."""
+        """Whether the rows are already in reverse order, as in a chain.
+
+        That is so if each stage has one clause on the path, and one choice for each step.
+        """
         stages = [at.places[0] for at, _ in self.taken]
         steps = [points.bindings[at.axes[0]] for at, points in self.taken]
         return len(set(stages)) == len(stages) and all((x[1:] > x[:-1]).all() for x in steps)
 
     def _keys(self, item: Operand, points: Points) -> tuple[Ids, Ids]:
+        """The id of `item` at each point, and the point's row."""
         if item.grid == BY_ID:
             return points.values(item.index[0]), points.source
         first: Any = 0
@@ -157,7 +161,7 @@ class Derivations:
         return first + within, points.source
 
     def _sorted(self, found: list[Found], rank: int) -> Ids:
-        """One row for each use; with several derivations, the first column says which."""
+        """Sorted coordinates, a row for each use. With several derivations, the first column says which."""
         columns = np.empty((rank + (self.owners is not None), sum(len(x.choices) for x in found)), np.int64)
         choices = np.concatenate([x.choices for x in found] or [np.zeros(0, np.int64)])
         for k in range(rank) if found else ():
@@ -173,7 +177,7 @@ class Derivations:
 
 
 def sorted_rows(columns: Ids, distinct: bool = False) -> Ids:
-    """The order that sorts by the first of these, then the second, and so on."""
+    """A lexicographic argsort, with `columns[0]` as the primary key. `distinct` drops duplicates."""
     if not columns.size:
         return np.zeros(0, np.int64)
     low = columns.min(axis=1)

@@ -1,4 +1,4 @@
-"""Named grids of item ids and label ids, which cost nothing at any size."""
+"""Named grids of item ids and label ids. The ids are computed, so a grid takes constant memory."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Table(NamedTuple):
         return offset + self.start
 
     def holds(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which of these ids are its own."""
+        """Which of these ids belong to this grid."""
         return np.asarray((ids >= self.start) & (ids - (self.start or 0) < math.prod(self.shape)))
 
     def index_of(self, ids: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-        """The coordinates of its own ids."""
+        """The coordinates of ids that belong to this grid."""
         return np.unravel_index(ids - (self.start or 0), self.shape) if self.shape else ()
 
 
@@ -193,7 +193,7 @@ def describe(name: str, index: Sequence[Any]) -> str:
 
 
 class Space:
-    """Grids by name, numbered one after another."""
+    """Named grids that share one range of ids, each numbered after the one before."""
 
     def __init__(self, /, **shapes: Coordinate | Sequence[Coordinate]) -> None:
         extents = {name: _shape_of(name, shape) for name, shape in shapes.items()}

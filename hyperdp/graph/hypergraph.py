@@ -36,7 +36,7 @@ _CHUNK = 4096
 _SMALL = 100_000
 
 TRIAL_SIZES = (2, 3, 1)
-"""A chart that is unbound and not proved is checked at these, where most faults show."""
+"""An unbound chart that cannot be proved valid is checked at these sizes, which reveal most faults."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Edge:
 
 
 class Lazy(Sequence[Element], Generic[Element]):
-    """Objects that are made from their ids when they are asked for."""
+    """A sequence whose objects are built from their ids on access."""
 
     def __init__(self, ids: range | Ids, make: Callable[[Ids], list[Element]]) -> None:
         self._ids, self._make = ids, make
@@ -132,8 +132,13 @@ class Lazy(Sequence[Element], Generic[Element]):
 class Hypergraph(Shown):
     """An immutable, acyclic hypergraph, from `ChartBuilder.finish`.
 
-    One that has sizes or integer inputs serves all their values: a `Distribution` reads them from its
-    arguments, and `bind` fixes them, which nodes, edges and the passes need.
+    A graph with sizes or integer inputs is generic over their values. A `Distribution` reads them from its
+    arguments. Nodes, edges and the passes need them fixed, by `bind`.
+
+    Attributes
+    ----------
+    is_proven : bool
+        Whether it is known to be valid at every size. If not, each `bind` checks it.
     """
 
     def __init__(
@@ -151,7 +156,7 @@ class Hypergraph(Shown):
             None if (program.sizes and not sizes) or (program.deciding and not inputs) else sizes or {}
         )
         self.batches: dict[object, Any] = {}
-        """How tables of each shape match the grids, as the passes have found."""
+        """The passes' cache of `Batch` objects, keyed by the shapes of the tables."""
         require_small_indices(program, (sizes or {}).values())
         self.is_proven = is_provably_valid(program)
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
@@ -350,15 +355,48 @@ class Hypergraph(Shown):
         return self.listing.table(self.listing.edges(ids, bytes_each=150))
 
     def nodes_at(self, ids: range | Ids) -> Sequence[Node]:
-        """The nodes with these ids, as a lazy sequence."""
+        """Select nodes by id.
+
+        Parameters
+        ----------
+        ids : range or ndarray of int
+            Node ids.
+
+        Returns
+        -------
+        sequence of Node
+            A lazy sequence.
+        """
         return Lazy(ids, lambda chunk: [Node(self, number) for number in chunk.tolist()])
 
     def edges_at(self, ids: range | Ids) -> Sequence[Edge]:
-        """The edges with these ids, as a lazy sequence."""
+        """Select edges by id.
+
+        Parameters
+        ----------
+        ids : range or ndarray of int
+            Edge ids.
+
+        Returns
+        -------
+        sequence of Edge
+            A lazy sequence.
+        """
         return Lazy(ids, self._make_edges)
 
     def describe(self, item: Any) -> str:
-        """The name of an item, such as `state[3, 1]`, from its id in `items`."""
+        """Name an item for people.
+
+        Parameters
+        ----------
+        item : int
+            Its id in the grids of `items`.
+
+        Returns
+        -------
+        str
+            Its name, such as `state[3, 1]`.
+        """
         if self.program.names is not None:
             return str(self.program.names[item])
         if self.program.public is not None:
@@ -413,7 +451,10 @@ def require_graph(graph: object) -> None:
 
 
 def input_of(program: Program, name: str, values: Any) -> NDArray[Any]:
-    """An array as formulas read it. It is a copy, since addresses that were checked with it must stay so."""
+    """A checked, read-only copy of an array that formulas read.
+
+    It is copied because indices are checked against its values, which must not change afterwards.
+    """
     array = as_numbers(name, values)
     require_memory(array.size, 8, "a copy of an input with {} entries")
     if name not in tables_of(program.inputs):

@@ -1,4 +1,4 @@
-"""Which labels weigh each listed edge."""
+"""The label ids of listed edges, with running products expanded."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def prefixes(edges: Edges, space: Space) -> Prefixes:
 
 
 def run_up_to(points: Points, axis: Axis) -> Points:
-    """For each point, every position that a running product has passed on its way there."""
+    """Expand each point into all the positions that its running product covers."""
     start = np.minimum(points.extent(axis)[0], 0)
     counts = points.bindings[axis] + 1 - start
     require_memory(counts.sum(dtype=float), 80, "listing {} running labels")

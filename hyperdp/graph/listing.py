@@ -25,7 +25,7 @@ from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.limits import require_memory
 
 _BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250
-"""At the peak of a listing, with the labels or the weights that follow it."""
+"""Peak memory while listing, including the labels or weights computed from the list."""
 
 _MOST_EDGES = 2**53
 """Edges are counted in floats, which are exact below this."""
@@ -62,9 +62,10 @@ def ids_of(pieces: list[Edges]) -> Ids:
 def _numbered(
     outer: Points, rules: list[tuple[Rule, tuple[Axis, ...]]]
 ) -> tuple[list[tuple[Rule, Points, Ids]], Ids]:
-    """The heads of rules, each within its further repeats, and how many there are at each outer point.
+    """Number the heads of some rules, each inside its remaining repeats, within each point of `outer`.
 
-    A head's `source` is its rank among those of its outer point, whose position comes third.
+    Returns (rule, heads, the outer point of each head) for each rule, and the number of heads at each outer
+    point. A head's `source` is its rank within its outer point.
     """
     outer = outer._replace(source=np.arange(len(outer.source)))
     found, counts = [], np.zeros(len(outer.source), np.int64)
@@ -87,6 +88,8 @@ def _numbered(
 
 
 class Listing:
+    """The numbering of a bound chart's nodes, and its edges on demand."""
+
     def __init__(self, program: Program, bindings: Bindings, items: Space, labels: Space) -> None:
         require_memory(count_of(items), 8, "numbering {} items")
         self.items, self.labels = items, labels
@@ -116,7 +119,7 @@ class Listing:
 
     @functools.cached_property
     def node_of_item(self) -> Ids:
-        """-1 for an item that is never set, and at the indices `DROPPED` and `ABSENT`."""
+        """The node id of each item; -1 if it is never set, and at the indices `DROPPED` and `ABSENT`."""
         nodes = np.full(count_of(self.items) - ABSENT, -1)
         nodes[self.item_of_node] = np.arange(self.count)
         return nodes
@@ -143,18 +146,18 @@ class Listing:
         return np.cumsum(counts, dtype=np.int64)
 
     def may_have(self, edges: int) -> bool:
-        """False if there are surely no more edges than this. Unlike `first_edge`, it lists nothing."""
+        """Whether it may have more edges than this, by a bound. Unlike `first_edge`, it lists nothing."""
         return sum(map(self._ranges.most_edges, self._stages)) > edges
 
     @property
     def has_many_edges(self) -> bool:
-        """Whether a display had better not list them. It counts alternatives, and tests no condition."""
+        """Whether there are too many edges to display. Alternatives count whatever their conditions."""
         rules = self.rules if self.may_have(_MOST_EDGES_TO_SHOW) else []
         counts = (heads.counts_along(clause.axes).sum() for rule, heads in rules for clause in rule.clauses)
         return bool(sum(counts) > _MOST_EDGES_TO_SHOW)
 
     def edges(self, nodes: NDArray[Any] | None = None, bytes_each: int = _BYTES_AN_EDGE) -> list[Edges]:
-        """The edges into these nodes, or all edges, clause by clause. `bytes_each` is the caller's peak."""
+        """The edges into these nodes, or all, by clause. `bytes_each` is the caller's peak per edge."""
         nodes = np.arange(self.count) if nodes is None else np.unique(nodes)
         total = int((self.first_edge[nodes + 1] - self.first_edge[nodes]).sum())
         require_memory(total, bytes_each, "listing {} edges")
@@ -198,7 +201,7 @@ class Listing:
                 yield Edges(clause, points._replace(source=nodes[points.source]), ids)
 
     def _kept(self, clause: Clause, points: Points) -> Points:
-        """An alternative with a tail that is dropped or never set is no edge."""
+        """Remove the alternatives that have a tail that is dropped or never set."""
         for tail in clause.tails if clause.has_dropped or self._has_gaps else ():
             ids = points.ids(tail, self.items)
             points = points.take((ids == ABSENT) | (self.node_of_item[ids] >= 0))

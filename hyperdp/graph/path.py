@@ -20,7 +20,7 @@ from hyperdp.graph.shown import Shown
 
 
 def width_of_choices(program: Program) -> int:
-    """The columns in the rows of `Derivations`."""
+    """The number of columns in `Derivations.choices`."""
     return 1 + max((len(x.axes) for x in program.clauses), default=0)
 
 

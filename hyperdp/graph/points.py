@@ -1,4 +1,4 @@
-"""The points of nested axes, as arrays."""
+"""The points of an iteration domain, enumerated as NumPy arrays."""
 
 from __future__ import annotations
 
@@ -22,14 +22,17 @@ _POINTS_AT_ONCE = 2**16
 
 
 class Points(NamedTuple):
-    """`bindings` holds an array for each axis and an integer for each size. `source` follows each point."""
+    """`bindings` holds an array for each axis and an integer for each size.
+
+    `source` is a tag for each point, such as a node id, which `take` and `expand` carry along.
+    """
 
     bindings: dict[Any, Any]
     source: Ids
 
     @classmethod
     def one(cls, sizes: Bindings) -> Points:
-        """The single point outside every axis."""
+        """The single point of a domain with no axes."""
         return cls(dict(sizes), np.zeros(1, np.int64))
 
     def take(self, rows: Any) -> Points:
@@ -42,6 +45,7 @@ class Points(NamedTuple):
         return np.broadcast_to(start, self.source.shape), np.broadcast_to(count, self.source.shape)
 
     def expand(self, axes: Iterable[Axis]) -> Points:
+        """Replace each point by one for every value of these nested axes."""
         points = self
         for axis in axes:
             start, count = points.extent(axis)
@@ -64,7 +68,10 @@ class Points(NamedTuple):
             yield from self.take(slice(start, stop)).expand(axes[:1]).in_chunks(axes[1:], conditions)
 
     def counts_along(self, axes: Sequence[Axis]) -> NDArray[np.float64]:
-        """How many points of these axes each has. Only an axis that bounds another is spelled out."""
+        """For each point, how many points `expand(axes)` would give.
+
+        Only an axis that bounds another is enumerated.
+        """
         size = len(self.source)
         points, counts = self._replace(source=np.arange(size)), np.ones(size)
         for axis in axes:
@@ -78,7 +85,7 @@ class Points(NamedTuple):
         return np.asarray(np.bincount(points.source, counts, size), np.float64)
 
     def values(self, found: Formula | Affine) -> NDArray[Any]:
-        """One for each point."""
+        """The value of an expression at each point."""
         values = found.evaluate(self.bindings) if len(self.source) else np.zeros(0, np.int64)
         return values if _varies(values) else np.full(self.source.shape, values)
 

@@ -21,7 +21,7 @@ _INCIDENTAL = ("serial", "where", "key", "_hash", "nodes")
 
 
 def _spelled(value: Any, seen: dict[int, int]) -> Iterator[bytes]:
-    """Bytes that depend only on what a value holds. Serial numbers, lines and caches are left out."""
+    """A canonical serialisation, for hashing. Serial numbers, source lines and caches are left out."""
     if isinstance(value, np.ndarray):
         yield from (repr((value.dtype, value.shape)).encode(), value.tobytes())
     elif isinstance(value, tuple | list | dict):
@@ -41,9 +41,9 @@ def _spelled(value: Any, seen: dict[int, int]) -> Iterator[bytes]:
 class Program:
     """Stages over spaces of items, labels and integer inputs. `root` is None for the last node.
 
-    `public` renames item ids, and `names` has what to call each item. `scalars` may hold sizes that
-    are the extent of no grid. With `has_gaps`, an item that is never set weighs zero; without, reading one
-    is an error.
+    `public` maps internal item ids to the user's, and `names` holds a name for each item. `scalars` may hold
+    sizes that are not the extent of any grid. With `has_gaps`, an item that is never set weighs zero;
+    without, reading one is an error.
     """
 
     items: Space
@@ -56,12 +56,12 @@ class Program:
     has_gaps: bool = False
     names: Sequence[Any] | None = None
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
-    """What has been worked out about this program, whatever its sizes."""
+    """Cached analyses of this program that do not depend on its sizes."""
     plans: dict[Any, Any] = field(default_factory=dict, init=False)
-    """How the passes run it, by sizes."""
+    """Cached `Plan` objects, by sizes."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Plans hold addresses within this process, so they stay behind."""
+        """Plans hold addresses within this process, so they are not pickled."""
         return Program, (*self._parts, self.names)
 
     def is_like(self, other: Program) -> bool:
@@ -114,7 +114,7 @@ class Program:
 
     @functools.cached_property
     def atoms(self) -> set[Affine]:
-        """Those of every index and bound, however deep within other atoms they lie."""
+        """The atoms of every index and bound, including those nested in other atoms."""
         found, waiting = set[Affine](), list(self.expressions())
         while waiting:
             for atom in waiting.pop().terms.keys() - found:
@@ -132,7 +132,10 @@ class Program:
 
     @functools.cached_property
     def is_general(self) -> bool:
-        """Whether it has more than a ready model needs: formulas, nested repeats, gaps or empty sequences."""
+        """Whether it uses formulas, inputs, nested repeats, gaps or empty sequences.
+
+        The built-in models use none of these.
+        """
         has_more = self.has_gaps or not self.skips_empty or bool(tables_of(self.inputs))
         return has_more or any(rule.loops for rule in self.rules) or bool(self.subformulas)
 
@@ -149,7 +152,7 @@ class Program:
 
     @functools.cached_property
     def deciding(self) -> tuple[str, ...]:
-        """Those of `read` that a graph needs to know its edges and what they read."""
+        """The arrays in `read` that determine which edges exist and which entries they read."""
         tests = [x for node in self.subformulas if node.kind != "real" for x in node.nodes if x.op == "read"]
         names = {*tables_of(self.inputs), *(x.args[0].grid for x in tests)}
         return tuple(name for name in self.read if name in names)
@@ -162,7 +165,7 @@ class Program:
 
     @functools.cached_property
     def plain(self) -> tuple[str, ...]:
-        """The tables whose entries are log scores themselves: all but those that only formulas read."""
+        """The tables whose entries are weights themselves: all but those that only formulas read."""
         if not self.read:
             return tuple(tables_of(self.labels))
         used = {x.grid for rule in self.rules for c in rule.clauses for x in c.labels + c.running}

@@ -23,10 +23,10 @@ LEAF = -1
 """In place of a row's count of alternatives."""
 
 MISSING = np.iinfo(np.int64).min
-"""`ABSENT`, while it must not be mistaken for a user's bad id."""
+"""Stands for `ABSENT` until the user's ids are checked, so that a user's -2 is still an error."""
 
 NARROW = 4
-"""Edges with more columns than this are not stored with narrower ones, which they would pad."""
+"""Edges with more columns than this are stored separately, so that narrower ones need no padding."""
 
 
 _ARRAY, _INT64 = np.ndarray, np.dtype(np.int64)
@@ -50,9 +50,10 @@ class Column(Index):
 
 
 class Formulas(NamedTuple):
-    """What some edges compute, in terms of `axes`, whose values are stored for each edge.
+    """The formulas of some CSR edges, in terms of `axes`, whose values are stored for each edge.
 
-    `reads` are the indices that their ids were worked out from, so that a path can list the entries it read.
+    `reads` are the index expressions that the edges' ids were computed from, kept so that a path can list the
+    input entries that it read.
     """
 
     axes: tuple[Axis, ...] = ()
@@ -75,7 +76,7 @@ class Rows(NamedTuple):
 
 
 class RowBuffer:
-    """The rows so far, with each column as raw int64. Adding one must cost little more than the call."""
+    """Accumulates rows, with each column as raw int64. Appending must cost little more than a Python call."""
 
     def __init__(self) -> None:
         self._heads, self._counts = array("q"), array("q")
@@ -87,7 +88,7 @@ class RowBuffer:
     def fits(self, layout: Layout) -> bool:
         return self._layout in (None, layout) or max(*layout, *(self._layout or ())) <= NARROW
 
-    # Each way to append adds one item whose ids are plainly integers, or else returns False.
+    # Fast paths: each adds one item whose ids are plain integers, or else returns False.
 
     def append(self, item: Any, layout: Layout, columns: Sequence[Any]) -> bool:
         raw, counts = list[Any](), set[int]()
@@ -103,7 +104,7 @@ class RowBuffer:
         return len(counts) == 1 and -1 not in counts and self._add(item, layout, raw, counts.pop())
 
     def append_arcs(self, item: Any, tails: Any, labels: Any) -> bool:
-        """The commonest call, one vector of tails and one of labels, in half the time."""
+        """A fast path for the commonest call, one vector of tails and one of labels: twice as quick."""
         if not (type(tails) is type(labels) is _ARRAY and tails.dtype is labels.dtype is _INT64):
             return False
         if (
@@ -157,7 +158,7 @@ class RowBuffer:
         return layout == self._layout
 
     def rows(self) -> Rows:
-        """With each edge padded to the widest layout. Columns may be views of this buffer."""
+        """All rows, with each edge padded to the widest layout. Columns may be views of this buffer."""
         heads, counts = np.array(self._heads, np.int64), np.array(self._counts, np.int64)
         ends = np.concatenate([[0], np.cumsum(np.maximum(counts, 0))])
         run_sizes = np.diff(ends[[row for row, _ in self._runs] + [len(heads)]])
@@ -198,7 +199,7 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
     counts = np.maximum(rows.counts, 0)
     kept: Any = slice(None)
     dropped = np.logical_or.reduce([column == DROPPED for column in rows.tails], initial=False)
-    if np.any(dropped) and not rows.running:  # a running product still passes over a dropped alternative
+    if np.any(dropped) and not rows.running:  # a dropped alternative still extends a running product
         kept = ~dropped
         counts = np.bincount(np.repeat(np.arange(len(counts)), counts)[kept], minlength=len(counts))
     alternative = Axis(Index(counts)[row])
@@ -219,7 +220,7 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
 
     by_edge = for_conditions = values_of(kept, edge)
     if rows.running and rows.formulas.when:
-        # The conditions of a running product are its head's, so each row takes them from its first edge.
+        # A running product's conditions depend only on the head, so read them at the row's first edge.
         for_conditions = values_of((np.cumsum(counts) - counts).clip(max=counts.sum() - 1), row)
     scores = tuple(x.substitute(by_edge) for x in rows.formulas.scores)
     reads = tuple(x.substitute(by_edge) for x in rows.formulas.reads)
@@ -229,7 +230,7 @@ def _clause_of(rows: Rows, row: Axis) -> Clause:
 
 
 def with_reads(clause: Clause, reads: Sequence[Formula]) -> Clause:
-    """They follow the id in the first operand's index, where `.entries` finds them and no kernel looks."""
+    """Attach `reads` to the first operand's index, after its id, for `.entries`. Kernels ignore them."""
     for kind in ("tails", "labels", "running") if reads else ():
         if operands := getattr(clause, kind):
             first = Operand(BY_ID, (operands[0].index[0], *map(Term, reads)))
@@ -251,7 +252,7 @@ def vector_of(operand: Operand) -> Ids:
 
 
 def rows_of(stage: Stage) -> list[Rows]:
-    """The ids that `stage_of` made this stage from. Its formulas are in its clauses."""
+    """The inverse of `stage_of`, for the ids alone: the formulas stay in the stage's clauses."""
 
     def vector(lookup: Any) -> Ids:
         return np.asarray(lookup.index.values)

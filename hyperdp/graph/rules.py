@@ -19,7 +19,7 @@ from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme
 from hyperdp.graph.symbolic.formulas import Formula
 
 BY_ID = ""
-"""In place of a grid's name: the one index is an id in the whole space, or one of the next two."""
+"""In place of a grid's name: the single index is an id in the whole space, or `DROPPED` or `ABSENT`."""
 
 DROPPED = -1
 """As a tail, drops the alternative. As a label, weighs one."""
@@ -32,7 +32,7 @@ Values: TypeAlias = Mapping[Affine, Affine | int]
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """`where` is the "file:line" that states it, if that is known."""
+    """An entry of a grid at affine indices. `where` is the "file:line" that states it, if that is known."""
 
     grid: str
     index: tuple[Affine, ...]
@@ -53,7 +53,7 @@ class Operand:
 
 
 class Origin(NamedTuple):
-    """Which clause of the chart as it was stated a rewritten one is, and the values of that one's axes."""
+    """For a rewritten clause: the original clause's number, and its axes in terms of the new ones."""
 
     number: int
     values: tuple[Affine, ...]
@@ -93,12 +93,12 @@ class Clause:
         return [x for x in (*self.when, *self.scores, *self.running) if isinstance(x, Formula)]
 
     def substitute(self, values: Values) -> Clause:
-        """With new axes, whose bounds have these values too."""
+        """A copy with `values` substituted throughout, including in the bounds of its axes."""
         axes, values = moved(self.axes, values)
         return self.over(axes, values)
 
     def over(self, axes: tuple[Axis, ...], values: Values) -> Clause:
-        """With other axes, in terms of which `values` gives the old ones."""
+        """A change of variables to `axes`. `values` gives the old axes in terms of the new."""
 
         def each(parts: Iterable[Any]) -> tuple[Any, ...]:
             return tuple(x.substitute(values) for x in parts)
@@ -143,7 +143,7 @@ class Rule:
         return [*self.when, *(x for clause in self.clauses for x in clause.formulas)]
 
     def within(self, loops: tuple[Axis, ...], values: Values) -> Rule:
-        """In other repeats, in terms of which `values` gives the old ones."""
+        """A change of variables to the repeats `loops`. `values` gives the old ones in terms of the new."""
         axes, values = moved(self.axes, values)
         clauses = tuple(clause.substitute(values) for clause in self.clauses)
         when = tuple(x.substitute(values) for x in self.when)
@@ -152,15 +152,17 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """Rules that run in order, for each value of `step`."""
+
     step: Axis
     rules: tuple[Rule, ...]
 
 
 class Placed(NamedTuple):
-    """A clause with its rule. `axes` are all that an edge of it has a value for, outermost first.
+    """A clause with its rule, and all the axes around one of its edges, outermost first.
 
-    `places` has a number for each of those: the first clause that lies within it. So edges are in the order
-    of definition when they are sorted by (place, value, place, value, ..., the clause's number).
+    `places` has, for each axis, the number of the first clause inside it. Sorting edges by (place, value,
+    place, value, ..., clause number) thus gives their order of definition.
     """
 
     number: int
@@ -193,7 +195,7 @@ def common_depth(first: Sequence[Axis], second: Sequence[Axis]) -> int:
 
 
 def moved(axes: Sequence[Axis], values: Values) -> tuple[tuple[Axis, ...], Values]:
-    """Copies of nested axes with these values in their bounds, and the values with the copies added."""
+    """Copy nested axes with `values` in their bounds. Also returns `values`, with old -> new added."""
     copies, values = [], dict(values)
     for axis in axes:
         values[axis] = copy = axis.moved(values)

@@ -1,4 +1,4 @@
-"""How an object reaches its notebook display, which lives above it in `hyperdp.display`."""
+"""The hook for notebook display. `hyperdp.display` fills it in, since lower layers cannot import that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Programs with the same edges as another, and other weights. Each is made once."""
+"""Variants of a program that have the same edges and other weights. Each is cached on the program."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from hyperdp.graph.symbolic.formulas import apply, formula
 
 
 def conditions_as_scores(program: Program) -> Program:
-    """Each score is -inf unless its edge's conditions hold, so that it is right for other tables too."""
+    """Copy each edge's conditions into its scores, as -inf where they fail.
+
+    The scores are then right when they are evaluated on other tables too.
+    """
 
     def guarded(rule: Rule, clause: Clause) -> Clause:
         if not (conditions := rule.when + clause.when):
@@ -37,7 +40,7 @@ def gain_of(name: str) -> str:
 
 
 def with_item_labels(program: Program, names: tuple[str, ...]) -> Program:
-    """With a table `gain_of(name)` for each of these grids, whose entry weighs every edge into its item."""
+    """Add a table `gain_of(name)` for each of these grids, whose entry weighs every edge into its item."""
     items = tables_of(program.items)
     shapes = {name: table.shape for name, table in tables_of(program.labels).items()}
     labels = Labels(**shapes, **{gain_of(name): items[name].shape for name in names})

@@ -1,4 +1,4 @@
-"""Between scores by label and weights by edge."""
+"""Conversion between scores by label and weights by edge."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Weights(np.lib.mixins.NDArrayOperatorsMixin):
             self._tables(self._value_shape())  # to check their shapes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Passes know a built-in semiring by its identity, so it travels by name."""
+        """Passes recognise a built-in semiring by identity, so it is pickled by name."""
         ring = self.weight_type
         name = next((name for name, x in vars(semirings).items() if ring is not None and x is ring), None)
         return _unpickled, (self.graph, self._scores, name or ring)
@@ -260,7 +260,7 @@ def per_edge(graph: Hypergraph, name: str, values: ArrayLike, ring: Semiring) ->
 
 
 def plain_only(graph: Hypergraph, tables: Arrays, ring: Semiring) -> Arrays:
-    """With ones for the tables that only formulas read, whose entries are no weights."""
+    """Replace by ones the tables that only formulas read, since their entries are not weights."""
     plain = graph.program.plain
     return {name: x if name in plain else np.full(x.shape, ring.one) for name, x in tables.items()}
 
@@ -285,7 +285,7 @@ def weigh(graph: Hypergraph, pieces: list[Edges], ring: Semiring, tables: Arrays
 def _with_computed(
     graph: Hypergraph, pieces: list[Edges], weights: NDArray[Any], ring: Semiring, tables: Arrays
 ) -> NDArray[Any]:
-    """With the edges' computed scores. Those are log scores, which no truth or count depends on."""
+    """Add the edges' computed log scores to their weights. `Boolean` and `Counting` ignore them."""
     if not graph.program.has_scores or ring in (Boolean, Counting):
         return weights
     if ring not in (Log, LogViterbi):
@@ -312,9 +312,10 @@ def _scores_at(labels: Ids, tables: Arrays, graph: Hypergraph, value: tuple[int,
 
 
 class Wiring:
-    """Cells for edges, running products and the labels in use, and which cell is a factor of which.
+    """A circuit from labels to edges: a cell for each edge, running product and label in use.
 
-    Multiplying along the wires, in order, weighs the edges; adding against them gathers values by label.
+    Cell `sources[k]` is a factor of cell `targets[k]`. Multiplying along these wires, in order, weighs the
+    edges; adding along them in reverse sums edge values by label.
     """
 
     def __init__(self, graph: Hypergraph, pieces: list[Edges]) -> None:

@@ -1,4 +1,4 @@
-"""Hands kernels and users' functions to numba. The one home of numba's options."""
+"""Compiles kernels and users' functions with numba. All of numba's options are set here."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _emitters: dict[str, Callable[[Pointer, Pointer], None]] = {}
 
 
 def compiled(name: str, emit: Callable[[Pointer, Pointer], None], cache: bool) -> Any:
-    """A C function of two addresses. Two kernels of one name must have the same code."""
+    """Compile `emit` to a C function of two addresses. Kernels with the same name must have the same code."""
 
     # numba keys its cache by qualified name and closure, so both hold the name and nothing else.
     def kernel(first: int, second: int) -> None:
@@ -65,6 +65,7 @@ def _emit(_: Any, name: Any, first: Any, second: Any) -> Any:
 def call(
     what: str, function: Callable[..., Any], x: tuple[Value, ...], y: tuple[Value, ...], packed: bool
 ) -> tuple[Value, ...]:
+    """Emit a call to a user's function of two weights, which numba compiles."""
     context, code, _ = target.get()
     kind = types.UniTuple(types.float64, len(x)) if packed else types.float64
     signature = kind(kind, kind)
@@ -84,7 +85,7 @@ def call(
 
 @functools.cache
 def _with_helpers(function: Callable[..., Any]) -> Any:
-    """`function` under numba, with the plain Python functions that it calls."""
+    """`function` compiled by numba, together with the plain Python functions that it calls."""
     if not isinstance(function, FunctionType):  # max, operator.add, np.logaddexp
         return numba.njit(lambda x, y: function(x, y), error_model="numpy")
 

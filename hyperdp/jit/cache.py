@@ -1,4 +1,4 @@
-"""Kernels on disk. The cache only saves time, so whatever is wrong with it costs only a compilation."""
+"""The disk cache of kernels. Any error in reading or writing it is ignored, and costs only a compilation."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
 @functools.cache
 def _remove_stale(folder: Path) -> None:
-    """Kernels of other sources. Each installation has a folder of its own, so none is read again."""
+    """Delete kernels compiled from other versions of the sources. No other installation shares the folder."""
     for file in folder.glob("bridge.*.nb[ic]"):
         if SOURCES not in file.name:
             file.unlink(missing_ok=True)

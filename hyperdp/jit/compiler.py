@@ -22,7 +22,7 @@ from hyperdp.jit.sources import SOURCES
 from hyperdp.jit.values import INT, Value, builder
 
 lock = threading.RLock()
-"""Held while kernels are planned or compiled. A fork waits for it, or the child could never take it."""
+"""Held while kernels are planned or compiled. A fork waits for it, or the child would inherit it locked."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
@@ -39,10 +39,11 @@ class Kernel(NamedTuple):
 
 
 def compile_kernel(emit: Callable[..., None], *shape: object) -> Kernel:
-    """The kernel that `emit(first, second, *shape)` writes.
+    """Compile the kernel that `emit(first, second, *shape)` generates, or fetch it from the cache.
 
-    The `repr` of `shape` must determine the code, because it names the copy on disk. A part with
-    `cacheable = False`, such as a user's semiring, keeps it off the disk, as does an `emit` from elsewhere.
+    The `repr` of `shape` must determine the code, because it is the key of the disk cache. The kernel is not
+    cached on disk if a part of `shape` has `cacheable = False`, as a user's semiring does, or if `emit` is
+    defined outside hyperdp.
     """
     key = (emit, *shape)
     if key not in _compiled:
@@ -53,7 +54,7 @@ def compile_kernel(emit: Callable[..., None], *shape: object) -> Kernel:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back. Raised in one of LLVM's callbacks, it would be lost, and numba could then crash."""
+    """Defer Ctrl-C. Raised in one of LLVM's callbacks, it would be lost, and numba could then crash."""
     handler, held = signal.getsignal(signal.SIGINT), []
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
@@ -73,7 +74,7 @@ def _compile(emit: Callable[..., None], shape: tuple[object, ...]) -> Kernel:
     cache = str(emit.__module__).startswith("hyperdp.") and all(
         getattr(part, "cacheable", True) for part in shape
     )
-    # With the target in the name, unlike machines that share a folder never write the same file.
+    # The target is in the name, so different processors that share a folder never write the same file.
     identity = repr((toolchain(), IS_CHECKED, emit.__module__, shape, cache or next(_serials)))
     name = f"{emit.__name__}_{SOURCES}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     function = bridge.compiled(name, lambda first, second: emit(first, second, *shape), cache)

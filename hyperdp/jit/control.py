@@ -15,12 +15,12 @@ _leave_body: ContextVar[Callable[[Operand], None]] = ContextVar("leave_body")
 
 
 class Variable:
-    """A tuple of values that changes from one turn of a loop to the next."""
+    """A mutable tuple of kernel values, such as the state that a loop carries between iterations."""
 
     def __init__(self, values: Sequence[Operand], lanes: int = 1) -> None:
         self._lanes = lanes
         kinds = [constant(x).spread(lanes).code.type for x in values]
-        with builder().goto_entry_block():  # where LLVM turns memory into registers
+        with builder().goto_entry_block():  # LLVM promotes only these allocas to registers
             self._cells = [builder().alloca(kind) for kind in kinds]
         self.set(values)
 
@@ -33,7 +33,7 @@ class Variable:
 
     @property
     def value(self) -> Value:
-        """The only value."""
+        """The first value, for a variable that holds just one."""
         return self.get()[0]
 
     @value.setter
@@ -43,12 +43,13 @@ class Variable:
 
 @contextmanager
 def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
+    """`if condition:` in the compiled code."""
     with builder().if_then(condition.code, likely):
         yield
 
 
 def otherwise(condition: Value, likely: bool | None = None) -> Any:
-    """`with otherwise(c) as (yes, no):` holds a `with yes:` and a `with no:`."""
+    """An `if` with an `else`: `with otherwise(c) as (yes, no):`, then `with yes:` and `with no:`."""
     return builder().if_else(condition.code, likely)
 
 
@@ -69,7 +70,7 @@ def block() -> Iterator[Callable[[Operand], None]]:
 
 @contextmanager
 def body() -> Iterator[None]:
-    """What `give_up` leaves. Every kernel is one."""
+    """A block that `give_up` exits. The body of every kernel is one."""
     with block() as leave:
         token = _leave_body.set(leave)
         try:
@@ -79,13 +80,14 @@ def body() -> Iterator[None]:
 
 
 def give_up(condition: Value) -> None:
+    """Exit the innermost `body` if the condition holds."""
     with when(condition, likely=False):
         _leave_body.get()(True)
 
 
 @contextmanager
 def forever(unroll: bool = False) -> Iterator[Callable[[Operand], None]]:
-    """A loop that runs until the `leave(condition)` that it yields."""
+    """An endless loop. It yields `leave(condition)`, which breaks out."""
     with block() as leave:
         top = builder().append_basic_block("loop")
         builder().branch(top)

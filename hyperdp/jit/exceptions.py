@@ -15,12 +15,12 @@ _pending = threading.local()
 
 
 def raise_alarm_at(address: Value) -> None:
-    """If a user's function raises in this kernel, the kernel writes `RAISED` there before it gives up."""
+    """Set the address to which this kernel writes `RAISED`, before it exits, if a user's function raises."""
     target.set(target.get()._replace(alarm=address))
 
 
 def catch(status: Any) -> None:
-    """After a call that gave numba's `status`: keeps its exception for `reraise`, and ends the kernel."""
+    """If numba's call `status` is an error, save the exception for `reraise` and exit the kernel."""
     context, code, alarm = target.get()
     failed = Value(status.is_error)
     with when(failed, likely=False):

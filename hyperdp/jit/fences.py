@@ -14,14 +14,14 @@ STRAYED = 2
 
 
 class Fence(NamedTuple):
-    """A kernel that leaves the range from `low` up to `high` writes `STRAYED` at `alarm`, and gives up."""
+    """A bounds check. Outside [`low`, `high`), the kernel writes `STRAYED` to `alarm` and exits."""
 
     low: Operand
     high: Operand
     alarm: Value
 
     def verify(self, first: Value, size: int, mask: Value | None = None) -> None:
-        """In each lane of `mask`, `size` units from `first` on are about to be used."""
+        """Check an access of `size` units starting at `first`, in each lane of `mask`."""
         outside = (first < self.low) | (first + size > self.high)
         strays = any_lane(outside if mask is None else outside & mask)
         with when(strays, likely=False):

@@ -1,4 +1,4 @@
-"""Functions of kernel values, lane by lane and across lanes."""
+"""Elementwise functions and horizontal reductions of kernel values."""
 
 from __future__ import annotations
 
@@ -55,14 +55,14 @@ def log(x: Value) -> Value:
 
 
 def exactly(op: str, x: Operand, y: Operand) -> Value:
-    """One of + - * /, rounded by itself: never fused with the next operation."""
+    """One of + - * /, with its own rounding: never fused into a multiply-add."""
     x, y = align(x, y)
     name = {"+": "add", "-": "sub", "*": "mul", "/": "div"}[op]
     return Value(getattr(builder(), "f" * x.is_float + name)(x.code, y.code))
 
 
 def of_libm(name: str, *arguments: Value) -> Value:
-    """A function of floats from C's library, lane by lane unless the processor has an instruction for it."""
+    """Call a libm function, one lane at a time unless the processor has a vector instruction for it."""
     first, *others = align(*arguments)
     if name in ("sqrt", "floor", "rint"):
         return first.apply(name)
@@ -88,12 +88,12 @@ def any_lane(mask: Value) -> Value:
 
 
 def bits_of(mask: Value) -> Value:
-    """An integer with one bit for each lane."""
+    """A mask as an integer, with one bit for each lane."""
     return Value(builder().bitcast(mask.code, ir.IntType(mask.lanes))).to_int()
 
 
 def bytes_of(numbers: Value) -> Value:
-    """An integer with one byte for each lane of small integers."""
+    """A vector of small integers packed into one integer, a byte for each lane."""
     packed = builder().bitcast(numbers.cast("trunc", ir.IntType(8)).code, ir.IntType(8 * numbers.lanes))
     return Value(packed).to_int()
 
@@ -106,7 +106,7 @@ def lowest_bit(word: Value) -> Value:
 def mix_lanes(
     values: tuple[Value, ...], combine: Callable[[tuple[Value, ...], tuple[Value, ...]], tuple[Value, ...]]
 ) -> tuple[Value, ...]:
-    """Fold the lanes together, leaving the result in every one of them."""
+    """Horizontal reduction: combines all lanes, and broadcasts the result to each."""
     lanes = max(x.lanes for x in values)
     values = tuple(x.spread(lanes) for x in values)
     for level in range(lanes.bit_length() - 1):

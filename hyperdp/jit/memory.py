@@ -48,19 +48,19 @@ class Pointer:
         return Pointer(self.address + count, self.kind, self.fence)
 
     def fenced(self, first: Operand, stop: Operand, alarm: Value) -> Pointer:
-        """The same array, of which only these elements may be used."""
+        """The same array, with accesses limited to the elements [`first`, `stop`) in checked mode."""
         if not IS_CHECKED:
             return self
         return Pointer(self.address, self.kind, Fence((self + first).address, (self + stop).address, alarm))
 
     def load(self, index: Operand, lanes: int = 1, mask: Value | None = None) -> Value:
-        """Neighbouring elements. Lanes outside `mask` touch no memory and give 0."""
+        """Load `lanes` consecutive elements. Lanes outside `mask` touch no memory and give 0."""
         if mask is None or lanes == 1:
             return self._widen(builder().load(self._at(index, lanes), align=4))
         return self._masked_read("load", "p0", self._at(index, lanes, mask), mask)
 
     def vectors(self, count: int, lanes: int, first: int = 0) -> tuple[Value, ...]:
-        """Vectors that lie one after another."""
+        """Load `count` consecutive vectors, starting at vector number `first`."""
         return tuple(self.load((first + k) * lanes, lanes) for k in range(count))
 
     def store_vectors(self, values: Sequence[Value], lanes: int, first: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""What differs between processors, and what threads need from them."""
+"""Processor features, the denormal mode, atomics and the cycle counter."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _FLUSH_TO_ZERO = 0x8040
 
 @functools.cache
 def toolchain() -> tuple[Any, ...]:
-    """What decides the machine code besides our sources. Last come the triple, name and features."""
+    """All but our sources that determines the machine code. It ends with triple, CPU name, features."""
     import numba  # on first use, since it is slow to load
     from numba.core.registry import cpu_target
 
@@ -41,7 +41,7 @@ def vector_registers() -> int:
 
 @contextmanager
 def denormals_as_zero() -> Iterator[None]:
-    """Intel's processors take a hundred times as long over a denormal; Arm's do not."""
+    """Flush denormals to zero on x86. Intel's processors take 100 times as long over them; Arm's do not."""
     if not _target()[0].startswith("x86_64"):
         yield
         return
@@ -59,18 +59,18 @@ def denormals_as_zero() -> Iterator[None]:
 
 
 def atomic_add(address: Value, amount: Operand) -> None:
-    """Publishes every earlier store of this thread with it."""
+    """Atomic add, with acquire-release ordering: it publishes this thread's earlier stores."""
     builder().atomic_rmw(
         "add", builder().inttoptr(address.code, INT.as_pointer()), constant(amount).code, "acq_rel"
     )
 
 
 def atomic_read(address: Value, ordered: bool = True) -> Value:
-    """If `ordered`, it also sees what was published with the value."""
+    """Atomic load, with acquire ordering if `ordered`."""
     cell = builder().inttoptr(address.code, INT.as_pointer())
     return Value(builder().load_atomic(cell, "acquire" if ordered else "monotonic", 8))
 
 
 def ticks() -> Value:
-    """A clock that takes a few nanoseconds to read. Its unit depends on the processor."""
+    """The cycle counter, which takes a few nanoseconds to read. Its unit depends on the processor."""
     return Value(call_llvm("llvm.readcyclecounter", INT))

@@ -11,4 +11,4 @@ def _digest(*folders: str) -> str:
 
 
 SOURCES = _digest("jit", "semirings", "passes/kernels", "graph/symbolic")
-"""Changes with any file that can shape a kernel. It is read at import, since an upgrade may follow."""
+"""A hash of every file that can affect a kernel. Taken at import, since an upgrade may replace the files."""

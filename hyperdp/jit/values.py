@@ -40,7 +40,7 @@ def _arithmetic(for_floats: str, for_ints: str, swap: bool = False) -> Callable[
     def apply(left: Value, right: Operand) -> Value:
         x, y = align(right, left) if swap else align(left, right)
         if x.is_float:
-            # The one place for float flags. Fusing multiply and add is safe; the others drop infinities.
+            # The only fast-math flag in use. Fusing multiply and add is safe; others mishandle infinities.
             return Value(getattr(builder(), for_floats)(x.code, y.code, flags=("contract",)))
         return Value(getattr(builder(), for_ints)(x.code, y.code))
 
@@ -107,14 +107,14 @@ class Value:
         raise TypeError("lanes have no single truth value: use select, maximum or minimum from hyperdp.jit")
 
     def apply(self, function: str, *others: Value) -> Value:
-        """One of LLVM's functions of floats."""
+        """Call one of LLVM's floating-point intrinsics."""
         suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
         return Value(
             call_llvm(f"llvm.{function}.{suffix}", self.code.type, *(x.code for x in (self, *others)))
         )
 
     def spread(self, lanes: int) -> Value:
-        """A scalar copied into every lane; a vector as it is."""
+        """Broadcast a scalar to every lane. A vector is returned as it is."""
         if self.lanes >= lanes:
             return self
         blank = ir.Constant(vector_of(self.element, lanes), None)
@@ -152,7 +152,7 @@ def constant(number: Operand) -> Value:
 
 
 def align(*operands: Operand, lanes: int = 1) -> list[Value]:
-    """The operands with one element type and one number of lanes."""
+    """Convert the operands to one element type, and broadcast them to one number of lanes."""
     known = [x for x in operands if isinstance(x, Value)] or [constant(operands[0])]
     element, lanes = known[0].element, max(lanes, *(x.lanes for x in known))
     return [(x if isinstance(x, Value) else Value(element(x))).spread(lanes) for x in operands]

@@ -1,4 +1,4 @@
-"""The file that everything is saved in: an .npz of a JSON header and vectors of integers."""
+"""The container format of all saved files: an .npz with a JSON header and integer vectors."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, RuntimeError),
     *(ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError),
 )
-"""What zipfile raises on bytes that it did not write, and what the parsers of NumPy and JSON do."""
+"""The exceptions that zipfile, NumPy's header parser and the JSON parser raise on a corrupt file."""
 
 _PATIENCE = 10.0 if sys.platform == "win32" else 0.0
-"""Seconds to wait. Windows will not replace a file that is open, nor open one that is being replaced."""
+"""Seconds to retry. Windows will not replace a file that is open, nor open one that is being replaced."""
 
 _Result = TypeVar("_Result")
 
 
 def write(path: str | os.PathLike[str], fields: dict[str, Any], vectors: list[NDArray[Any]]) -> None:
-    """Until the file is complete, `path` stays as it was."""
+    """Write atomically: until the file is complete, `path` stays as it was."""
     header = json.dumps(fields, separators=(",", ":"))
     arrays: dict[str, Any] = {f"vector_{k}": vector for k, vector in enumerate(vectors)}
     target = checked_path(path).resolve()
@@ -51,7 +51,7 @@ def write(path: str | os.PathLike[str], fields: dict[str, Any], vectors: list[ND
 
 
 def open_to_read(path: str | os.PathLike[str]) -> BinaryIO:
-    """The file as it was before a `write` that is under way, or as it is after it."""
+    """Open a file. During a concurrent `write`, it gives either the old version or the new one."""
     source = checked_path(path)
     return _when_free(source, lambda: source.open("rb"))
 
@@ -95,7 +95,7 @@ def contents(file: BinaryIO, size: int) -> tuple[Any, list[NDArray[Any]]]:
 
 
 def _vector(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    """Unlike `np.load`, this allocates for the bytes that are there and not for the shape that is claimed."""
+    """Read one vector. Unlike `np.load`, it allocates for the actual bytes, not for the claimed shape."""
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         try:

@@ -58,7 +58,7 @@ def _wide(part: Alternatives) -> Ids:
 
 
 def _shortened(part: Alternatives, rows: Ids, joined: Ids) -> Alternatives:
-    """With one item in place of the first two tails of these rows."""
+    """Replace the first two tails of these rows by the items `joined`."""
     if not len(rows):
         return part
     tails = part.tails[:, :-1].copy()
@@ -67,7 +67,7 @@ def _shortened(part: Alternatives, rows: Ids, joined: Ids) -> Alternatives:
 
 
 def _with_items(forest: Forest, count: int) -> Forest:
-    """With room for more items after the others, whose ids and names stay."""
+    """Add `count` items after the existing ones, which keep their ids and names."""
     shapes, public = {name: table.shape for name, table in tables_of(forest.items).items()}, forest.public
     if list(shapes) == ["item"]:  # an array of ids, whose items are named by number
         rows, *rest = shapes["item"]

@@ -1,4 +1,4 @@
-"""What checking a loaded graph will cost, counted before it is spent."""
+"""Bounds the work of checking a loaded graph, by counting it before it is done."""
 
 from __future__ import annotations
 
@@ -26,13 +26,16 @@ _VISITS_A_CALL = 64
 
 
 class Budget:
-    """In visits: one for each item, head, edge and term of a sum, and as many as other work is worth."""
+    """The work still allowed, in visits: one for each item, head, edge and term of a sum.
+
+    Other work is converted to visits by its estimated time.
+    """
 
     def __init__(self, visits: int) -> None:
         self._left = visits
 
     def spend_on_check(self, program: Program, bindings: Bindings) -> None:
-        """On all that `Hypergraph` will do to check a program that is not proved for every size."""
+        """Charge for all that `Hypergraph` does to check a program that is not proved for every size."""
         if program.is_general:
             if "hazards" not in program.memo:
                 self._spend_on_proof(program)
@@ -51,7 +54,7 @@ class Budget:
                             self._spend_on_clause(clause, chosen, program.is_general)
 
     def _spend_on_proof(self, program: Program) -> None:
-        """An estimate: elimination solves a system for each demand, and for each two uses of one grid."""
+        """Charge an estimate: one elimination for each demand, and each pair of accesses to a grid."""
         if any(rule.head.grid == BY_ID for rule in program.rules):
             return  # rows are always checked one by one
         for demand in demands_of(program):
@@ -90,7 +93,7 @@ class Budget:
             yield from self._expand(chunk, axes[1:])
 
     def _evaluate(self, parts: Iterable[Affine | Formula], points: Points, turns: int = 0) -> None:
-        """`turns` is how often the sums around these parts evaluate them."""
+        """Charge for evaluating these parts. `turns` is how often the enclosing sums evaluate them."""
         for part in parts if len(points.source) else ():
             if isinstance(part, Affine):
                 self._evaluate([x.formula for x in part.terms if isinstance(x, Term)], points, turns)
@@ -103,7 +106,7 @@ class Budget:
                 self._evaluate(part.indices() if part.op in ("index", "read") else part.parts, points, turns)
 
     def _add_up(self, axis: Axis, body: Formula, points: Points, turns: int) -> None:
-        """A sum takes as many terms at every point as it has at any."""
+        """Charge for a sum. NumPy evaluates as many terms at every point as the longest sum has."""
         self._evaluate(axis.bounds, points, turns)
         starts, counts = points.extent(axis)
         longest = int(counts.max())
@@ -122,9 +125,9 @@ class Budget:
 
 
 def rule_out_unsafe_proof(program: Program, largest_size: int) -> None:
-    """Has the program checked point by point if the proof could take any time, or disagree with int64.
+    """Force the pointwise check if the proof could take unbounded time, or disagree with int64.
 
-    The first is so if an index or a condition holds a sum, and the second if a comparison may wrap round.
+    The first can happen if an index or a condition holds a sum, and the second if a comparison may overflow.
     """
     has_sum = any(node.op == "sum" for x in program.subformulas if x.kind != "real" for node in x.nodes)
     if has_sum or may_wrap_round(program, largest_size):
@@ -132,7 +135,7 @@ def rule_out_unsafe_proof(program: Program, largest_size: int) -> None:
 
 
 def _width(region: Region) -> int:
-    """About how many inequalities describe it."""
+    """Roughly how many inequalities describe a region."""
     tests = sum(node.kind == "truth" for x in region.conditions for node in x.nodes)
     return 1 + tests + sum(len(axis.bounds) for axis in region.axes)
 

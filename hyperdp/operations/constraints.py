@@ -1,7 +1,7 @@
 """The best path under linear constraints on how often it uses each label, as an integer program.
 
-There is one variable for each edge: the number of times that the derivation uses it. A node is derived as
-often as it is used, and in an acyclic graph each whole solution of those equations is a derivation.
+There is one variable for each edge: the number of times that the derivation uses it. Flow conservation says
+that a node is derived as often as it is used, and in an acyclic graph each integer flow is a derivation.
 """
 
 from __future__ import annotations
@@ -30,16 +30,16 @@ from hyperdp.semirings.semiring import as_float64, as_numbers, first_entry
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
 
 _BYTES_AN_EDGE, _BYTES_A_COEFFICIENT = 1000, 40
-"""The least that the solver takes; its search may take more."""
+"""The solver's least memory use; its search may take more."""
 
 _LARGEST = 1e15
 """Below this, float64 holds every whole number and no coefficient is taken to forbid an edge."""
 
 _ROUNDING = 2.0**-46
-"""The share by which a number that is not whole may be off, so that three times 0.1 is exactly 0.3."""
+"""The relative tolerance for numbers that are not whole, so that three times 0.1 equals 0.3."""
 
 _DEAREST = 1e6
-"""What the largest cost is scaled to, since the solver's tolerances are absolute."""
+"""Costs are scaled so that the largest is this, since the solver's tolerances are absolute."""
 
 
 class Count:
@@ -80,7 +80,7 @@ class Count:
             raise InputError(f"at_least is {at_least}, which is more than at_most, {at_most}")
 
     def inequalities(self, graph: Hypergraph, edges: Ids) -> list[Inequality]:
-        """One for each finite bound, over the uses of these edges."""
+        """One inequality for each finite bound, over the numbers of uses of these edges."""
         tables = self._tables(graph)
         row, sizes = (
             sums_by_edge(graph, own)[edges]
@@ -179,7 +179,7 @@ def constrained_path(
     reach = with_tails(own, chart, table.tails)
     usable = np.flatnonzero(reach > -math.inf)
     table = EdgeTable(*(column[usable] for column in table))
-    # What an edge loses against its head's best differs from its score by a sum that every path shares.
+    # Reduced costs: each edge's loss against its head's best. They shift every path's total equally.
     regrets = chart[table.heads] - reach[usable]
     limits = [limit for count in counts for limit in count.inequalities(graph, usable)]
     uses = _cheapest(_flow(graph, table), np.maximum(regrets, 0.0), limits, time_limit)
@@ -190,7 +190,7 @@ def constrained_path(
 
 
 def _flow(graph: Hypergraph, table: EdgeTable) -> tuple[Any, NDArray[Any]]:
-    """The equations that the uses of a derivation meet: a sparse matrix, and its right-hand side."""
+    """The flow conservation equations, as a sparse matrix and its right-hand side."""
     from scipy import sparse
 
     edges, _ = np.nonzero(table.tails >= 0)
@@ -219,7 +219,7 @@ def _cheapest(
         if not all(limit.holds(uses) for limit in limits):
             limits = [limit if limit.holds(uses) else limit.refined() for limit in limits]
         elif 0 < (total := uses @ costs) < costs[is_open].max(initial=0) / 1e3:
-            # An edge that costs more than this whole path is of no use, and has drowned the small costs.
+            # Edges dearer than this whole path are useless, and hide small costs: drop them and retry.
             is_open = costs <= total
         else:
             return uses
@@ -232,7 +232,7 @@ def _solve(
     limits: list[Inequality],
     time_limit: float | None,
 ) -> Ids | None:
-    """The cheapest uses of the open edges under the limits' relaxations, or None if the time runs out."""
+    """Solve once, with only the open edges and the relaxed limits. None if the time runs out."""
     from scipy import optimize, sparse
 
     # The variables are the uses, the carries, and one at 0, since the solver needs at least one.

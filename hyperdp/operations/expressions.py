@@ -72,7 +72,7 @@ class ExpressionReader:
         return total
 
     def formulas(self, owner: Any, name: str, kind: Kind, scope: Scope) -> tuple[Formula, ...]:
-        """Version 1 has none."""
+        """A list of formulas of one kind. Format version 1 has none."""
         listed = field(owner, name, list) if self._version > 1 else []
         return tuple(self._of_kind(x, kind, scope) for x in listed)
 
@@ -95,7 +95,7 @@ class ExpressionReader:
         return found
 
     def _formula(self, written: Any, scope: Scope) -> Formula:
-        """Equal parts become one object, so that they are computed once."""
+        """Parse a formula. Equal subexpressions become one object, so that they are computed once."""
         key = (json.dumps(written), *scope)
         if key not in self._formulas:
             is_operation = isinstance(written, list)

@@ -11,7 +11,7 @@ from hyperdp.graph.symbolic.affine import LARGEST
 Kind = TypeVar("Kind")
 
 MOST_AXES = 32
-"""Of a grid, a rule or a clause."""
+"""The most axes that a grid, a rule or a clause in a file may have."""
 
 _MOST_LEVELS = 128
 """Formulas are walked by recursion, so they must stay well within Python's stack."""

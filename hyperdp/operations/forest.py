@@ -25,7 +25,7 @@ from hyperdp.passes.api.weights import subgraph
 from hyperdp.semirings import Boolean
 
 BYTES_AN_EDGE = 400
-"""At the peak of an operation, from the listing to the new graph."""
+"""The peak memory of an operation, from listing the edges to building the new graph."""
 
 
 class Alternatives(NamedTuple):
@@ -104,7 +104,7 @@ class Forest(NamedTuple):
 
 
 def padded(table: Ids, width: int) -> Ids:
-    """With at least this many columns."""
+    """The table, padded with `ABSENT` to at least `width` columns."""
     return np.pad(table, [(0, 0), (0, max(width - table.shape[1], 0))], constant_values=ABSENT)
 
 
@@ -120,7 +120,7 @@ def kept(pieces: list[Edges], ids: Ids, mask: NDArray[np.bool_]) -> list[Edges]:
 
 
 def trimmed(graph: Hypergraph, pieces: list[Edges], if_empty: str) -> Forest:
-    """What lies on some derivation of the root that uses these edges alone."""
+    """Keep only the nodes and edges on some derivation of the root that uses these edges alone."""
     listing = graph.listing
 
     def touched(heads: Ids, tails: Ids) -> Ids:
@@ -152,7 +152,7 @@ def trimmed(graph: Hypergraph, pieces: list[Edges], if_empty: str) -> Forest:
 
 
 def _clauses_of(graph: Hypergraph) -> dict[Clause, tuple[int, Formulas]]:
-    """The number that each clause has in a forest, and its formulas. Clauses that have none share numbers."""
+    """Each clause's number in a `Forest`, and its formulas. Clauses without formulas share numbers."""
     program = graph.program
     formulas = {at.clause: _formulas_of(at, graph) for at in program.clauses}
     own_numbers, clauses = itertools.count(len(formulas)), {}
@@ -165,7 +165,7 @@ def _clauses_of(graph: Hypergraph) -> dict[Clause, tuple[int, Formulas]]:
 
 
 def _formulas_of(at: Placed, graph: Hypergraph) -> Formulas:
-    """The sizes and the integer inputs stay as they are, so only a condition on a table can still fail."""
+    """The formulas to keep. Sizes and integer inputs are fixed, so only conditions on tables can fail."""
     clause = at.clause
     when = [x for x in at.rule.when + clause.when if any(y.kind == "real" for y in _entries_in(x))]
     indices = [formula(x) for operand in clause.operands for x in operand.index]
@@ -186,14 +186,14 @@ def _alternatives(graph: Hypergraph, edges: Edges, clause: int, formulas: Formul
     values = np.array(columns, np.int64).reshape(len(columns), len(heads)).T
     if not edges.clause.running:
         return Alternatives(clause, heads, tails, labels, labels[:, :0], values, formulas)
-    # A running product passes over the edges that are gone, so they stay as dropped alternatives.
+    # Removed edges still contribute to a running product, so they stay as dropped alternatives.
     run = prefixes(edges, graph.labels)
     all_tails, all_labels = (
         np.full((len(run.labels), width), ABSENT) for width in (max(tails.shape[1], 1), labels.shape[1])
     )
     all_tails[:, 0] = DROPPED
     all_tails[run.last], all_labels[run.last] = padded(tails, 1), labels
-    # Kernels compute the formulas of those too, so each takes the values of the next edge that stays.
+    # Kernels evaluate formulas for those too, so each borrows the axis values of the next kept edge.
     following = np.repeat(np.arange(len(heads)), np.diff(run.last, prepend=-1))
     return Alternatives(
         clause, heads[following], all_tails, all_labels, run.labels, values[following], formulas

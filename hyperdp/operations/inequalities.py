@@ -1,8 +1,8 @@
-"""Linear inequalities over whole numbers, in a form that a floating-point solver cannot get wrong.
+"""Linear inequalities over integers, in a form that is safe from a floating-point solver's tolerances.
 
-A solver takes 0.9999999 for a whole number, so a coefficient of 1e8 lets it miss a bound by 10. Here a row is
-written in digits, with a whole carry from each to the next, so that every coefficient is small. The leading
-digits alone are a relaxation: what is best under them is best outright, if it meets the row itself.
+A solver accepts 0.9999999 as an integer, so a coefficient of 1e8 lets it miss a bound by 10. Here a row is
+split into base-4096 digits, with an integer carry between them, so that every coefficient is small. The
+leading digits alone are a relaxation: its optimum is the true optimum if it satisfies the exact row.
 """
 
 from __future__ import annotations
@@ -32,13 +32,13 @@ class Inequality:
     digits: int = 2
 
     def holds(self, uses: Ids) -> bool:
-        """In exact arithmetic."""
+        """Whether these uses satisfy it, in exact arithmetic."""
         used = np.flatnonzero(uses)
         terms = zip(self.row[used].tolist(), uses[used].tolist(), strict=True)
         return sum(Fraction(coefficient) * times for coefficient, times in terms) <= self.bound
 
     def refined(self) -> Inequality:
-        """The same, with twice the digits."""
+        """The same inequality, with twice as many digits shown to the solver."""
         if self._ends_at(self._places()[-1]):
             raise RuntimeError(
                 "the integer program could not be solved accurately: its answer breaks a bound"
@@ -56,7 +56,7 @@ class Inequality:
         return rows, carries, [min(max(top, -_FAR), _FAR), *(bound % _BASE for bound in lower)]
 
     def _places(self) -> list[int]:
-        """The power of two that each digit counts. Small whole numbers are their own first digit."""
+        """The binary exponent of each digit's place. A row of small integers is one digit."""
         top = math.frexp(np.abs(self.row).max(initial=0))[1] - _BITS
         places = [max(top, 0) if _is_whole(self.row) else top]
         while len(places) < self.digits and not self._ends_at(places[-1]):

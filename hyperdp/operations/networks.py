@@ -17,10 +17,10 @@ from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import as_numbers
 
 _BYTES_A_PART = 1000
-"""A node or an edge, as networkx's dicts and our own objects."""
+"""The memory of one node or edge, in networkx's dicts and our own objects."""
 
 _MARKS = {"label", "name", "leaf"}
-"""The attributes by which a node that `to_networkx` wrote is known."""
+"""The attributes that identify a node written by `to_networkx`."""
 
 Weight = str | Callable[[Any, Hashable, dict[str, Any]], float | None] | None
 
@@ -34,11 +34,33 @@ class Imported(NamedTuple):
     edges: list[Hashable]
 
     def nodes_on(self, path: Path) -> list[Hashable]:
-        """The network's nodes on a path, without the root that joins several targets."""
+        """The network's nodes on a path.
+
+        Parameters
+        ----------
+        path : Path
+            A path of `graph`.
+
+        Returns
+        -------
+        list
+            Their keys, without the root that joins several targets.
+        """
         return [self.nodes[k] for k in path.node_ids if k < len(self.nodes)]
 
     def edges_on(self, path: Path) -> list[Hashable]:
-        """The network's edges on a path, without those that only start or end it."""
+        """The network's edges on a path.
+
+        Parameters
+        ----------
+        path : Path
+            A path of `graph`.
+
+        Returns
+        -------
+        list
+            Their keys, without the edges that only start or end the path.
+        """
         return [self.edges[k] for k in path.labeling if k >= 0]
 
 
@@ -198,7 +220,7 @@ def _weigher(
 
 
 def _in_order(network: Any, marked: set[Hashable]) -> list[Hashable]:
-    """Tails before heads, and otherwise as the network lists them, so that a round trip keeps node ids."""
+    """A topological order that otherwise follows the network's own, so that a round trip keeps node ids."""
     import networkx as nx
 
     for key in marked:

@@ -18,7 +18,7 @@ from hyperdp.passes import best_path, inside, outside
 from hyperdp.semirings import Boolean, Log, LogViterbi, Semiring
 
 _ROUNDING = 1e-12
-"""Inside and outside add in different orders, so a tie may miss by this much of the total."""
+"""A relative tolerance for ties, since the inside and outside passes add in different orders."""
 
 
 def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
@@ -107,7 +107,7 @@ def prune(
 
 
 def _criterion(beam: float | None, posterior: float | None) -> tuple[Semiring, float]:
-    """The semiring of the marginals, and how far below the total one may lie."""
+    """The semiring of the marginals, and how far below the log total a marginal may lie."""
     if (beam is None) == (posterior is None):
         raise InputError("prune() takes exactly one of beam= and posterior=")
     if posterior is None:

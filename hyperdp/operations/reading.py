@@ -1,7 +1,7 @@
-"""A graph from JSON and integer vectors, none of which is trusted.
+"""Builds a graph from JSON and integer vectors, none of which is trusted.
 
-This establishes all that the builder would have: ids of CSR in range, and rules that are well formed.
-`Hypergraph` then proves or checks the rest, as it does for any chart.
+It checks what the builder would have: that CSR ids are in range, and that rules are well formed. `Hypergraph`
+then proves or checks the rest, as it does for any chart.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ Scope = Sequence[Affine]
 
 
 def version_for(program: Program) -> int:
-    """The earliest format that holds all of it, which the most releases can open."""
+    """The earliest format version that can hold this program, so that the most releases can read it."""
     has_scalars = set(program.sizes) != {*sizes_of(program.items), *sizes_of(program.labels)}
     return 2 if program.is_general or has_scalars or program.names is not None else 1
 

@@ -1,4 +1,4 @@
-"""The ready semirings."""
+"""The built-in semirings."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ FORBIDDEN = -1e15
 """A log score at or below this counts as -inf, since people mask with -1e30."""
 
 LARGE = 64.0
-"""A frame whose best score is further than this from 0 is centred, so that it swallows no digits."""
+"""If a frame's best score is further than this from 0, it is subtracted from the frame, to keep precision."""
 
 OVERFLOWS = "the scores are too large: their sum along a path overflows float64"
 
@@ -30,11 +30,12 @@ _LOG_SCORES = Domain(high=_LARGEST, description="a finite log score, or -inf to 
 
 
 def unmasked(score: jit.Value) -> jit.Value:
+    """The score, or -inf if it is at or below `FORBIDDEN`."""
     return jit.select(score > FORBIDDEN, score, -math.inf)
 
 
 def _without_overflow(sums: NDArray[Any], better: float) -> NDArray[Any]:
-    """Only overflow makes a sum NaN, or infinite in the direction that is `better`."""
+    """Raise if a sum is NaN, or infinite with the sign of `better`: only overflow can cause either."""
     if sums.size and not better * sums.item(sums.argmax() if better > 0 else sums.argmin()) < math.inf:
         raise InputError(OVERFLOWS)
     return sums
@@ -104,7 +105,7 @@ class _MaxTimes(Scaled):
         return jit.select(self.same(best, other), 0.0, ratio)
 
     def after_loss(self, best: Any, loss: Any) -> Any:
-        """NaN where a factor has left the range of a float, since their product may lie within it."""
+        """NaN if a factor is out of float range. The product may not be, so the caller scores the path."""
         ratio = np.exp(-loss)
         return np.where((ratio >= sys.float_info.min) & (best < math.inf), best, math.nan) * ratio
 
@@ -208,7 +209,7 @@ OF_TABLES: dict[Semiring, Semiring] = {
     ring: kind(f"{ring} of tables", **{x.name: getattr(ring, x.name) for x in dataclasses.fields(ring)[1:]})
     for ring, kind in ((LogViterbi, _MaxPlusOfTables), (Log, _LogSumOfTables))
 }
-"""The same semirings, where a computed score only allows an edge or forbids it."""
+"""Variants that weigh by the tables alone: a computed score only allows an edge or forbids it."""
 
 Mass: Semiring = Builtin("Mass", zero=0.0, one=1.0, plus=operator.add, times=operator.mul, lanes=True)
 """Plain floats, for posteriors: they lie between 0 and about 1, and need no exponent of their own."""

@@ -23,6 +23,8 @@ _PRIME_LIMIT = 2**26  # the product of two residues is still an exact float
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Residues(Builtin):
+    """Integers modulo a prime. The prime is a run-time parameter, so all primes share their kernels."""
+
     modulus: Any = 0
 
     @property
@@ -89,7 +91,7 @@ class _Counting(Scaled):
 
     @staticmethod
     def _by_residues(compute: Computation, arrays: Arrays) -> NDArray[Any]:
-        """Python integers, by the Chinese remainder theorem."""
+        """Exact counts as Python integers, by the Chinese remainder theorem."""
         logs = {name: _logs(values) for name, values in arrays.items()}
         sizes = compute(Log, logs)
         bits = max(sizes.max(initial=0), 0) / math.log(2) + 2

@@ -1,4 +1,4 @@
-"""The cross-entropy semiring. It adds up each choice's surprisal, and so subtracts no large scores."""
+"""The cross-entropy semiring. It accumulates the surprisal of each choice, so no large scores cancel."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def _plus(x: Weight, y: Weight) -> Weight:
     def share(part: Weight) -> jit.Value:
         chance = jit.scale(part[0], part[1] - p[1]) / p[0]
         surprise = jit.select(part[2] > 0.0, part[4] - scaled.log((part[2] / q[0], part[3] - q[1])), math.inf)
-        # A chance can underflow, and an infinite surprise counts all the same.
+        # The probability may underflow to 0, but an infinite surprisal must still give infinity.
         return jit.select(part[0] > 0.0, jit.select(surprise < math.inf, chance * surprise, math.inf), 0.0)
 
     return *p, *q, share(x) + share(y)

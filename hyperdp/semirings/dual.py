@@ -52,7 +52,7 @@ class _DualOfScores(_Dual):
 
 
 def inverse(weight: Weight) -> Weight:
-    """Of a weight that is not zero."""
+    """The multiplicative inverse of a nonzero weight."""
     return 1.0 / weight[0], -weight[1], -weight[2] / (weight[0] * weight[0])
 
 
@@ -60,4 +60,4 @@ Dual, DualOfScores = (
     kind(name, zero=(-math.inf, 0.0), one=(0.0, 0.0), plus=_plus, times=_times, lanes=True)
     for kind, name in ((_Dual, "Dual"), (_DualOfScores, "Dual of scores"))
 )
-"""The feature of a computed score is its derivative along a direction, or else the score itself."""
+"""A computed score's feature is its directional derivative in `Dual`, and its value in `DualOfScores`."""

@@ -14,7 +14,7 @@ from hyperdp import jit
 from hyperdp.semirings.semiring import Semiring, Weight
 
 LOWEST = -sys.float_info.max
-"""Stands in for the exponent of zero wherever it is subtracted, since inf - inf is NaN."""
+"""Replaces -inf, the exponent of zero, wherever an exponent is subtracted, since inf - inf is NaN."""
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _TAYLOR = [1 / math.factorial(k) for k in range(14)]
@@ -41,7 +41,7 @@ def times(x: Weight, y: Weight) -> Weight:
 
 
 def to_float(x: Weight) -> jit.Value:
-    """For a value that is at most about 1, such as a posterior."""
+    """A pair as a plain float, for a value that is at most about 1, such as a posterior."""
     return jit.scale(*x)
 
 
@@ -50,7 +50,7 @@ def exp(x: jit.Value) -> Weight:
     exponent = jit.nearest(x * (1 / math.log(2)))
     rest = jit.minimum(jit.maximum(x - exponent * _LN2_HIGH - exponent * _LN2_LOW, -0.5), 0.5)
     square = rest * rest
-    # Even and odd powers apart: two short chains of multiply-adds in place of one long one.
+    # Horner's rule on even and odd powers separately: two short dependency chains, not one long one.
     even, odd = jit.constant(_TAYLOR[-2]), jit.constant(_TAYLOR[-1])
     for k in range(len(_TAYLOR) - 4, -1, -2):
         even, odd = even * square + _TAYLOR[k], odd * square + _TAYLOR[k + 1]
@@ -62,7 +62,7 @@ def log(x: Weight) -> jit.Value:
 
 
 def log_apart(x: Weight) -> tuple[jit.Value, jit.Value]:
-    """The logarithm as a whole number and a small rest."""
+    """The logarithm, split into a whole number and a small remainder."""
     whole = jit.select(x[0] > 0.0, jit.nearest(x[1] * math.log(2)), 0.0)
     return whole, jit.multiply_add(x[1], _LN2_HIGH, -whole) + x[1] * _LN2_LOW + jit.log(x[0])
 

@@ -227,11 +227,33 @@ class Semiring:
         return tuple(jit.constant(float(x)) for x in np.ravel(self.one))
 
     def lift(self, value: Weight) -> Weight:
-        """Convert a user's value, of `parts` floats, to a kernel weight, of `planes` floats."""
+        """Convert a user's value to the form that kernels store. Override it to change that form.
+
+        Parameters
+        ----------
+        value : tuple of jit.Value
+            The `parts` floats of one value.
+
+        Returns
+        -------
+        tuple of jit.Value
+            The `planes` floats of one weight.
+        """
         return value
 
     def lower(self, weight: Weight) -> Weight:
-        """Convert a kernel weight to a user's value: the inverse of `lift`."""
+        """Convert a kernel weight to a user's value: the inverse of `lift`.
+
+        Parameters
+        ----------
+        weight : tuple of jit.Value
+            The `planes` floats of one weight.
+
+        Returns
+        -------
+        tuple of jit.Value
+            The `parts` floats of one value.
+        """
         return weight
 
     def lower_apart(self, weight: Weight) -> tuple[jit.Operand, Weight]:
@@ -239,7 +261,18 @@ class Semiring:
         return 0.0, self.lower(weight)
 
     def normalise(self, weight: Weight) -> Weight:
-        """The canonical form of a weight. A long product must be normalised every few factors."""
+        """Put a weight in canonical form. Kernels do so before they store one, and within long products.
+
+        Parameters
+        ----------
+        weight : tuple of jit.Value
+            The result of `add` or `multiply`.
+
+        Returns
+        -------
+        tuple of jit.Value
+            The same weight, in the one form that `same` can compare.
+        """
         return weight
 
     def add(self, x: Weight, y: Weight) -> Weight:
@@ -309,7 +342,7 @@ class Semiring:
 def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
     """`values` as an array of real numbers, without a copy where it already is one."""
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
-        return values.view()  # our own shape and strides, whatever the caller does to theirs
+        return values.view()  # a view, so that the caller cannot change its shape or strides
     try:
         array = as_array(values, name) if is_tabular(values) else np.asarray(values)
     except InputError:
@@ -337,7 +370,7 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
 
 
 def has_masked(values: Any, axes: int) -> bool:
-    """NumPy drops the masks of the arrays in a list, so this looks inside."""
+    """Whether any entry is masked. It looks inside lists, since NumPy drops the masks of their arrays."""
     if axes > 1 and isinstance(values, list | tuple):
         return any(has_masked(x, axes - 1) for x in values if axes > 2 or type(x) is not list)
     return isinstance(values, np.ma.MaskedArray) and bool(np.ma.is_masked(values))
@@ -351,7 +384,7 @@ def first_entry(name: str, values: NDArray[Any], wrong: NDArray[np.bool_]) -> st
 
 
 def as_float64(values: Any) -> NDArray[np.float64]:
-    """Without a copy where none is needed. A long double or a Python integer beyond the range is infinite."""
+    """As float64, copied only if needed. A long double or a Python integer out of range becomes infinite."""
     array = np.asarray(values)
     if array.dtype.char not in "gO":
         return array.astype(np.float64, copy=False)
@@ -373,7 +406,7 @@ def as_floats(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def as_whole(values: NDArray[Any]) -> NDArray[np.int64]:
-    """A copy as int64. An entry that is no whole number becomes far too negative for any index."""
+    """A copy as int64. An entry that is not a whole number becomes -2**53, which no index check accepts."""
     if values.dtype.kind == "i":
         return values.astype(np.int64)
     wide = as_float64(values)

@@ -21,7 +21,7 @@ def block_for(
     extents: tuple[Any, ...],
     formulas: list[Any],
 ) -> StridedClause | None:
-    """The strided form, if the head and every operand have one."""
+    """The call as a `StridedClause`, or None unless the head and every operand are evenly spaced ids."""
     items, labels = numberings
     tails = [items.view(f"tail {k}", x) for k, x in enumerate(given[: layout[0]])]
     plain, running = (
@@ -37,7 +37,7 @@ def block_for(
 
 
 def without_formulas(layout: Layout, columns: Sequence[Any]) -> tuple[Layout, tuple[Any, ...], list[Any]]:
-    """The tails and labels, and apart from them the computed scores and the conditions."""
+    """Split the arguments into tails and labels, with their layout, and computed scores and conditions."""
     formulas = [x for x in columns if isinstance(x, Formula | When)]
     if any(isinstance(x, Formula | When) for x in columns[: layout[0]]):
         raise ChartError("a tail is an item; a computed score or a condition goes among the labels")

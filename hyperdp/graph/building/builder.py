@@ -25,7 +25,7 @@ from hyperdp.graph.symbolic.formulas import Formula
 from hyperdp.limits import require_memory
 
 _SINGLES_AS_BLOCKS = 2
-"""After this many single items in a row, the chart is being built item by item and CSR is cheaper."""
+"""After this many single items in a row, assume an item-by-item chart, for which CSR is cheaper."""
 
 
 class ChartBuilder:

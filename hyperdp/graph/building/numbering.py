@@ -64,7 +64,7 @@ class Numbering:
         self.space = Items(item=shape) if kind is Items else Labels(scores=shape)
 
     def stored(self, ids: Ids) -> tuple[Ids, Any]:
-        """The ids as the graph stores them, and which are out of range. -1 and `MISSING` pass through."""
+        """The internal ids, and a mask of those out of range. -1 and `MISSING` pass through."""
         if self.is_open and ids.max(initial=-1) >= count_of(self.space):
             self.space = Labels(scores=int(ids.max()) + 1)
         if self.public is None:
@@ -121,7 +121,7 @@ class Numbering:
 
 
 def checked_stage(rows: Rows, items: Numbering, labels: Numbering) -> Stage:
-    """The stage of rows that hold a user's ids."""
+    """Check the user's ids in these rows, convert them to internal ids, and build a CSR stage."""
     heads, wrong = items.stored(rows.heads)
     if np.any(wrong := wrong | (heads < 0)):
         raise ChartError(f"item {rows.heads[np.argmax(wrong)]} is set, {items.out_of_range()}")

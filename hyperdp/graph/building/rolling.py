@@ -1,7 +1,7 @@
-"""Finds the repeats in a chart that was built by a Python loop.
+"""Loop rerolling: finds the repeats in a chart that was built by a Python loop.
 
-Fast paths look across steps: at a table that every step reuses, at a product that slides. Rolling
-a loop back up gives them to charts that never said `repeat`, and stores the loop in constant space.
+The faster methods rely on patterns across steps, such as a table that every step reuses or a sliding product.
+Rerolling makes them apply to charts that never call `repeat`, and stores the loop in constant space.
 """
 
 from __future__ import annotations
@@ -17,12 +17,12 @@ _FEWEST_STEPS = 3
 
 
 def rolled(blocks: Sequence[StridedClause]) -> Iterator[Stage]:
-    """Stages that set the same items in the same order as these blocks of plain integers."""
+    """Stages that set the same items in the same order as these blocks, whose indices are plain integers."""
     position = 0
     while position < len(blocks):
         steps, period = 0, 1
         for other in range(1, _LONGEST_PERIOD + 1):
-            # A multiple of a period that already runs far finds no more.
+            # Skip multiples of a period that already covers many steps: they cover no more.
             if steps < _FEWEST_STEPS or other % period or steps * period < 4 * other:
                 steps, period = max((steps, period), (_steps(blocks, position, other), other), key=_coverage)
         if steps < _FEWEST_STEPS:
@@ -41,7 +41,7 @@ def _coverage(candidate: tuple[int, int]) -> int:
 
 
 def _steps(blocks: Sequence[StridedClause], position: int, period: int) -> int:
-    """For how many steps the `period` blocks at `position` continue in one progression."""
+    """For how many iterations the `period` blocks at `position` form an arithmetic progression."""
     steps = (len(blocks) - position) // period
     for start in range(position, position + period):
         if steps < _FEWEST_STEPS or blocks[start].pattern != blocks[start + period].pattern:
@@ -69,6 +69,7 @@ def _continues(blocks: Sequence[StridedClause], start: int, period: int, t: int)
 
 
 def _generalised(column: Sequence[StridedClause], step: Step) -> StridedClause:
+    """One block, affine in `step`, that stands for the blocks of all iterations."""
     first, second, last = column[0], column[1], column[-1]
     extents = tuple(
         a + step * (b - a) if z == a + (len(column) - 1) * (b - a) else least(a + step * (b - a), z)

@@ -13,7 +13,7 @@ from hyperdp.graph.symbolic.inequalities import System, atoms_of, axis_of, impli
 
 
 def addends(score: Formula, is_negated: bool = False) -> Iterator[Formula]:
-    """The terms that add up to a score, with their signs. A sum over an axis is split likewise."""
+    """Flatten a score into its signed terms. A sum over an axis is distributed over its terms."""
     if score.kind == "real" and score.op in ("+", "-", "negative"):
         for k, part in enumerate(score.args):
             yield from addends(part, is_negated != (score.op == "negative" or (score.op == "-" and k == 1)))
@@ -24,10 +24,10 @@ def addends(score: Formula, is_negated: bool = False) -> Iterator[Formula]:
 
 
 def with_running(clause: Clause, given: System, only_entries: bool) -> Clause:
-    """The same alternatives, from the shortest sum to the longest. `given` holds at each of the rule's heads.
+    """Rewrite a clause's growing sums as running products, with alternatives from shortest to longest.
 
-    With `only_entries`, it takes only sums of a table's entries whose shortest has one term: those
-    that a graph can hold as running labels.
+    `given` holds at each of the rule's heads. With `only_entries`, it rewrites only sums of table entries
+    whose shortest has one term, since a graph can store those as running labels.
     """
     sums = [x for x in clause.scores if x.op == "sum" and x.kind == "real"]
     if not sums or clause.running or len(clause.axes) != 1:
@@ -68,7 +68,7 @@ def _last_position(score: Formula) -> Affine | None:
 
 
 def _term_at(score: Formula, axis: Axis) -> Formula | None:
-    """The term that alternative `axis` adds to the sum of the one before, if it has all of that one's."""
+    """The term that alternative `axis` adds to the previous one's sum; None unless the sums are nested."""
     last = _last_position(score)
     if last is None or last.key != axis.key:
         return None

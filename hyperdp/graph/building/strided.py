@@ -1,4 +1,4 @@
-"""Rules stated on views of grids: broadcasting, and the step from views to axes."""
+"""Rules stated on strided views of grids: broadcasting, and conversion of view dimensions to axes."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from hyperdp.graph.symbolic.formulas import Formula, Term
 
 
 class Walk(NamedTuple):
-    """How an operand moves through its grid along each dimension of a block."""
+    """The strides of an operand: its step through its grid along each dimension of a block."""
 
     grid: str
     directions: tuple[tuple[int, ...], ...]
 
 
 class Pattern(NamedTuple):
-    """What stays the same when a block is repeated. The walks are head, tails, labels, running labels."""
+    """What all iterations of a repeated block share. `walks` lists head, tails, labels, running labels."""
 
     walks: tuple[Walk, ...]
     head_rank: int
@@ -42,7 +42,7 @@ class StridedClause(NamedTuple):
 def broadcast(
     heads: tuple[Any, ...], shapes: Sequence[tuple[Any, ...]], names: Sequence[str]
 ) -> tuple[Any, ...]:
-    """The shape of the heads, and then the number of alternatives unless every operand is a scalar."""
+    """The shape of the heads, then the number of alternatives unless all operands are scalars."""
     count: Any = None
     for name, shape in zip(names, shapes, strict=True):
         if not shape:
@@ -91,7 +91,7 @@ def block_of(
 def rule_of(
     blocks: Sequence[StridedClause], steps: Sequence[Axis] = (), when: Sequence[Formula] = ()
 ) -> Rule:
-    """The rule with one clause for each block, within these repeats. They all set the same heads."""
+    """One rule inside the repeats `steps`, with a clause for each block. All blocks set the same heads."""
     first = blocks[0]
     dimensions = [Axis(extent) for extent in first.extents[: first.pattern.head_rank]]
     head = _operand(first.pattern.walks[0], first.origins[0], dimensions)
@@ -115,7 +115,7 @@ def rule_of(
 
 
 def _require_own_axes(parts: Sequence[Affine | Formula], bound: Sequence[Axis]) -> None:
-    """Each sum must be over an axis that means nothing else in its rule."""
+    """Raise if the axis of a sum is also used outside that sum, in the same rule."""
     summed: set[Affine] = set()
     used = set(bound)
 
@@ -151,7 +151,7 @@ def _operand(walk: Walk, origin: tuple[Any, ...], axes: Sequence[Axis]) -> Opera
 
 
 def _axes_in(expressions: Iterable[Affine | Formula], bound: Sequence[Axis]) -> tuple[Axis, ...]:
-    """The axes that are not yet bound, with those that their bounds use, oldest first."""
+    """The free axes of these expressions, and those in their bounds, in order of creation."""
     found: dict[Axis, None] = {}
     waiting = list(expressions)
     while waiting:

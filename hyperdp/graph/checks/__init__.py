@@ -1,1 +1,1 @@
-"""Shows that a chart is valid, so that kernels need check no index."""
+"""Verifies that a chart is valid, so that kernels need no bounds checks."""

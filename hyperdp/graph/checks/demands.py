@@ -1,4 +1,4 @@
-"""What a chart demands of its sizes and inputs: each index in range, and no division by zero."""
+"""The preconditions of a chart on its sizes and inputs: each index in range, and no division by zero."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE, Formula, Term
 
 
 class Region(NamedTuple):
-    """The points of nested axes at which some conditions hold."""
+    """An iteration domain: the points of nested axes at which some conditions hold."""
 
     axes: tuple[Axis, ...] = ()
     conditions: tuple[Formula, ...] = ()
@@ -30,7 +30,7 @@ class Region(NamedTuple):
 
 
 def entries_read(found: Formula | Affine, region: Region) -> Iterator[tuple[Formula, Region]]:
-    """Each read, division and shift, and where it is evaluated: in Python's order, innermost first."""
+    """Each table read, division and shift, with the region where it is evaluated, in evaluation order."""
     if isinstance(found, Affine):
         for atom in found.terms:
             if isinstance(atom, Term):
@@ -47,7 +47,7 @@ def entries_read(found: Formula | Affine, region: Region) -> Iterator[tuple[Form
 
 
 def reads_memory(found: Formula | Affine) -> bool:
-    """If not, a kernel may evaluate it anywhere."""
+    """Whether it reads an array. If not, a kernel may evaluate it speculatively."""
     if isinstance(found, Formula):
         return any(x.op == "read" and x.args[0].index for x in found.nodes) or any(
             map(reads_memory, found.indices())
@@ -57,12 +57,15 @@ def reads_memory(found: Formula | Affine) -> bool:
 
 
 def computed_terms(sums: Iterable[Affine]) -> list[Term]:
-    """The atoms that may be clipped."""
+    """The non-affine terms other than plain reads: those that are clipped to ±`LARGEST_WHOLE`."""
     return [atom for x in sums for atom in x.terms if isinstance(atom, Term) and atom.formula.op != "read"]
 
 
 class Demand(NamedTuple):
-    """All over the region, `condition` must hold of an entry of a `space`, an operation or a term."""
+    """A precondition: `condition` must hold at every point of `region`.
+
+    `subject` is what an error names: an entry of `space`, an operation, or a term of an index.
+    """
 
     rule: Rule
     region: Region
@@ -72,7 +75,7 @@ class Demand(NamedTuple):
 
 
 def demands_of(program: Program) -> list[Demand]:
-    """In the order in which the chart would meet them at one point. The ids of CSR have been checked."""
+    """All preconditions, in evaluation order. CSR ids have none, since the builder has checked them."""
     if "demands" not in program.memo:
         found = (
             x for stage in program.stages for rule in stage.rules for x in _Rule(program, rule, stage.step)

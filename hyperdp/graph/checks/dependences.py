@@ -1,4 +1,4 @@
-"""Where one rule sets the item that another reads or sets, and which of the two comes first."""
+"""Dependence analysis: where one rule sets an item that another reads or sets, and which comes first."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hyperdp.graph.symbolic.inequalities import System, equal, is_empty, solved,
 
 
 class Statement(NamedTuple):
-    """A rule with its place among all rules, and all the repeats around it."""
+    """A rule, its position in program order, and the nest of repeats around it."""
 
     number: int
     rule: Rule
@@ -36,7 +36,7 @@ def statements_of(stages: Sequence[Stage]) -> list[Statement]:
 
 
 class Meeting(NamedTuple):
-    """Where the system holds, a writer whose axes have the values `at` sets the item that a reader names."""
+    """A dependence polyhedron: where `system` holds, the writer at iteration `at` sets the reader's item."""
 
     system: System
     at: dict[Affine, Affine]
@@ -45,13 +45,13 @@ class Meeting(NamedTuple):
         return None if is_empty(system := self.system + more) else Meeting(system, self.at)
 
     def lead(self, axis: Axis) -> Affine:
-        """By how many turns of a repeat that both lie in the writer is ahead of the reader."""
+        """The dependence distance along a shared repeat: the reader's iteration minus the writer's."""
         return axis - self.at[axis]
 
     def by_level(self, axes: Sequence[Axis], sign: int) -> Iterator[tuple[int, Meeting]]:
-        """Split by the first axis on which they differ, where the writer is ahead (+1) or behind (-1).
+        """Split by the loop that carries the dependence, with the writer earlier (+1) or later (-1).
 
-        The last level, `len(axes)`, is where they agree on all.
+        The last level, `len(axes)`, is the loop-independent part: both are in the same iteration.
         """
         same: Meeting | None = self
         for level, axis in enumerate(axes):
@@ -63,9 +63,10 @@ class Meeting(NamedTuple):
 
 
 def written_by(writer: Statement, item: Operand) -> tuple[System, Region, dict[Affine, Affine], bool]:
-    """The inequalities and conditions under which it sets the item, and the values of its axes there.
+    """Solve for the iteration at which `writer` sets `item`.
 
-    Last comes whether the item determines those values. If not, some of them are new unknowns.
+    Returns the inequalities and the conditions under which it does, the values of its axes there, and whether
+    the item determines those values. If not, some of them are new unknowns.
     """
     heads = writer.heads
     unknowns: dict[Affine, Affine] = {axis: Axis(0, name=axis.name) for axis in heads.axes}
@@ -79,7 +80,7 @@ def written_by(writer: Statement, item: Operand) -> tuple[System, Region, dict[A
 
 
 def meetings(writer: Statement, item: Operand, region: Region) -> Iterator[Meeting]:
-    """Where the writer sets `item`, which is named at each point of the region."""
+    """The cases in which `writer` sets `item`, for the points of `region` at which the item is accessed."""
     if writer.rule.head.grid == item.grid:
         system, where, at, _ = written_by(writer, item)
         if not is_empty(system := within(region.axes) + system):
@@ -88,7 +89,7 @@ def meetings(writer: Statement, item: Operand, region: Region) -> Iterator[Meeti
 
 
 def flows(writer: Statement, reader: Statement, in_time: bool) -> Iterator[tuple[int, Meeting]]:
-    """The reads of items that the writer has set before (`in_time`), or has yet to set, by level."""
+    """Dependences by level: reads after the write if `in_time`, and otherwise reads before the write."""
     shared = reader.nest[: common_depth(writer.nest, reader.nest)]
     for tail, region in reader.reads():
         for meeting in meetings(writer, tail, region):
@@ -98,7 +99,7 @@ def flows(writer: Statement, reader: Statement, in_time: bool) -> Iterator[tuple
 
 
 def collisions(first: Statement, second: Statement) -> Iterator[Meeting]:
-    """Where both set the same item, at different points if they are one statement."""
+    """Output dependences: both statements set the same item, or one does at two different points."""
     axes = second.heads.axes
     for meeting in meetings(first, second.rule.head, second.heads):
         if first.number != second.number:

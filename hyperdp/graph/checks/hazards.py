@@ -1,8 +1,8 @@
 """Shows that a chart is valid for given sizes and inputs, in time that is linear in the inputs.
 
-Each way in which a chart can be wrong is a system of inequalities. Most have no solution at all. Those that
-are left, the hazards, are projected once onto the sizes and the inputs, so that a call only evaluates them.
-This is a short cut: a sequence for which a hazard may come true is checked point by point.
+Each way in which a chart can be wrong is a system of inequalities. Most have no solution at all. The rest,
+the hazards, are projected once onto the sizes and the inputs, so that a call only evaluates the projections.
+The test is conservative: a sequence for which a hazard may have a solution is checked point by point.
 """
 
 from __future__ import annotations
@@ -56,14 +56,14 @@ class _End(Opaque):
 
 
 class Hazard:
-    """A system that must have no solution."""
+    """A system of inequalities that has no solution if the chart is valid."""
 
     def __init__(self, system: System) -> None:
         self._system = with_facts(system)
 
     @functools.cached_property
     def _roughly(self) -> System | None:
-        """What the sizes and the ranges of the inputs must satisfy for it to have one."""
+        """The coarse test: the projection onto the sizes and each input's minimum and maximum."""
         system, moving = list(self._system), [x for x in atoms_of(self._system) if _axes_in([x])]
         for atom in moving:
             if isinstance(atom, Term) and atom.formula.op == "read":
@@ -73,7 +73,7 @@ class Hazard:
 
     @functools.cached_property
     def _closely(self) -> tuple[list[Axis], System] | None:
-        """Only the axes that inputs are read along, and what must hold at a point of those."""
+        """The fine test: the axes that index the inputs, and the projection onto those axes."""
         opaque = [atom for atom in atoms_of(self._system) if isinstance(atom, Opaque)]
         kept = _axes_in(opaque)
         system = eliminated(self._system, [x for x in _axes_in(self._system) if x not in kept])
@@ -89,7 +89,7 @@ class Hazard:
             values[old] = axis
         implied = {x.key for x in within(axes)}
         tests = (x.substitute(values) for x in system)
-        # One that relates many axes is likely to leave few points for the others.
+        # Test inequalities with many axes first: they tend to discard the most points.
         return axes, sorted((x for x in tests if x.key not in implied), key=lambda x: -len(_axes_in([x])))
 
     def may_happen(self, bindings: Bindings, count: int) -> NDArray[np.int64]:
@@ -121,7 +121,7 @@ def _where_all_may_hold(system: System, points: Points) -> Points:
 
 
 def _may_hold(inequality: Affine, bindings: Bindings) -> Any:
-    """A term that has been clipped shows nothing."""
+    """Whether the inequality holds, or is undecided because one of its terms was clipped."""
     holds = inequality.evaluate(bindings) >= 0
     for term in computed_terms([inequality]):
         holds = holds | (np.abs(term.fetch(bindings)) == LARGEST_WHOLE)
@@ -139,7 +139,7 @@ def _axes_in(system: Iterable[Affine]) -> list[Axis]:
 
 
 def suspects(hazards: Iterable[Hazard], bindings: Bindings) -> list[int]:
-    """The sequences for which some hazard may come true. Without a batch, that is sequence 0 or none."""
+    """The sequences for which some hazard may have a solution. Without a batch, sequence 0 or none."""
     count = len(bindings[SEQUENCE]) if SEQUENCE in bindings else 1
     return sorted({k for hazard in hazards for k in hazard.may_happen(bindings, count).tolist()})
 
@@ -173,7 +173,7 @@ def _faults(program: Program) -> Iterator[System]:
 
 
 def reads_only_set_items(program: Program) -> bool:
-    """Whether some rule sets each item that a valid chart reads, so that no storage must start as zero."""
+    """Whether every item that a valid chart reads is set, so that storage need not be zeroed first."""
     if "has no gaps" not in program.memo:
         program.memo["has no gaps"] = _reads_only_set_items(program)
     return bool(program.memo["has no gaps"])

@@ -10,7 +10,7 @@ from hyperdp.graph.symbolic.formulas import Formula, Term
 
 
 def check_lookups(program: Program, bindings: Bindings) -> None:
-    """Those in indices and bounds are checked as the nodes and edges are listed; these may never be."""
+    """Check the lookups in formulas. Those in indices and bounds are checked when edges are listed."""
     if not any(isinstance(atom, Lookup) for atom in program.atoms):
         return
     for _, rule, clause, axes, _ in program.clauses:

@@ -22,11 +22,11 @@ _MOST_EDGES = 10**11
 """Checking this many takes about an hour."""
 
 _STAND_IN = re.compile(r"\(choice \d+ for (\w+|\(result\))\)")
-"""A grid that holds a part of each item of another. Messages name the one that the user has written."""
+"""Matches the name of a compiler-made helper grid, so that messages can name the user's grid instead."""
 
 
 def located(where: str, message: str) -> str:
-    """With the file and the line, and that line's text, if they are known."""
+    """Add the file, the line number and the source line to a message, if they are known."""
     message = _STAND_IN.sub(r"\1", message)
     if not where:
         return message
@@ -36,7 +36,7 @@ def located(where: str, message: str) -> str:
 
 
 def check_demands(program: Program, bindings: Bindings) -> None:
-    """Raise for an index that is out of range. Formulas read rubbish there, so this check must come first."""
+    """Raise for an index out of range. This must run first, since formulas read garbage at such an index."""
     for demand in demands_of(program):
         rule, region, condition, subject, _ = demand
         for points in _points_of(region, bindings):
@@ -58,7 +58,7 @@ def _unmet(demand: Demand, wrong: Points, bindings: Bindings) -> str:
 
 
 def check_scores(program: Program, bindings: Bindings, tables: tuple[str, ...]) -> None:
-    """Raise for a score in use that is NaN or infinitely good: a computed one, or one of these tables."""
+    """Raise for a score in use that is NaN or (nearly) +inf: a computed one, or an entry of `tables`."""
     for _, rule, clause, axes, _ in placed(program.stages):
         reads = [Formula("read", (x,), "real") for x in clause.labels + clause.running if x.grid in tables]
         for points in _points_of(Region(axes, rule.when + clause.when), bindings):
@@ -138,7 +138,7 @@ def _setting(rule: Rule, points: Points, subject: object) -> str:
 
 
 def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
-    """A quick look at CSR, whose ids are known to be in range: each row's latest tail precedes its head."""
+    """Fast check for CSR, whose ids are known to be in range: each row's last tail precedes its head."""
     nodes = listing.node_of_item.astype(np.int32 if listing.count < 2**31 else np.int64)
     nodes[np.flatnonzero(listing.node_of_item[:ABSENT] < 0)] = listing.count
     for clause in rule.clauses:

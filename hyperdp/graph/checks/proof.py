@@ -1,9 +1,9 @@
 """Proves a regular chart valid for every size, without visiting its points.
 
-The points of a rule are the integer solutions of linear inequalities, and so is each way in which
-a chart can be wrong. Fourier-Motzkin elimination shows that those systems have no solution. The
-proof is only a short cut: a chart that it fails on is checked point by point instead. One whose validity
-depends on its inputs is the business of `hazards.py`.
+The points of a rule are the integer solutions of linear inequalities, and so is each way in which a chart can
+be wrong. Fourier-Motzkin elimination shows that those systems have no solution. The proof is incomplete: if
+it fails, the chart is checked point by point instead. `hazards.py` handles charts whose validity depends on
+their inputs.
 """
 
 from __future__ import annotations
@@ -35,14 +35,14 @@ class _Written(NamedTuple):
 
 
 def is_provably_valid(program: Program) -> bool:
-    """Each program is tried once."""
+    """Whether the proof succeeds for all sizes. The answer is cached on the program."""
     if "proven" not in program.memo:
         program.memo["proven"] = _prove(program)
     return bool(program.memo["proven"])
 
 
 def take_as_valid(program: Program) -> None:
-    """For a program that was derived from a checked one."""
+    """Skip the proof, for a program that was derived from a checked one."""
     program.memo["proven"] = True
 
 
@@ -94,7 +94,7 @@ def _prove(program: Program) -> bool:
 
 
 def _written(rule: Rule, step: Axis) -> _Written | None:
-    """Solves the head's index for the axes. None unless that shows that no item is set twice."""
+    """Solve the head's index for the axes. None if that fails to show that no item is set twice."""
     axes, index = _fused([step, *rule.axes], rule.head.index)
     expressions = [*rule.head.index, *(bound for axis in axes for bound in axis.bounds)]
     if rule.head.grid == BY_ID or any(isinstance(atom, Lookup) for x in expressions for atom in x.terms):
@@ -116,7 +116,7 @@ def _written(rule: Rule, step: Axis) -> _Written | None:
 
 
 def _fused(axes: list[Axis], index: tuple[Affine, ...]) -> tuple[list[Axis], tuple[Affine, ...]]:
-    """With one axis for each two that count like the digits of a number, as in `left * 10 + right`."""
+    """Merge pairs of axes that act as the digits of one index, as in `left * 10 + right`."""
     bounds = [bound for axis in axes for bound in axis.bounds]
     digits = [
         x for x in axes[1:] if not any(y.terms for y in x.bounds) and not any(y.uses(x) for y in bounds)
@@ -133,7 +133,7 @@ def _fused(axes: list[Axis], index: tuple[Affine, ...]) -> tuple[list[Axis], tup
 
 
 def _replaced(x: Affine, values: dict[Affine, Affine]) -> Affine:
-    """Like `substitute`, but each lookup stays the unknown that it is."""
+    """Like `substitute`, but treats each lookup as an unknown and does not substitute inside it."""
     constant, terms = x.constant, dict[Affine, int]()
     for atom, coefficient in x.terms.items():
         value = values.get(atom, atom)

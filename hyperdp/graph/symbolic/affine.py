@@ -1,4 +1,4 @@
-"""Indices that stand for many numbers: sums of axes, sizes and lookups, with integer coefficients."""
+"""Affine index expressions: sums of axes, sizes and lookups, with integer coefficients."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class Affine:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """Equal for equal sums."""
+        """A hashable key, which is equal for equal expressions."""
         return self.constant, frozenset(self.terms.items())
 
     def evaluate(self, bindings: Bindings) -> Any:
@@ -117,7 +117,7 @@ class Affine:
 
 
 def affine(number: Any) -> Affine:
-    """An integer, a sum, or a formula whose values are integers, as a sum."""
+    """Convert an integer, or a formula with integer values, to an `Affine`."""
     if isinstance(number, Affine):
         return number
     try:
@@ -146,14 +146,14 @@ class Opaque(Affine):
         raise NotImplementedError
 
     def moved(self, values: Mapping[Affine, Affine | int]) -> Affine:
-        """With these values for its axes and sizes."""
+        """A copy with `values` substituted for its axes and sizes."""
         raise NotImplementedError
 
     def inner_variables(self) -> Iterator[Affine]:
         raise NotImplementedError
 
     def facts(self) -> list[Affine]:
-        """Sums that are at least 0, whatever value it has."""
+        """Affine expressions that are known to be at least 0, whatever value it has."""
         raise NotImplementedError
 
 
@@ -189,7 +189,7 @@ class Length(Size):
 
 
 class Extreme:
-    """The least or the greatest of several sums. It may bound an axis or a slice."""
+    """The minimum or the maximum of several affine expressions. It may bound an axis or a slice."""
 
     def __init__(self, is_least: bool, options: tuple[Affine, ...]) -> None:
         self.is_least = is_least
@@ -300,7 +300,7 @@ class Axis(_Named):
         return len(self.bounds) == 2 and not count.terms and count.constant == 1
 
     def moved(self, values: Mapping[Affine, Affine | int]) -> Axis:
-        """A new axis, with these values in its bounds."""
+        """A new axis, with `values` substituted in its bounds."""
         starts, stops = (tuple(x.substitute(values) for x in bounds) for bounds in (self.starts, self.stops))
         return Axis(Extreme(False, starts), Extreme(True, stops), name=self.name)
 

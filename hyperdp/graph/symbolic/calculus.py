@@ -1,4 +1,4 @@
-"""Derivatives of formulas, forward and in reverse, and which parts of a formula are evaluated where."""
+"""Automatic differentiation of formulas, forward and reverse, and where each subexpression is evaluated."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ class Scope(Protocol):
     """The places at which a formula is evaluated: arrays of points, a kernel's cursor, or inequalities."""
 
     def given(self, conditions: Sequence[Formula]) -> Iterator[Self]:
-        """The part where all of these hold."""
+        """The scope restricted to where all these conditions hold."""
 
     def over(self, axis: Any, body: Formula) -> Iterator[Self]:
-        """With one more axis, over which `body` is summed."""
+        """The scope extended by the axis over which `body` is summed."""
 
 
 Within = TypeVar("Within", bound=Scope)
 
 
 def branches(node: Formula, scope: Within) -> Iterator[tuple[int, Within]]:
-    """The position of each argument that is a formula, and where Python would evaluate it."""
+    """The position of each subformula, with the scope in which short-circuit evaluation reaches it."""
     if node.op == "sum":
         yield from ((1, inner) for inner in scope.over(*node.args))
     elif node.op in ("where", "and", "or"):
@@ -43,7 +43,7 @@ def has_derivative(node: Formula) -> bool:
 
 
 def gradient(node: Formula, scope: Within, adjoint: Formula = ONE) -> Iterator[tuple[Any, Formula, Within]]:
-    """Reverse mode: each read of a real entry, the derivative by it, and where it happens."""
+    """Reverse mode: yields each real entry that is read, the derivative with respect to it, and its scope."""
     if node.op == "read":
         yield node.args[0], adjoint, scope
     for k, inner in branches(node, scope):
@@ -53,7 +53,7 @@ def gradient(node: Formula, scope: Within, adjoint: Formula = ONE) -> Iterator[t
 
 
 def tangent(found: Formula) -> Formula:
-    """Forward mode: the derivative along the "other" tables."""
+    """Forward mode: the directional derivative, with the "other" tables as the direction."""
 
     @functools.cache
     def visit(node: Formula) -> Formula:
@@ -72,7 +72,7 @@ def tangent(found: Formula) -> Formula:
 
 
 def of_other(found: Formula) -> Formula:
-    """The same formula of the "other" tables."""
+    """The same formula, reading the "other" tables."""
 
     def leaf(node: Formula) -> Formula:
         if node.op == "sum":
@@ -90,7 +90,7 @@ def _chain(x: Formula, y: Formula) -> Formula:
 
 
 def _slope(node: Formula, k: int) -> Formula:
-    """The derivative of an operation by its argument k."""
+    """The partial derivative of an operation with respect to its argument k."""
     return real(_SLOPES[node.op](node, *node.args)[k])
 
 
@@ -144,4 +144,4 @@ _SLOPES: dict[str, Callable[..., Sequence[Quantity]]] = {
     "erfc": lambda f, x: (-_bell(x),),
     "lgamma": lambda f, x: (_digamma(x),),
 }
-"""For each operation f of x and y, its derivatives by them."""
+"""The partial derivatives of each operation, given its result f and its arguments."""

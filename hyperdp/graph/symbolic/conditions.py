@@ -1,4 +1,4 @@
-"""Conditions as inequalities: the cases in which they hold, and those that the bounds already decide."""
+"""Conditions as unions of linear systems, and the removal of conditions that the loop bounds decide."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="
 
 
 def cases(conditions: Iterable[Formula], given: System) -> list[System]:
-    """Systems that together hold every solution of `given` at which all the conditions are true."""
+    """Disjunctive normal form: systems whose union covers the solutions of `given` that meet all conditions.
+
+    If that would take too many systems, a condition is ignored, so the union may be too large.
+    """
     found = [given]
     for condition in conditions:
         ways = _cases(condition, True)
@@ -26,12 +29,12 @@ def cases(conditions: Iterable[Formula], given: System) -> list[System]:
 
 
 def has_exact_cases(conditions: Iterable[Formula]) -> bool:
-    """Whether `cases` is sure to hold no other points. Each comparison at most doubles their number."""
+    """Whether `cases` is sure to be exact. Each comparison at most doubles the number of systems."""
     return bool(2 ** sum(node.op in _OPPOSITES for x in conditions for node in x.nodes) <= _MOST_CASES)
 
 
 def _cases(condition: Formula, wanted: bool) -> list[System]:
-    """A test of real numbers becomes an atom, which is 1 where it holds and 0 elsewhere."""
+    """The systems in which a condition is `wanted`. A comparison of reals becomes an opaque 0/1 atom."""
     op, args = condition.op, condition.args
     if op == "number":
         return [[]] * (args[0] == wanted)
@@ -72,9 +75,9 @@ def conjuncts(condition: Formula) -> Iterator[Formula]:
 def undecided(
     conditions: Iterable[Formula], given: System, known: Iterable[Formula] = ()
 ) -> tuple[Formula, ...] | None:
-    """Those that do not follow from what is given and known; None if they never all hold.
+    """The conditions that `given` and `known` do not imply; None if they can never all hold.
 
-    The linear ones come first, since they read nothing and may be what keeps a later read in range.
+    The linear ones come first, since they read no memory and may guard a later read.
     """
     parts, known = [x for condition in conditions for x in conjuncts(condition)], list(known)
     kept: list[Formula] = []
@@ -85,7 +88,7 @@ def undecided(
 
 
 def simplified(rule: Rule, given: System) -> Rule | None:
-    """Without the conditions that always hold and the clauses that never apply; None if it sets nothing."""
+    """Drop conditions that always hold and clauses that never apply. None if the rule sets nothing."""
     given = given + within(rule.loops + rule.axes)
     if (when := undecided(rule.when, given)) is None:
         return None
@@ -95,7 +98,7 @@ def simplified(rule: Rule, given: System) -> Rule | None:
 
 
 def tightened(clause: Clause, avoiding: Iterable[Axis] = ()) -> Clause:
-    """With bounds in place of the conditions that are one inequality, unless they use an axis to avoid."""
+    """Fold each condition that is one inequality into an axis's bounds, unless it uses one of `avoiding`."""
     avoiding = list(avoiding)
     for k, condition in enumerate(clause.when):
         used = [axis for axis in clause.axes if condition.uses(axis)]
@@ -113,7 +116,7 @@ def tightened(clause: Clause, avoiding: Iterable[Axis] = ()) -> Clause:
 
 
 def with_axis(clause: Clause, old: Axis, new: Axis, value: Affine) -> Clause:
-    """With a new axis in the place of one of its own, whose `value` it gives."""
+    """Replace the clause's axis `old` by `new`. `value` gives the old one in terms of the new."""
     axes, values = [], dict[Affine, Affine]()
     for axis in clause.axes:
         axes.append(new if axis is old else axis.moved(values) if values else axis)
@@ -123,6 +126,6 @@ def with_axis(clause: Clause, old: Axis, new: Axis, value: Affine) -> Clause:
 
 
 def inside(index: Iterable[Affine], shape: Iterable[Affine | int]) -> list[Formula]:
-    """That an index lies within a shape."""
+    """The conditions for an index to lie within a shape."""
     pairs = zip(map(formula, index), shape, strict=True)
     return [condition for x, extent in pairs for condition in (x >= 0, x < extent)]

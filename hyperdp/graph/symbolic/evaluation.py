@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def evaluated(found: Formula, bindings: Bindings) -> Any:
-    """A read outside a table gives rubbish, since a condition may still discard it."""
+    """Evaluate a formula. A read out of range is clamped and gives garbage, which a condition may discard."""
     done: dict[int, Any] = {}
 
     def visit(node: Formula) -> Any:

@@ -1,4 +1,4 @@
-"""Arithmetic on inputs and indices, kept as a tree: computed scores, conditions, and indices that are no sum.
+"""Expression trees over inputs and indices: computed scores, conditions, and non-affine indices.
 
 The leaves are numbers, indices and entries of tables. A graph states them with `Affine`, `Operand` and
 `Axis`, and a kernel with their lowered forms; nothing here but `Term` depends on which.
@@ -58,7 +58,7 @@ class Formula:
 
     @functools.cached_property
     def key(self) -> tuple[Any, ...]:
-        """Equal for two formulas that are built alike."""
+        """A hashable key, which is equal for structurally equal formulas."""
         return (self.op, self.kind, *[getattr(x, "key", x) for x in self.args])
 
     @functools.cached_property
@@ -89,7 +89,7 @@ class Formula:
         return apply("not", self) if self.kind == "truth" else -1 - self
 
     def __bool__(self) -> bool:
-        """Only the equality of two formulas has an answer, which lets them be keys."""
+        """Only constants, and == or != of two formulas, have a truth value. That lets them be dict keys."""
         if self.op == "number":
             return bool(self.args[0])
         if self.op in ("==", "!=") and not any(x.op == "number" for x in self.args):
@@ -165,7 +165,7 @@ class Formula:
         return self.mapped(leaf)
 
     def indices(self) -> Iterator[Affine]:
-        """Every sum of axes and sizes in it. The bounds of an axis come before its uses."""
+        """Every affine expression in it. The bounds of an axis come before its uses."""
         for node in self.nodes:
             if node.op == "index":
                 yield node.args[0]
@@ -179,11 +179,11 @@ class Formula:
         return (variable for x in self.indices() for variable in x.variables() if variable not in summed)
 
     def evaluate(self, bindings: Bindings) -> Any:
-        """At each point."""
+        """Its value at each point of `bindings`."""
         return evaluated(self, bindings)
 
     def as_index(self) -> Affine:
-        """As a sum, whose atoms are `Term`s where it is none."""
+        """As an affine expression, in which each non-affine part becomes a `Term`."""
         if self.kind == "real":
             raise NotWhole(self)
         if self.op in ("number", "index"):
@@ -201,7 +201,7 @@ class Formula:
 
 
 class NotWhole(ChartError):
-    """A real number stands where an integer must."""
+    """A real number is used where an integer is required."""
 
     def __init__(self, found: Formula) -> None:
         super().__init__(f"{found} is not an integer, so it cannot be an index, a bound or a set of bits")
@@ -209,7 +209,7 @@ class NotWhole(ChartError):
 
 
 class Term(Opaque):
-    """An atom of an index that is no axis or size: an entry of an integer input, `i * j`, `i // 2`."""
+    """A non-affine atom of an index, such as an entry of an integer input, `i * j` or `i // 2`."""
 
     def __init__(self, found: Formula) -> None:
         self.formula = found
@@ -269,7 +269,7 @@ def formula(value: Quantity) -> Formula:
 
 
 def real(value: Quantity) -> Formula:
-    """As a float. Sums and products of integers are taken in floats, where they cannot wrap round."""
+    """Convert to a real formula. Integer sums and products are taken in floats, which cannot wrap."""
     x = formula(value)
     if x.kind == "real":
         return x
@@ -285,7 +285,7 @@ def real(value: Quantity) -> Formula:
 
 
 def whole(value: Quantity) -> Formula:
-    """A truth value as 0 or 1. A real number is refused."""
+    """Convert to an integer formula: a truth value becomes 0 or 1, and a real number is refused."""
     x = formula(value)
     if x.kind == "real":
         raise NotWhole(x)
@@ -300,7 +300,7 @@ def truth(value: Quantity) -> Formula:
 
 
 def apply(op: str, *values: Quantity) -> Formula:
-    """The operation on arguments of one kind, worked out at once if they are numbers."""
+    """Build an operation, promoting its arguments to one kind and folding constants."""
     args = [formula(x) for x in values]
     if op == "**" and (power := _as_product(*args)) is not None:
         return power
@@ -323,7 +323,7 @@ def apply(op: str, *values: Quantity) -> Formula:
 
 
 def _worked_out(found: Formula) -> Formula:
-    """Of numbers alone. Integers are Python's, so one that is too large becomes a float and does not wrap."""
+    """Constant folding. It uses Python's integers, so a result too large for int64 becomes a float."""
     if found.kind != "whole" or found.op not in ON_INTEGERS:
         return formula(found.evaluate({}))
     try:

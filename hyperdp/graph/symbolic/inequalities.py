@@ -1,7 +1,7 @@
 """Systems of linear inequalities over integers, by Fourier-Motzkin elimination.
 
-Every answer errs on one side only: a system that is called empty has no solution, and a projection may
-hold more points than it must, but never fewer.
+Every answer is conservative: a system that is called empty has no solution, and a projection may hold more
+points than the exact one, but never fewer.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque, Size, a
 from hyperdp.graph.symbolic.formulas import Formula, formula
 
 System = list[Affine]
-"""Each entry is at least 0."""
+"""A conjunction of inequalities: each entry is at least 0."""
 
 _Row = tuple[tuple[int, ...], int]
 """The coefficients and the constant of one inequality."""
@@ -24,6 +24,7 @@ _MOST_INEQUALITIES, _MOST_CASES = 200, 2000
 
 
 def within(axes: Iterable[Axis]) -> System:
+    """The inequalities that keep each axis within its bounds."""
     return [
         x for axis in axes for x in (*(axis - a for a in axis.starts), *(b - axis - 1 for b in axis.stops))
     ]
@@ -38,7 +39,7 @@ def atoms_of(system: Iterable[Affine]) -> list[Affine]:
 
 
 def with_facts(system: System) -> System:
-    """With what is known of its atoms: the least of a size, the range of a lookup, and so on."""
+    """Add the known bounds on the system's atoms: the least of a size, the range of a lookup, and so on."""
     known, waiting, system = set(), atoms_of(system), list(system)
     while waiting:
         if (atom := waiting.pop()) not in known:
@@ -59,7 +60,7 @@ def implies(system: System, x: Affine) -> bool:
 
 
 def eliminated(system: System, unknowns: Sequence[Affine]) -> System | None:
-    """What the other atoms must satisfy for some values of these to solve the system. None if none can."""
+    """Project out `unknowns`, leaving a system over the other atoms. None if it has no solution."""
     others = set(unknowns)
     atoms = [*(atom for atom in atoms_of(system) if atom not in others), *unknowns]
     kept = len(atoms) - len(unknowns)
@@ -71,7 +72,7 @@ def eliminated(system: System, unknowns: Sequence[Affine]) -> System | None:
 
 @functools.lru_cache(maxsize=4096)
 def _projected(rows: Sequence[_Row], columns: int, kept: int) -> list[_Row] | None:
-    """Onto the first few columns. A function is read several times, so most systems come up again."""
+    """Project onto the first `kept` columns. Cached, since a recurrence is analysed several times."""
     for column in reversed(range(kept - 1, columns)):
         tightest: dict[tuple[int, ...], int] = {}
         for coefficients, constant in rows:
@@ -93,7 +94,7 @@ def _projected(rows: Sequence[_Row], columns: int, kept: int) -> list[_Row] | No
 
 
 def is_covered(points: System, pieces: list[System], cases: Iterator[int]) -> bool:
-    """Whether each point lies in some piece. `cases` counts the splits, which could take exponential time."""
+    """Whether `points` lies in the union of `pieces`. `cases` counts the splits, to cap exponential time."""
     if is_empty(points):
         return True
     if not pieces:
@@ -107,7 +108,7 @@ def is_covered(points: System, pieces: list[System], cases: Iterator[int]) -> bo
 
 
 def solved(zeros: System, unknowns: Iterable[Affine]) -> tuple[dict[Affine, Affine], System]:
-    """Solves equations for each unknown that one of them has just once. Returns the remaining ones too."""
+    """Solve the equations `zeros` for each unknown with a coefficient of ±1. Also returns the unused ones."""
     solutions: dict[Affine, Affine] = {}
     for unknown in unknowns:
         for zero in zeros:
@@ -121,7 +122,7 @@ def solved(zeros: System, unknowns: Iterable[Affine]) -> tuple[dict[Affine, Affi
 
 
 def axis_of(system: System, unknown: Affine, name: str) -> Axis | None:
-    """The values of one atom that the system allows, given all others. None if they have no bound."""
+    """The range of `unknown` that the system allows, in terms of the other atoms. None if it is unbounded."""
     starts, stops = [], []
     for x in system:
         factor = x.terms.get(unknown, 0)
@@ -137,7 +138,7 @@ def axis_of(system: System, unknown: Affine, name: str) -> Axis | None:
 
 
 def is_linear(condition: Formula) -> bool:
-    """Whether it is made of sums of axes and sizes alone, and so reads nothing."""
+    """Whether a condition only compares affine expressions of axes and sizes, and so reads no memory."""
     allowed = ("number", "index", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
     return all(node.op in allowed and node.kind != "real" for node in condition.nodes) and not any(
         isinstance(atom, Opaque) for atom in atoms_of(condition.indices())

@@ -21,7 +21,7 @@ def _special(name: str) -> Callable[[Any], Any]:
 
 
 def _truncated(x: Any) -> Any:
-    """NaN gives 0, and what is out of range the nearest of ±2**62."""
+    """Convert to int64. NaN gives 0, and other values are clipped to ±2**62."""
     return np.clip(np.nan_to_num(x), -(2.0**62), 2.0**62).astype(np.int64)
 
 
@@ -62,7 +62,7 @@ ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "<<": lambda x, k: x << min(k, 1024),
     "2**": lambda k: 2 ** min(k, 1024),
 }
-"""Those whose results on Python's integers can differ from NumPy's."""
+"""The operations whose results on Python's unbounded integers can differ from NumPy's."""
 
 OF_LIBM = {
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log2", "log10", "log1p")},
@@ -79,7 +79,7 @@ _ON_REALS = {
     **OF_LIBM,
     "/": np.divide,
     "**": np.power,
-    "chain": lambda x, y: np.where((x == 0) | (y == 0), 0.0, x * y),  # the chain rule's: 0 times inf is 0
+    "chain": lambda x, y: np.where((x == 0) | (y == 0), 0.0, x * y),  # for the chain rule: 0 * inf is 0
 }
 _CONVERSIONS = {
     "real": lambda x: np.asarray(x, np.float64)[()],

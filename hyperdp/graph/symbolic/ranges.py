@@ -1,4 +1,4 @@
-"""Bounds on the values that an index can take."""
+"""Interval analysis: bounds on the values that an index can take."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Sizes:
     _axes: dict[Axis, tuple[int, int]] = field(default_factory=dict, compare=False, repr=False)
 
     def range_of(self, x: Affine) -> tuple[int, int]:
-        """No value is below the first or above the second."""
+        """A lower and an upper bound on `x`, both included."""
         low = high = x.constant
         for atom, coefficient in x.terms.items():
             ends = [coefficient * end for end in self._ends(atom)]
@@ -42,7 +42,7 @@ class Sizes:
             return None
 
     def most(self, *axes: Axis) -> int:
-        """No more points than this."""
+        """An upper bound on the number of points of these axes."""
         return math.prod(max(high - low + 1, 0) for low, high in map(self._ends, axes))
 
     def most_edges(self, stage: Stage) -> int:
@@ -75,7 +75,7 @@ class Sizes:
 
 
 def may_wrap_round(program: Program, largest_size: int) -> bool:
-    """Whether int64 may compare two integers otherwise than a proof about whole numbers does."""
+    """Whether an integer comparison may overflow int64, and so disagree with a proof over the integers."""
     comparisons = (x for x in program.subformulas if x.op in COMPARISONS)
     compared = (affine(side) for x in comparisons for side in x.args if side.kind == "whole")
     try:
@@ -86,7 +86,7 @@ def may_wrap_round(program: Program, largest_size: int) -> bool:
 
 
 def require_small_indices(program: Program, sizes: Iterable[int]) -> None:
-    """The proof reasons about whole numbers. This makes sure that int64 computes the same ones."""
+    """Raise if an index or a bound may overflow int64, since the proof assumes exact integers."""
     if (largest := max([1, *sizes])) > program.memo.get("small up to", 0):
         ranges = Sizes({}, dict.fromkeys(program.sizes, largest))
         ranges.require_small([*program.sizes, *program.expressions()])

@@ -183,7 +183,7 @@ def _chart(
 
 
 def _may_be_cut(chart: NDArray[Any], ring: Semiring) -> bool:
-    """Whether a chart reaches beyond what an array of weights can hold, so that it must be computed again."""
+    """Whether a given chart may have left the range of an array of weights, and must be computed again."""
     sizes = np.abs(as_float64(chart))
     if ring in (Real, Viterbi):
         return bool(((sizes < sys.float_info.min) | (sizes == np.inf)).any())
@@ -193,7 +193,7 @@ def _may_be_cut(chart: NDArray[Any], ring: Semiring) -> bool:
 def run_chart(
     graph: Hypergraph, ring: Semiring, tables: Arrays, result: Result, charts: Arrays, of_labels: bool = False
 ) -> NDArray[np.float64]:
-    """The result by node id, or by label id. `charts` holds those that need not be computed again."""
+    """Run a pass, and return its result by node id or by label id. `charts` holds precomputed charts."""
     entries = count_of(graph.items) + count_of(graph.labels)
     require_memory(entries, 8 * ring.parts, "a pass over {} items and labels")
     tables = {name: as_floats(table) for name, table in tables.items()}

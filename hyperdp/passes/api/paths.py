@@ -25,7 +25,7 @@ from hyperdp.semirings.semiring import Arrays, as_float64
 
 
 class Solved:
-    """A graph and its weights as a problem. Weights by edge run on the graph's `listed` twin."""
+    """A graph and its weights as a `Problem`. Weights by edge run on the graph's CSR copy, from `listed`."""
 
     def __init__(self, graph: Hypergraph, ring: Semiring, tables: Arrays, by_edge: bool) -> None:
         self.graph, self.ring, self._twin = graph, ring, listed(graph) if by_edge else graph
@@ -36,6 +36,7 @@ class Solved:
         self.problem = Problem(batch, tables)
 
     def path(self, found: Path) -> Path:
+        """Map a path of the graph that was run back to the user's graph."""
         if self._twin is self.graph:
             return found
         nodes, edges = found.derivations.heads, np.full(len(found.choices), -1)
@@ -45,7 +46,7 @@ class Solved:
         return Path.through(self.graph, found.score, nodes, edges)
 
     def no_path(self) -> NoPathError | InputError:
-        """Why the root weighs zero."""
+        """The error that explains why the root weighs zero."""
         allowed = {
             name: self.ring.is_nonzero(table).astype(float) for name, table in self.problem.tables.items()
         }
@@ -145,7 +146,7 @@ def _selective(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | No
 
 
 def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None = None) -> NoPathError:
-    """Names the node after the last one that has a derivation."""
+    """An error that names the first node after the last one that has a derivation."""
     before = np.flatnonzero(reached[: graph.root.id])
     node = graph.nodes[before[-1] + 1 if len(before) else 0]
     which = "no path exists" if sequence is None else f"sequence {sequence} has no path"

@@ -1,4 +1,4 @@
-"""Whatever a user passes as weights, as a graph and tables that the kernels can read."""
+"""Converts the weights that a user passes to a graph and tables that the kernels can read."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def weighed(graph: Hypergraph, weights: Any, weight_type: Semiring | None) -> We
 
 
 def _in_range(tables: Arrays, ring: Semiring) -> Arrays:
-    """A long double that rounded to the semiring's zero would forbid its edges."""
+    """Raise if a long double would round to the semiring's zero, which would forbid its edges."""
     for name, table in tables.items():
         if table.itemsize > 8 and ring.zero == 0 and (lost := (table != 0) & (as_float64(table) == 0)).any():
             raise InputError(f"{first_entry(name, table, lost)}, too small for float64; pass log scores")
@@ -57,7 +57,7 @@ def _in_range(tables: Arrays, ring: Semiring) -> Arrays:
 
 
 def logs_of(table: NDArray[Any]) -> NDArray[np.float64]:
-    """Of probabilities, taken before a long double is rounded. NaN for a negative one."""
+    """The logs of probabilities, taken before a long double is rounded. NaN for a negative one."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return as_float64(np.log(table if table.itemsize > 8 else as_float64(table)))
 
@@ -81,7 +81,7 @@ def listed(graph: Hypergraph) -> Hypergraph:
 
 
 def subgraph(graph: Hypergraph, nodes: Ids, pieces: list[Edges]) -> Hypergraph:
-    """These sorted nodes and their edges, with ranks in place of ids."""
+    """The CSR graph of these sorted nodes and their edges, both renumbered from 0."""
     listing = graph.listing
     table = listing.table(pieces)
     heads, tails = (

@@ -1,4 +1,4 @@
-"""Where each grid lies in storage: its axes ordered and padded so that lanes read neighbours."""
+"""The storage layout: each grid's axes are ordered and padded so that SIMD loads are contiguous."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ from hyperdp.passes.kernels.shapes import SLACK
 
 
 class Place(NamedTuple):
-    """`order` lists the axes from outermost to innermost. With `padded`, each row ends on a whole vector."""
+    """Where a grid lies in storage.
+
+    `order` lists its axes from outermost to innermost. With `padded`, each row is a whole number of vectors.
+    """
 
     offset: int
     shape: tuple[int, ...]
@@ -32,7 +35,7 @@ class Place(NamedTuple):
     order: tuple[int, ...]
     padded: bool
     slides: bool
-    """Whether it holds only the rows from `ORIGIN` on."""
+    """Whether it is a sliding window that holds only the rows from `ORIGIN` on."""
     size: int
 
     def address(self, index: tuple[Affine, ...]) -> Affine:
@@ -41,7 +44,7 @@ class Place(NamedTuple):
 
 
 class Allocator:
-    """Hands out offsets: multiples of `SLACK`, and so of a vector of floats and of a word of marks."""
+    """A bump allocator. Offsets are multiples of `SLACK`, so they align with vectors and words of marks."""
 
     def __init__(self) -> None:
         self.size = SLACK
@@ -63,7 +66,7 @@ def tile_for(vectors: int) -> int:
 
 
 def lanes_for(extent: int | None) -> int:
-    """The narrowest vector that holds this many, up to a full one."""
+    """The narrowest SIMD width that holds `extent` elements, up to the full width."""
     return jit.LANES if extent is None else min(jit.LANES, 1 << max(extent - 1, 1).bit_length())
 
 
@@ -73,11 +76,11 @@ def is_repeated(stage: Stage) -> bool:
 
 
 def lane_axis(rule: Rule) -> Axis | None:
-    """The axis of heads that moves along their last coordinate, unless it bounds another axis."""
+    """The head axis to vectorise: the one in the head's last coordinate, unless it bounds another axis."""
     axes = [*rule.axes, *(axis for clause in rule.clauses for axis in clause.axes)]
     axes += _summed_in([*rule.formulas, *rule.expressions()])
     free = [axis for axis in rule.axes if not any(x.uses(axis) for other in axes for x in other.bounds)]
-    # The lanes become the innermost loop, so the bounds of the axes after them must be safe to read without.
+    # The SIMD axis moves innermost, so the bounds of later axes must be safe to evaluate outside it.
     free = [x for x in free if not any(map(reads_memory, _bounds_after(x, rule.axes)))]
     lane = next((axis for x in reversed(rule.head.index) for axis in reversed(free) if x.uses(axis)), None)
     return None if lane is None or all(_reads_better_along(clause, lane) for clause in rule.clauses) else lane
@@ -97,7 +100,7 @@ def _bounds_after(axis: Axis, axes: tuple[Axis, ...]) -> list[Affine]:
 
 
 def _reads_better_along(clause: Clause, lane: Axis) -> bool:
-    """Whether its alternatives are neighbours in every operand, while its heads walk a diagonal in each."""
+    """Whether to vectorise over alternatives: they are contiguous, and the heads are diagonal."""
     if len(clause.axes) != 1 or clause.running:
         return False
     varying = [x for x in clause.tails + clause.labels if x.uses(clause.axes[0])]
@@ -127,7 +130,7 @@ class Layout:
         self.inputs = self._place_all(read, collections.Counter(), False, ())
 
     def addresses(self, ids: Ids, is_item: bool) -> Ids:
-        """Where each id is stored. A dropped tail reads zero; any other negative id reads one."""
+        """The address of each id. A dropped tail maps to the `ZERO` cell, other negatives to `ONE`."""
         result, first = np.where((ids == DROPPED) & is_item, ZERO, ONE), 0
         for place in (self.items if is_item else self.labels).values():
             count = math.prod(place.shape)
@@ -172,7 +175,7 @@ class Layout:
 
 
 def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
-    """(is it an item, grid, axis) each time that a rule's lanes walk along one axis of a grid."""
+    """Votes for each grid's innermost axis: (is an item, grid, axis) for each unit-stride vector access."""
     for stage in program.stages:
         for rule in stage.rules:
             lane = lane_axis(rule)

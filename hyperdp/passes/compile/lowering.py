@@ -34,6 +34,8 @@ from hyperdp.passes.kernels.shapes import (
 
 
 class Lowering(Numbers):
+    """One lowered stage: its `shape`, and the numbers that its kernels read."""
+
     def __init__(self, environment: Environment, stage: Stage, stretch: int | None) -> None:
         """With a `stretch`, the stage runs at most that many steps at a time: those from LOW to HIGH."""
         super().__init__(environment)
@@ -95,7 +97,7 @@ class Lowering(Numbers):
         factors = [self._factor(tail, True, clause.axes) for tail in clause.tails]
         factors += [self._factor(label, False, clause.axes) for label in clause.labels]
         running = tuple(self._factor(label, False, clause.axes) for label in clause.running)
-        # All bounds at once guard the common factors, but these need a point of the outer axes.
+        # Common factors are hoisted behind one test of all bounds, which ragged bounds do not allow.
         ragged = any(
             isinstance(atom, Opaque) or atom in clause.axes
             for inner in clause.axes[1:]
@@ -147,14 +149,14 @@ class Lowering(Numbers):
         return factor
 
     def nanoseconds(self) -> float:
-        """Roughly what an inside pass takes at the most."""
+        """A rough upper estimate of the time of an inside pass."""
         edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
         turns = min(sum(self.sizes.most(self.stage.step, *rule.loops) for rule in self.stage.rules), 1e200)
         return 10 * turns + edges / (4 if any(rule.formulas for rule in self.stage.rules) else 16)
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:
-    """The addresses for a column of CSR. One that stands still or counts up needs only the rows' starts."""
+    """The addresses for a CSR column. If each row is constant or consecutive, its first is enough."""
     assert isinstance(lookup, Lookup)
     addresses = layout.addresses(lookup.index.values.astype(np.int64), is_item)
     if not axes or not len(addresses) or not lookup.uses(axes[0]):

@@ -24,7 +24,10 @@ from hyperdp.passes.kernels.shapes import (
 
 
 class Environment(NamedTuple):
-    """`variables` are the sizes that kernels read from the context."""
+    """What all the kernels of a plan are lowered against.
+
+    `variables` are the sizes that kernels read from the context.
+    """
 
     layout: Layout
     sizes: Sizes
@@ -33,13 +36,13 @@ class Environment(NamedTuple):
     port: Callable[[str, str], int]
     shortcuts: bool
     clauses: dict[int, Origin]
-    """Of a program that is run as it was stated, by the `id` of each clause."""
+    """The `Origin` of each clause, by `id`, for a program that was not reordered."""
     width: int
-    """Of a row of choices."""
+    """The number of columns in a row of choices."""
 
 
 class Numbers:
-    """The run-time numbers of one kernel, and the forms that refer to them."""
+    """The run-time integers of one kernel. Its methods lower expressions to forms that refer to them."""
 
     def __init__(self, environment: Environment) -> None:
         self.environment, self.sizes = environment, environment.sizes
@@ -50,15 +53,16 @@ class Numbers:
         self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(environment.variables)}
 
     def slot(self, value: int) -> Slot:
-        """A term of an address may pass int64 where the whole does not, so it wraps round as kernels do."""
+        """Add an integer. A term of an address may overflow int64, so it wraps round as in kernels."""
         self.values.append((value + 2**63) % 2**64 - 2**63)
         return Slot(len(self.values) - 1)
 
     def part(self, start: int, size: int) -> Slot:
+        """Add the start and the size of a range of memory, in consecutive slots."""
         return (self.slot(start), self.slot(size))[0]
 
     def reserve(self, count: int, is_own: bool = False) -> Slot:
-        """Scratch that a team shares, or that each of its threads has for itself."""
+        """Allocate scratch memory: shared by a team, or with `is_own`, private to each thread."""
         layout = self.environment.layout
         return self.part((layout.own if is_own else layout.scratch).reserve(count), count)
 
@@ -72,7 +76,7 @@ class Numbers:
         return self._ports[role, name]
 
     def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
-        """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
+        """Lower an expression. Coefficients of ±1, and constants from 0 to `known_up_to`, are compiled in."""
         x = affine(expression).substitute(self.sizes.fixed)
         constant: Number = x.constant if 0 <= x.constant <= known_up_to else self.slot(x.constant)
         return Form(

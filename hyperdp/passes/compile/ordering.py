@@ -1,8 +1,8 @@
-"""Finds an order for a chart's rules in which many heads are set together, so that they can share lanes.
+"""Loop transformations that let many heads be set together, in SIMD lanes.
 
-This is Allen and Kennedy's algorithm. Rules that do not depend on each other in a cycle get loops of their
-own, all of whose turns are independent. A cycle needs one loop that runs in order: the written one, the one
-within it, or a wavefront through both, whichever is valid and leaves the cheapest rest.
+This is Allen and Kennedy's algorithm. Rules that are not on a dependence cycle are distributed into parallel
+loops of their own. A cycle needs one sequential loop: the original outer loop, the loop inside it
+(interchange), or a wavefront through both (skewing), whichever is legal and cheapest.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, e
 from hyperdp.passes.compile.layout import lane_axis
 
 _SKEWS = (0, 1, 2, 3)
-"""A new outer loop runs over skew * i + j, where j was the loop within i. With 0, the two change places."""
+"""The new outer loop runs over skew * i + j, where j was the loop inside i. A skew of 0 is an interchange."""
 
 _MOST_RULES = 32
 
 
 class Order(NamedTuple):
-    """The program as it is run. It is valid for each sequence for which none of the `guesses` comes true."""
+    """The reordered program. It is valid for each sequence for which none of the `guesses` has a solution."""
 
     program: Program
     guesses: list[Hazard]
@@ -43,7 +43,7 @@ class _Dependence(NamedTuple):
 
 
 def order_of(program: Program, may_guess: bool) -> Order:
-    """With `may_guess`, an inner loop is taken not to read its own items through an input."""
+    """Reorder. With `may_guess`, speculate that no inner loop reads its own items through an input."""
     if not program.is_general:
         return Order(program, [])
     if ("order", may_guess) not in program.memo:
@@ -75,7 +75,7 @@ def _with_origins(program: Program) -> Iterator[Stage]:
 
 
 def _is_unlikely(meeting: Meeting, reader: Statement, level: int) -> bool:
-    """Whether an input that the outer loops look up would have to name the very row that they are setting."""
+    """Whether a dependence needs an input, looked up by the outer loops, to name the row being set."""
     outer = reader.nest[:level]
     looked_up = [x for x in atoms_of(meeting.at.values()) if isinstance(x, Opaque)]
     return 0 < level < len(reader.nest) and any(
@@ -86,9 +86,9 @@ def _is_unlikely(meeting: Meeting, reader: Statement, level: int) -> bool:
 def _arranged(
     statements: Sequence[Statement], dependences: list[_Dependence], meaning: dict[Affine, Affine]
 ) -> list[Rule]:
-    """Rules for the loops that are left in each statement's `nest`, within one turn of those before.
+    """Order the loops that remain in each statement's `nest`, within one iteration of the outer loops.
 
-    `meaning` gives the axes that earlier steps have made in terms of the written ones.
+    `meaning` gives the axes that earlier transformations made, in terms of the original ones.
     """
     rules = []
     for group in _cycles(statements, dependences):
@@ -110,7 +110,7 @@ def _set_together(rule: Rule, nest: tuple[Axis, ...]) -> Rule:
 
 
 def _cycles(statements: Sequence[Statement], dependences: list[_Dependence]) -> list[list[Statement]]:
-    """The strongly connected components, each after those that it reads and otherwise as written."""
+    """The strongly connected components, in topological order and otherwise in program order."""
     needs = {
         x.number: {x.number} | {y.writer for y in dependences if y.reader == x.number} for x in statements
     }
@@ -128,7 +128,7 @@ def _cycles(statements: Sequence[Statement], dependences: list[_Dependence]) -> 
 def _candidates(
     group: list[Statement], dependences: list[_Dependence], meaning: dict[Affine, Affine]
 ) -> Iterator[list[Rule]]:
-    """The valid ways to run a cycle, the written one first."""
+    """The legal loop orders for a dependence cycle, the original first."""
     for statements, more in [(group, {}), *_skewed(group)]:
         known = meaning | {axis: x.substitute(meaning) for axis, x in more.items()}
         step = statements[0].nest[0]
@@ -145,13 +145,13 @@ def _candidates(
 
 
 def _skewed(group: list[Statement]) -> Iterator[tuple[list[Statement], dict[Affine, Affine]]]:
-    """With two new loops in place of the first two, if all share those; and what the new axes stand for."""
+    """Each skew of the two outer loops, if all share them, with the new axes in terms of the old."""
     nests = {x.nest[:2] for x in group}
     if len(nests) > 1 or len(pair := nests.pop()) < 2:
         return
     i, j = pair
     if any(isinstance(atom, Opaque) and (atom.uses(i) or reads_memory(atom)) for atom in atoms_of(j.bounds)):
-        return  # such a bound has a value only within a turn of i
+        return  # such a bound is defined only within an iteration of i
     for skew in _SKEWS:
         time = Axis(0)
         system = [x.substitute({j: time - i * skew}) for x in within(pair)]
@@ -171,7 +171,7 @@ def _skewed(group: list[Statement]) -> Iterator[tuple[list[Statement], dict[Affi
 
 
 def _cost(rule: Rule) -> float:
-    """A guess at its time, where each loop has ten turns and an edge without lanes costs 1."""
+    """A time estimate, in which each loop has ten iterations and a scalar edge costs 1."""
     rule = _from_zero(rule)
     lane, deepest = lane_axis(rule), max((len(x.axes) for x in rule.clauses), default=0)
     if lane is None:
@@ -183,7 +183,7 @@ def _cost(rule: Rule) -> float:
 
 
 def _from_zero(rule: Rule) -> Rule:
-    """Alternatives whose start moves with the head count from 0, so that lanes can share them."""
+    """Shift axes of alternatives whose start depends on the head to start at 0, so lanes can share them."""
 
     def counted(clause: Clause) -> Clause:
         for k in range(len(clause.axes)):
@@ -218,7 +218,7 @@ def _simplified(stage: Stage) -> Stage:
 
 
 def _peeled(stage: Stage) -> list[Stage]:
-    """The first step apart, if the others then have fewer kinds of alternative, as after `if t == 0`."""
+    """Peel off the first step, if the other steps then have fewer clauses, as after `if t == 0`."""
     step = stage.step
     if len(step.starts) > 1 or not any(rule.formulas for rule in stage.rules):
         return [stage]

@@ -45,7 +45,7 @@ def without_shortcuts() -> Iterator[None]:
 
 
 class KernelCall(NamedTuple):
-    """`emit(numbers, context, semiring, *shape)`, waiting for its semiring."""
+    """A call of `emit(numbers, context, semiring, *shape)`, to be compiled once the semiring is known."""
 
     emit: Callable[..., None]
     shape: tuple[object, ...]
@@ -57,9 +57,10 @@ class KernelCall(NamedTuple):
 
 
 class Plan:
-    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it.
+    """A program's storage layout and lowered stages for some sizes, from which kernel calls are made.
 
-    `program` is the graph's, in the order in which it is run.
+    `program` is the graph's, after reordering. `picks` and `centred` are those of a `Problem`. With a
+    `timeline`, storage holds one stretch of the sequence at a time.
     """
 
     def __init__(
@@ -97,14 +98,14 @@ class Plan:
         self.inputs = [TimedGrid(name, False, True) for name in self.layout.inputs]
 
     def routine(self, key: object, make: Callable[[], Made]) -> Made:
-        """Made once. Kernels are compiled under the same lock."""
+        """The cached result of `make`. It runs under the lock that kernels are compiled under."""
         with jit.lock:
             if key not in self._routines:
                 self._routines[key] = make()
             return self._routines[key]  # type: ignore[no-any-return]
 
     def port(self, role: str, name: str) -> int:
-        """Where in the context the caller's array for this role and grid is described."""
+        """The offset in the context of the `Port` of the caller's array for this role and grid."""
         if (role, name) not in self._ports:
             self._ports[role, name] = self.context_size
             self.context_size += len(Port)
@@ -119,14 +120,18 @@ class Plan:
     # One call for each stage, in the order of the stages.
 
     def prepare(self, backward: bool, changing: set[str], again: bool) -> list[KernelCall]:
-        """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
+        """Calls that set up the faster methods.
+
+        With `again`, for the stages that read a table in `changing`, which run for each sequence; else the
+        rest.
+        """
         return self._each(stage.prepare, self._preparing(changing, again), backward)
 
     def finish(self, changing: set[str], again: bool) -> list[KernelCall]:
         return self._each(stage.finish, self._preparing(changing, again))
 
     def blank(self) -> list[KernelCall]:
-        """Before an inside pass: an item that no rule sets must weigh zero."""
+        """Calls that zero the items before an inside pass, if the chart may read some that are never set."""
         return self.clear(self.items, None) if self.has_gaps else []
 
     def inside(self) -> list[KernelCall]:
@@ -244,7 +249,7 @@ def plan_for(
 
 
 def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
-    """The plan for the same sizes and any length, if the chart has a timeline."""
+    """The checkpointed plan for the same sizes and any length; None if the chart has no timeline."""
 
     def make() -> Plan | None:
         sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))

@@ -16,13 +16,13 @@ from hyperdp.passes.kernels.shapes import Block, Dense, Factor, Sliding, Window
 
 _SHORTEST_SLIDE = 16
 _MOST_STEPS = 2**39
-"""Only steps that an input bounds may be more, and the methods keep scratch for each step."""
+"""The methods keep scratch for each step. Only a step count that an input bounds can exceed this."""
 _ENTRIES_TO_SHARE = 40_000
-"""From here on, a step of a dense block takes long enough for threads to meet after each."""
+"""With this many table entries, a step of a dense block is long enough to pay for a thread barrier."""
 
 
 class Finder:
-    """Looks at one rule. `tables` names the tables that the method reads before the first step."""
+    """Matches one rule against the faster methods. `tables` collects the tables that it preprocesses."""
 
     def __init__(
         self,
@@ -148,7 +148,7 @@ class Finder:
         return Window(self._numbers.slot(length), self._numbers.slot(first_full), self._numbers.reserve(room))
 
     def _slides(self, clause: Clause) -> bool:
-        """Whether position d of the running product at step t is position d + 1 at step t + 1."""
+        """Whether the running product slides: position d at step t is position d + 1 at step t + 1."""
         if not clause.running or self._block.loops:
             return False
         stops = [stop.substitute(self._fixed).terms for stop in clause.axes[0].stops]
@@ -186,5 +186,5 @@ class Finder:
 
 
 def _room(count: int) -> int:
-    """For a row and the tile that overruns it. No multiple of 4 KB, or rows would compete in the cache."""
+    """A row's size plus a tile's overrun. Not a multiple of 4 KB, which would alias in the cache."""
     return count + -count % 64 + 72

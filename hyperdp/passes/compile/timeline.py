@@ -1,4 +1,4 @@
-"""Finds whether a chart can run along its length a stretch at a time, in storage that does not grow."""
+"""Decides whether a chart can be checkpointed: run a stretch of steps at a time, in constant storage."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
 
 ENDLESS = 2**48
 _FLOATS_A_STRETCH = 2**16
-"""With its planes, a stretch then takes about the second level of cache."""
+"""Chosen so that a stretch, with all its planes, roughly fills the L2 cache."""
 
 
 class TimedGrid(NamedTuple):
+    """Identifies a grid in storage: of items, of labels, or of inputs."""
+
     name: str
     is_item: bool
     is_input: bool = False
@@ -29,10 +31,10 @@ class TimedGrid(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """The `grids` have one row for each step of the stage `main`. Each maps to how far back it is read.
+    """How a chart runs in stretches of `stretch` steps of the stage number `main`.
 
-    None is read beyond `reach`. Stages before `main` keep to the first stretch, and those after it to the
-    last `reach` rows.
+    `grids` maps each grid that has a row for each step to how many rows back it is read, at most `reach`.
+    Stages before `main` touch only the first stretch, and those after it only the last `reach` rows.
     """
 
     grids: dict[TimedGrid, int]
@@ -44,7 +46,7 @@ class Timeline(NamedTuple):
 def timeline_of(
     program: Program, root: Operand, fixed: dict[Affine, int], stride_of: Callable[[TimedGrid], int]
 ) -> Timeline | None:
-    """`stride_of` gives the floats from one row of a grid to the next in storage."""
+    """The chart's timeline, or None. `stride_of` gives a grid's row stride in storage, in floats."""
     if len(program.lengths) != 1 or program.read or any(x.loops or x.formulas for x in program.rules):
         return None
     (length,), grids = program.lengths, dict[TimedGrid, int]()
@@ -89,7 +91,7 @@ def timeline_of(
             period = math.lcm(period, high + 1) if low == high and number == main else period
     strides = [stride_of(grid) for grid in grids]
     reach = max([reach, *grids.values()])
-    reach += -reach % (64 // math.gcd(64, *strides))  # whole words of marks
+    reach += -reach % (64 // math.gcd(64, *strides))  # so that rows start on a 64-bit word of marks
     stretch = max(12 * reach, 128, start + 1, _FLOATS_A_STRETCH // max(sum(strides), 1))
     return None if stretch > 2**28 else Timeline(grids, main, reach, stretch + -stretch % period)
 

@@ -36,10 +36,10 @@ from hyperdp.semirings.builtin import FORBIDDEN
 
 @dataclass(frozen=True, eq=False)
 class Cursor:
-    """A point in the loops. Along `axis` it covers `width` lanes, of which the first `count` are real.
+    """A point in the loop nest. Along `axis` it covers `width` lanes, of which the first `count` are active.
 
-    Under a condition, only the lanes that are `live` are real, and at least one is.
-    Methods that yield do so from inside the loops that they open.
+    Under a condition, only the lanes in `live` are active, and at least one is. Methods that yield emit a
+    loop or a branch, and yield once from inside it.
     """
 
     machine: Machine
@@ -80,7 +80,10 @@ class Cursor:
         return functools.reduce(jit.maximum, starts), functools.reduce(jit.minimum, stops)
 
     def steps(self, shape: StageShape, backward: bool = False, is_quick: bool = False) -> Iterator[Cursor]:
-        """Each looks for a halt and counts as progress. Quick ones, along one path, count all at once."""
+        """Loop over a stage's steps. Each checks for a halt and counts as progress.
+
+        With `is_quick`, for passes along one path, no step checks and all are counted at the end.
+        """
         start, stop = self.span(shape.step)
         with (jit.countdown if backward else jit.loop)(start, stop) as step:
             if not is_quick:
@@ -93,7 +96,7 @@ class Cursor:
     def blocks(
         self, shape: StageShape, backward: bool = False, is_quick: bool = False
     ) -> Iterator[tuple[int, Cursor]]:
-        """The number of each block in turn, from within the steps and its further repeats."""
+        """Loop over the steps and any inner repeats, and yield each block's number and a cursor."""
 
         def within(at: Cursor, numbers: Sequence[int], depth: int) -> Iterator[tuple[int, Cursor]]:
             for loops, group in itertools.groupby(numbers, lambda k: shape.blocks[k].nest[depth : depth + 1]):
@@ -115,7 +118,7 @@ class Cursor:
             yield from self.at(loops[0].name, value).within(loops[1:])
 
     def vectors(self, loop: Loop, width: int, tile: int = 1) -> Iterator[list[Cursor]]:
-        """The loop, `tile` vectors at a time. The last vectors may be partly or wholly beyond it."""
+        """A vectorised loop, `tile` vectors at a time. The last ones may be partly or wholly masked."""
         start, stop = self.span(loop)
         with jit.loop(start, stop, width * tile) as first:
             yield [self.across(loop.name, first + width * k, stop, width) for k in range(tile)]
@@ -128,7 +131,7 @@ class Cursor:
             for first, *others in [[outer]] if block.lane is None else outer.vectors(block.lane, width, tile):
                 yield from (
                     [at, *others] for at in first.given(block.when)
-                )  # it has no others, if any conditions
+                )  # a tile with conditions is one vector
 
     # Addresses.
 
@@ -160,7 +163,7 @@ class Cursor:
         return self.position[atom] + jit.lane_numbers(self.width) if atom == axis else self.position[atom]
 
     def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:
-        """Storage has slack at its end, so a load of neighbours from it needs no mask."""
+        """Load or gather at an address. Storage is padded at its end, so a contiguous load needs no mask."""
         stride = form.stride(axis)
         self._verify(form)
         if stride is None:
@@ -193,7 +196,7 @@ class Cursor:
                 array.store(self.number(form), part.spread(self.width), None if whole else self.mask)
 
     def only_real(self, ring: Semiring, weight: Weight) -> Weight:
-        """The weight, with zero in the lanes that are beyond the loop."""
+        """The weight, with the semiring's zero in the inactive lanes."""
         if self.width == 1:
             return weight
         return tuple(
@@ -201,7 +204,7 @@ class Cursor:
         )
 
     def credit(self, ring: Semiring, form: Form, weight: Weight) -> None:
-        """Add a weight, which is zero beyond the loop, into the backward planes."""
+        """Scatter-add a weight, which must be zero in the inactive lanes, into the backward planes."""
         plane, stride = self.machine.backward, form.stride(self.axis)
         if stride == 1 or self.width == 1:
             self.write(
@@ -213,7 +216,7 @@ class Cursor:
                 self.number(form),
                 jit.mix_lanes(tuple(x.spread(self.width) for x in weight), ring.add),
             )
-        else:  # two lanes may name one cell, so they take turns
+        else:  # two lanes may have the same address, so add one lane at a time
             cells = jit.select(self.mask, self._evaluate(form, self.axis), ONE)
         for lane in range(1 if stride == 0 else self.width):
             cell = Cursor(self.machine, {"cell": jit.constant(cells).lane(lane)})
@@ -221,7 +224,11 @@ class Cursor:
 
 
 class Evaluator(NamedTuple):
-    """Formulas at a cursor, each part computed once. It is a `calculus.Scope`."""
+    """Emits formulas at a cursor, each subexpression once. It is a `calculus.Scope`.
+
+    No operation is fused with another, so a score has the same bits in one lane as in eight. Backtracing
+    relies on that.
+    """
 
     at: Cursor
     known: ChainMap[Formula, jit.Value]
@@ -231,7 +238,7 @@ class Evaluator(NamedTuple):
         return cls(at, ChainMap())
 
     def given(self, conditions: Sequence[Formula]) -> Iterator[Evaluator]:
-        """Runs only if they hold in some lane, and the other lanes then read nothing."""
+        """Branch on the conditions: the body runs if they hold in some lane, with the other lanes masked."""
         if not conditions:
             yield self
             return
@@ -242,7 +249,7 @@ class Evaluator(NamedTuple):
     def over(self, loop: Loop, body: Formula) -> Iterator[Evaluator]:
         for at in self.at.within([loop]):
             inner = Evaluator(at, self.known.new_child())
-            inner.value(body)  # here, and not again in each loop of its derivative
+            inner.value(body)  # hoisted, so that the loops of its derivative reuse it
             yield inner
 
     def value(self, node: Formula) -> jit.Value:
@@ -290,7 +297,7 @@ def _branches(node: Formula) -> Iterator[Formula]:
 
 
 def weight_of(score: Formula, at: Cursor) -> Weight:
-    """A log score as a weight of the kernel's semiring. NaN or +inf flags the pass, and weighs zero."""
+    """A computed log score as a weight of the semiring. NaN or +inf sets `BAD_VALUE`, and weighs zero."""
     ring, evaluator = at.machine.ring, Evaluator.of(at)
     value = evaluator.value(score)
     with jit.when(jit.any_lane(~(value < LARGEST_SCORE) & at.mask), likely=False):
@@ -312,7 +319,7 @@ def weight_of(score: Formula, at: Cursor) -> Weight:
 
 
 def derivatives(score: Formula, at: Cursor) -> Iterator[tuple[Entry, Formula, Evaluator]]:
-    """Each real entry that a score reads, the derivative by it, and where to evaluate that."""
+    """Each real entry that a score reads, the derivative with respect to it, and where to evaluate that."""
     if has_derivative(score):
         evaluator = Evaluator.of(at)
         evaluator.value(score)
@@ -320,7 +327,7 @@ def derivatives(score: Formula, at: Cursor) -> Iterator[tuple[Entry, Formula, Ev
 
 
 def chunks(start: jit.Operand, stop: jit.Operand, size: int) -> Iterator[list[jit.Operand]]:
-    """The positions of a loop, `size` at a time and then one by one; all at once if they are known."""
+    """A loop unrolled `size` times, then a remainder loop. With constant bounds it is fully unrolled."""
     if isinstance(start, int) and isinstance(stop, int):
         if start < stop:
             yield list(range(start, stop))

@@ -19,14 +19,14 @@ from hyperdp.semirings.builtin import Mass
 from hyperdp.semirings.dual import inverse
 
 Backward = Literal["marks", "mass", "outside", "tangents", "walk"]
-"""What the backward planes hold."""
+"""What the backward planes hold: path bits, posteriors, outside weights, dual numbers, or a walk's counts."""
 
 
 class Total(enum.IntEnum):
     """The columns of a sequence's row of results. The weight of the root is SHIFT + WHOLE + ROOT.
 
-    SHIFT is what centring took out. A log sum keeps a WHOLE number apart, so that subtracting it from a
-    path's score loses no digits.
+    SHIFT is the sum of the offsets that centring subtracted. WHOLE is the integer part of a log sum, kept
+    separate so that subtracting the sum from a path's score loses no digits.
     """
 
     SHIFT = 0
@@ -38,7 +38,10 @@ class Total(enum.IntEnum):
 
 
 def drive(routine: jit.Pointer, context: jit.Pointer, lengths: int, skips_empty: bool, flush: bool) -> None:
-    """`routine` holds the bounds of three phases, then (kernel, numbers, is shared) for each call."""
+    """Interpret a routine: one phase first, one for each sequence, and one last.
+
+    `routine` holds the bounds of the three phases, then (kernel, numbers, is shared) for each call.
+    """
     team = ThreadGroup(context, True)
 
     def run(phase: int) -> None:
@@ -87,7 +90,7 @@ def clear(
     stops: tuple[Form, ...],
     what: Backward | None,
 ) -> None:
-    """Zeroes the backward planes, or with None the weights, over a range that starts on a whole vector."""
+    """Zero the backward planes, or the weights if `what` is None, over a vector-aligned range."""
     machine = Machine(numbers, context, family)
     first, last = map(jit.constant, Cursor(machine).span(Loop("cell", (start,), stops)))
     if what == "marks":
@@ -122,6 +125,7 @@ def seed(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: For
 
 
 def report(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
+    """Write this sequence's row of `Total`."""
     at = Cursor(Machine(numbers, context, family))
     row = at.machine.port(port)[0]
     row[Total.SHIFT], row[Total.RECORDED] = (

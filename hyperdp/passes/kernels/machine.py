@@ -1,4 +1,4 @@
-"""What every kernel starts from: its numbers, the storage, and a cursor into a stage's loops."""
+"""A kernel's view of memory: its run-time numbers, the storage, scratch, and the caller's arrays."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hyperdp.semirings import Semiring
 
 
 class Machine:
-    """Storage is planes of floats: a weight's parts first, then those of what flows backward."""
+    """Storage is planes of floats: one for each part of a weight, then those of the backward pass."""
 
     def __init__(
         self, numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shared: bool = False
@@ -48,7 +48,7 @@ class Machine:
         return self.numbers.fixed(part.slot + 1)
 
     def port(self, slot: Slot, kind: Kind = "f64") -> tuple[jit.Pointer, jit.Pointer]:
-        """This sequence's part of a caller's array, and the strides of the grid's axes."""
+        """A pointer to this sequence's part of a caller's array, and one to the grid's strides."""
         context, port = self.context, self.context + self.number(slot)
         array = jit.Pointer(context.fixed(port.fixed(Port.ARRAY)), "i64")
         strides = jit.Pointer(array.fixed(STRIDES), "i64")

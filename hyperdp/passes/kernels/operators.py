@@ -1,7 +1,4 @@
-"""Computes formulas inside a kernel: scores, conditions, and the indices that are no sums.
-
-No operation is fused with another, so a score has the same bits in one lane as in eight, which a trace needs.
-"""
+"""The primitive operations of a formula, in kernels. They match `graph/symbolic/operators.py`."""
 
 from __future__ import annotations
 

@@ -34,6 +34,7 @@ def outside(
 
 
 def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Give | None) -> None:
+    """Add to each tail the head's outside weight, `above`, times all the other factors of the edge."""
     ring, run, factors = head.machine.ring, Run(clause, head), clause.common + clause.varying
 
     def times(x: Weight, y: Weight) -> Weight:
@@ -61,7 +62,7 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Giv
 
 
 def _give_totals(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
-    """Each entry gets the sum over the paths through the edges that use it."""
+    """Add to each entry the total weight of the paths through the edges that use it."""
     ring = at.machine.ring
     for label in labels:
         if label.score is None:
@@ -72,7 +73,7 @@ def _give_totals(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
 
 
 def _give_tangents(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
-    """Each entry gets the change in its marginal. `paths` is a dual number: a posterior and its change."""
+    """Add to each entry the derivative of its marginal. `paths` is a posterior and its derivative."""
     posterior, change = (jit.scale(part, paths[1]) for part in paths[::2])
     credit(at, labels, change)
     for score in [x.score for x in labels if x.score is not None and "tangent" in at.machine.ring.of_score]:

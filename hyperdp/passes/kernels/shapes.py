@@ -17,11 +17,11 @@ RUN_PLANES = 3
 STEP = "t"
 
 SLACK = 64
-"""Floats before and after each part of storage, for the lanes that overrun it."""
+"""Floats of padding before and after each part of storage, for SIMD accesses that overrun it."""
 
 
 class Slot(NamedTuple):
-    """A position in the kernel's array of numbers. The start of a part of memory is followed by its size."""
+    """An index into the kernel's run-time numbers. For a range of memory, the next slot holds its size."""
 
     slot: int
 
@@ -44,7 +44,10 @@ class Computed(NamedTuple):
 
 
 class Form(NamedTuple):
-    """`constant + sum(coefficient * atom)`. An atom is a loop's name, a length's number, or looked up."""
+    """A lowered affine expression, `constant + sum(coefficient * atom)`.
+
+    An atom is a loop's name, the number of a length in the context, a `Fetch` or a `Computed`.
+    """
 
     constant: Number
     terms: tuple[tuple[Number, str | int | Fetch | Computed], ...] = ()
@@ -55,7 +58,7 @@ class Form(NamedTuple):
         return any(atom.at.uses(name) if isinstance(atom, tuple) else atom == name for _, atom in self.terms)
 
     def stride(self, name: str | None) -> int | None:
-        """0 if it stands still along a loop, 1 if it walks through neighbours, and None otherwise."""
+        """The stride along a loop: 0 if it is invariant, 1 if it is contiguous, and None otherwise."""
         if name is None or not self.uses(name):
             return 0
         rest = Form(0, tuple(term for term in self.terms if term != (1, name)))
@@ -75,7 +78,7 @@ class Loop(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """Where a formula finds an input's value. A real one's results gather at `label`."""
+    """Where a formula reads an input. For a real table, derivatives accumulate at `label`."""
 
     at: Form
     label: Form
@@ -85,7 +88,7 @@ class Entry(NamedTuple):
 
 
 class Pick(NamedTuple):
-    """When a best path uses this entry of a grid, its last coordinate is written to a port."""
+    """An output of decoding: when a path uses this entry, its last coordinate is written to `port[row]`."""
 
     port: Slot
     row: tuple[Form, ...]
@@ -93,18 +96,20 @@ class Pick(NamedTuple):
 
 
 class Factor(NamedTuple):
+    """A tail, a label or a computed score, by its address in storage."""
+
     at: Form
     is_item: bool
     pick: Pick | None = None
     score: Formula | None = None
-    """If it is computed. `at` is then no address, and only tells which loops it uses."""
+    """The formula of a computed score. `at` is then not an address, and only tells which loops it uses."""
 
 
 class Sum(NamedTuple):
-    """A clause: `common` times the sum over `loops` of `varying` times the running product.
+    """A lowered clause: `common` times the sum over `loops` of `varying` times the running product.
 
-    It applies where `when` holds, and each alternative where `each` holds. `origin` is a row of
-    `Derivations` for it.
+    It applies where `when` holds, and each alternative where `each` holds. `origin` computes an alternative's
+    row of `Derivations.choices`.
     """
 
     loops: tuple[Loop, ...]
@@ -119,10 +124,11 @@ class Sum(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """The one sum is a vector times a reused table. `vector` is its place among the varying factors.
+    """A block whose one sum is a vector times a reused table.
 
-    A small table is one tile each way. A recurrent one is small, and its vector is the block's own heads
-    of the step before. Tiles count vectors: of sources, and of heads in the table's counts.
+    `vector` is the vector's index among the varying factors. A small table fits one tile in each direction. A
+    recurrent one is small, and its vector is the block's own heads from the previous step. `source_tile` and
+    `count_tile` are in SIMD vectors: of sources, and of heads in the table's expected counts.
     """
 
     vector: int
@@ -133,7 +139,7 @@ class Dense(NamedTuple):
     source_tile: int
     count_tile: int
     stride: Slot
-    # Scratch, and last each thread's own.
+    # Scratch memory. Only `own` is private to each thread.
     target_bands: Slot | None
     source_bands: Slot | None
     tops: Slot
@@ -148,7 +154,8 @@ class Dense(NamedTuple):
 class Sliding(NamedTuple):
     """Sum number `clause` runs over segments of up to `longest` positions, taken `chunk` at a time.
 
-    `ring` is a power of two with room for the positions within reach.
+    `ring` is the size of the ring buffers: a power of two with room for every position that a segment can
+    reach.
     """
 
     clause: int
@@ -174,11 +181,11 @@ class Window(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A rule. Its heads are `loops` and then `lane`, which runs `width` at a time, `tile` vectors together.
+    """A lowered rule. Its heads run over `loops`, then `lane`, in tiles of `tile` vectors of `width` lanes.
 
-    With no `lane`, the lanes run over each sum's last loop. `whole` says that the lanes beyond the
-    last head are padding, so that a store needs no mask. It lies within the loops of `nest`, which run in
-    order and which its neighbours may share, and it sets only the heads for which `when` holds.
+    With no `lane`, each sum's last loop is vectorised instead. `whole` says that the lanes beyond the last
+    head are padding, so that a store needs no mask. `nest` holds the sequential loops around the block, which
+    its neighbours may share. It sets only the heads for which `when` holds.
     """
 
     head: Factor

@@ -83,6 +83,7 @@ def unless_no_steps(machine: Machine, shape: StageShape) -> Any:
 
 @contextlib.contextmanager
 def _turn(method: Plain) -> Iterator[Plain]:
+    """Run a method on the whole team if it is shared, or else on the leader; then wait at the barrier."""
     team = method.machine.team
     with contextlib.nullcontext() if method.is_shared else team.leader():
         yield method

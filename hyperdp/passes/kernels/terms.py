@@ -16,11 +16,14 @@ from hyperdp.semirings import Semiring, Weight
 from hyperdp.semirings.builtin import Mass
 
 Give = Callable[[Cursor, Sequence[Factor], Weight], None]
-"""Adds what flows back to some labels."""
+"""Accumulates a backward weight into some labels."""
 
 
 def applying(clause: Sum, at: Cursor) -> Iterator[Cursor]:
-    """The heads that the sum applies to. Its common factors are checked only where it has an alternative."""
+    """Restrict to the heads that a sum applies to.
+
+    Empty sums are skipped, since common factors are known to be in range only where there is an alternative.
+    """
     spans = [at.span(loop) for loop in clause.loops] if clause.common or clause.when else []
     tests = [jit.constant(start) < stop for start, stop in spans]
     with jit.when(functools.reduce(operator.and_, tests)) if tests else contextlib.nullcontext():
@@ -28,7 +31,7 @@ def applying(clause: Sum, at: Cursor) -> Iterator[Cursor]:
 
 
 def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> None:
-    """Adds to the expected uses of each factor; for a computed score, to the derivatives by what it reads."""
+    """Add a posterior to each factor's count, or through a computed score to the entries it reads."""
     for factor in factors:
         if factor.score is None:
             at.credit(Mass, factor.at, (probability,))
@@ -72,11 +75,11 @@ class Run:
             self._product.set(self._ring.normalise(self.get()))
 
     def remember(self, at: Cursor, share: Weight) -> None:
-        """Keeps what flows back through one alternative."""
+        """Save one alternative's backward weight, for `hand_back`."""
         self._shares(at, len(share)).store_vectors(share, at.width)
 
     def hand_back(self, head: Cursor, ring: Semiring, beyond: Weight, give: Give | None = None) -> None:
-        """Position j of the product is part of alternative j, of later ones, and of those `beyond`."""
+        """Backward pass: position j gets the sum over alternatives from j on, plus `beyond`."""
         (loop,) = self._clause.loops
         (start, stop), later = head.span(loop), jit.Variable(beyond, head.width)
 
@@ -108,7 +111,7 @@ class Run:
 
 
 def term_lanes(block: Block, clause: Sum, at: Cursor) -> int:
-    """How many alternatives go into one vector. Gathering pays only where an addition is dear."""
+    """The SIMD width across alternatives. Gathers pay only where the semiring's addition is expensive."""
     ring = at.machine.ring
     if block.lane is not None or clause.running or not clause.loops or not clause.varying or not ring.lanes:
         return 1

@@ -1,7 +1,7 @@
-"""Threads that run one kernel together, each on its share of a step. Shares never change a result.
+"""A team of threads that run one kernel together, each on its share of a step. Results do not depend on it.
 
-The members wait for each other at every step, so one that is off its core, or on a slow one, holds up all.
-The leader therefore times its waits, and goes on alone once they cost more than the team gains.
+The members meet at a barrier after every step, so one that is descheduled, or on a slow core, holds up all.
+The leader therefore times its waits, and continues alone once they cost more than the team gains.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from hyperdp import jit
 from hyperdp.passes.kernels.context import DISMISSED, Field
 
 _SPINS = 20_000
-"""A few microseconds. After that a member is probably off its core, and waiting must not keep it off."""
+"""Spin this often, a few microseconds, before yielding: by then a member is probably descheduled."""
 
 _PATIENCE = 1 / 64
-"""The share of a whole pass that may be lost in waiting, so that one hiccup does not end a team."""
+"""The fraction of a whole pass that may be lost in waiting, so that one stall does not disband a team."""
 
 
 class Barrier(enum.IntEnum):
-    """The record that the members of a team share."""
+    """The fields of the barrier that a team shares."""
 
     ARRIVALS = 0
     LAST = enum.auto()  # the count of arrivals at which the leader goes on alone; 0 until it decides to
@@ -47,6 +47,7 @@ class ThreadGroup:
         return rank * count // size, (rank + 1) * count // size
 
     def heed_halt(self) -> None:
+        """Exit the kernel if `Field.HALT` is set."""
         jit.give_up(jit.atomic_read((self._context + Field.HALT).address, ordered=False) != 0)
 
     def barrier(self) -> None:
@@ -83,7 +84,7 @@ class ThreadGroup:
                 jit.call_kernel(self._context.fixed(Field.YIELD), spins.value, spins.value)
 
     def _is_wasteful(self) -> jit.Value:
-        """Whether waiting has cost over half of what the other members have saved, beyond the patience."""
+        """Whether waiting has cost more than half the time saved, plus the allowance `_PATIENCE`."""
         worked, waited, size, steps, all_steps = (
             self._context[field].to_float()
             for field in (Field.WORKED, Field.WAITED, Field.TEAM, Field.STEPS, Field.ALL_STEPS)

@@ -1,6 +1,6 @@
-"""Follows a best path back from the root, by finding again the alternative that each head took.
+"""Backtracing: follows a best path from the root, by recomputing which alternative each head took.
 
-One bit for each item marks those on the path.
+One bit for each item, its mark, says whether it is on the path.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ def is_marked(machine: Machine, address: jit.Operand) -> jit.Value:
 
 
 class Tracer:
-    """In a recurrent block, the marks for the next step stay in a register."""
+    """Backtraces one block. In a recurrent block, the marks for the next step stay in a register."""
 
     carries_marks = True
 
@@ -147,7 +147,7 @@ class Tracer:
             cell[0] = at.number(factor.pick.column)
 
     def hand_over(self) -> None:
-        """Leaves what is still carried for the stages before."""
+        """Write the marks that are still in the register to memory, for the earlier stages."""
         for source in _set_bits(self._carried.value) if self._source else ():
             at = self.method.at_first_step().at(self.method.block.sums[0].loops[0].name, source)
             mark(at.machine, at.number(self._source.at))  # type: ignore[union-attr]

@@ -52,7 +52,7 @@ class _Row(NamedTuple):
 
 
 def _rows(machine: Machine, shape: Transfer, kind: Kind, of_values: bool = True) -> Iterator[_Row]:
-    """With `of_values`, the array holds the semiring's values, which may take a last axis of their own."""
+    """Loop over the rows of a transfer. With `of_values`, a last axis may hold the parts of a value."""
     array, strides = machine.port(shape.port, kind)
     loops = [shape.loops[axis] for axis in shape.order]
     last = shape.order[-1]
@@ -75,7 +75,10 @@ def load(
     plane: int,
     centred: bool,
 ) -> None:
-    """With `centred`, a row's largest score, if it is `LARGE`, moves from the row to the context's shift."""
+    """Copy a table into storage, checking its values and converting them to weights.
+
+    With `centred`, a row's largest score, if it is `LARGE`, is subtracted from it and added to `Field.SHIFT`.
+    """
     machine = Machine(numbers, context, family)
     ring, shift = machine.ring, _CompensatedSum(context.viewed_as("f64") + Field.SHIFT)
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
@@ -114,14 +117,14 @@ def load(
 
 
 def copy(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: Transfer, plane: int) -> None:
-    """An input of formulas, bit for bit, whether it holds float64 or int64."""
+    """Copy an input of formulas into storage, bit for bit, whether it holds float64 or int64."""
     for row in _rows(Machine(numbers, context, family), shape, "f64", of_values=False):
         for at in row.vectors():
             at.write(shape.at, (row.load(at),), plane)
 
 
 class _Converter:
-    """Log scores are copied row by row, and converted soon after in full vectors, however short the rows."""
+    """Converts log scores to weights in batches after they are copied, so short rows still fill vectors."""
 
     def __init__(self, machine: Machine, shape: Transfer, plane: int) -> None:
         self._machine, self._shape, self._plane = machine, shape, plane
@@ -149,7 +152,7 @@ class _Converter:
 
 
 def _copy_unless_large(row: _Row, converter: _Converter) -> jit.Value:
-    """Copies the row as it is, and returns whether it needs a second look: it may be invalid or `LARGE`."""
+    """Copy the row as it is, and return whether to redo it because it may be invalid or `LARGE`."""
     seen = jit.Variable([jit.constant(0) > 0] * 2, row.width)
     for at in row.vectors():
         scores, (high, near) = row.load(at), seen.get()
@@ -160,7 +163,7 @@ def _copy_unless_large(row: _Row, converter: _Converter) -> jit.Value:
 
 
 def _largest(row: _Row) -> jit.Value:
-    """In every lane; 0 for a row that is all forbidden."""
+    """The row's largest score, in every lane; 0 if all are forbidden."""
     top = jit.Variable([-math.inf], row.width)
     for at in row.vectors():
         top.value = jit.maximum(jit.select(at.mask, row.load(at), -math.inf), top.value)
@@ -169,7 +172,7 @@ def _largest(row: _Row) -> jit.Value:
 
 
 class _CompensatedSum:
-    """Keeps what each addition rounds away, so large offsets of both signs swallow no digits."""
+    """Compensated summation by TwoSum, so that large offsets of both signs cost no precision."""
 
     def __init__(self, cells: jit.Pointer) -> None:
         self._cells, self._parts = cells, jit.Variable(cells.vectors(2, 1))
@@ -187,6 +190,7 @@ class _CompensatedSum:
 def unload(
     numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: Transfer, result: Result
 ) -> None:
+    """Copy a result from storage to the caller's array."""
     machine = Machine(numbers, context, family)
     for row in _rows(machine, shape, "f64", of_values=result not in ("count", "probability")):
         for at in row.vectors():

@@ -1,7 +1,8 @@
 """Walks down one derivation from the root, choosing afresh at each use of an item: for samples and k-best.
 
-It sweeps the marked heads as a trace does, and counts how often each is used. The uses are numbered in
-the order of the sweep, which earlier choices alone determine.
+It visits the marked heads as a backtrace does, and counts how often each is used. Uses are numbered in the
+order of the visits, so a use's number depends only on earlier choices. A detour is a use that takes another
+alternative than the best.
 """
 
 from __future__ import annotations
@@ -28,24 +29,24 @@ _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Plane(enum.IntEnum):
-    """After the marks. The last two are what k-best has learnt about an item."""
+    """The backward planes after the marks. The last two cache an item's two best alternatives."""
 
     USES = 1
     TOP_TWO = enum.auto()  # 0 if unknown; else 1 + the best ordinal, and the second best times 2**32
-    SLACK = enum.auto()  # what the second best loses
+    SLACK = enum.auto()  # the loss of the second best alternative
 
 
 class State(enum.IntEnum):
-    """A record of floats that the stages of a walk share with its caller."""
+    """The fields of a float array that the stages of a walk share with its caller."""
 
     USE = 0  # the number of the next use
-    ROOM = enum.auto()  # rows in the ports of choices and of detours
+    ROOM = enum.auto()  # capacity, in rows, of the arrays of choices and of detours
     LOG_PROBABILITY = enum.auto()  # of the sample so far
     SEED = enum.auto()  # of all the samples, as an integer
-    GENERATOR = enum.auto()  # the state of this sample's own, so that samples can take turns
-    FORCED = enum.auto()  # where the next forced detour lies in this record
+    GENERATOR = enum.auto()  # this sample's generator state, so that samples can be interleaved
+    FORCED = enum.auto()  # the offset of the next forced detour in this array
     LAST_FORCED = enum.auto()  # the number of the last forced use
-    LAST_LOSS = enum.auto()  # and what it loses
+    LAST_LOSS = enum.auto()  # the loss of that detour
     LIMIT = enum.auto()  # only detours that lose less than this are reported
     DETOURS = enum.auto()  # how many have been reported
     ROUTE = enum.auto()  # (use, ordinal) for each forced detour follows, and then -1
@@ -141,6 +142,8 @@ class _Walker(Tracer):
 
 
 class _Sampler:
+    """Ancestral sampling: draws each alternative in proportion to its inside weight."""
+
     def __init__(self, state: jit.Pointer) -> None:
         self._state = state
 
@@ -154,7 +157,7 @@ class _Sampler:
         with jit.block() as done:
             for _, _, term, ordinal in method.scan(head):
                 probability = scaled.to_float(method.ring.multiply(term, rate))
-                # If rounding leaves a rest, the last possible alternative takes it.
+                # If rounding leaves the total short of 1, the last possible alternative takes the rest.
                 chosen.set(
                     [
                         jit.select(probability > 0.0, new, old)
@@ -182,9 +185,10 @@ def _scrambled(bits: jit.Value) -> jit.Value:
 
 
 class _Ranker:
-    """Takes the best alternative, except at the forced uses.
+    """Takes the best alternative, except at the forced detours.
 
-    From the last of those on, it reports each use's next best alternative as a detour: (use, ordinal, loss).
+    From the last of those on, it reports each use's next best alternative as a candidate: (use, ordinal,
+    loss).
     """
 
     def __init__(self, state: jit.Pointer, detours: jit.Pointer) -> None:

@@ -18,7 +18,7 @@ from hyperdp.passes.runtime.batch import Batch
 class Recorded(NamedTuple):
     """Result k is a derivation for `sequences[k]`, whose rows of `choices` are from `first[k]` to `stop[k]`.
 
-    The three may have a first axis over samples, until `part` selects along it.
+    Those three arrays may have a first axis over samples, until `part` selects along it.
     """
 
     batch: Batch
@@ -29,7 +29,7 @@ class Recorded(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, each: Sequence[Ids]) -> Recorded:
-        """From the rows of each sequence."""
+        """Build from one array of choices for each sequence."""
         stop = np.cumsum([len(rows) for rows in each], dtype=np.int64)
         choices = each[0] if len(each) == 1 else np.concatenate(each or [np.zeros((0, 1), np.int64)])
         return cls(batch, choices, np.append(0, stop)[:-1], stop, np.arange(len(each)))
@@ -38,7 +38,7 @@ class Recorded(NamedTuple):
         return Recorded(self.batch, self.choices, self.first[key], self.stop[key], self.sequences[key])
 
     def compact(self) -> Recorded:
-        """With a copy of its own rows alone, in order."""
+        """A copy that holds only the rows in use, in order."""
         counts = self.stop - self.first
         stop = counts.cumsum()
         if len(counts) == 1:
@@ -53,7 +53,7 @@ class Recorded(NamedTuple):
         )
 
     def derivations(self) -> Derivations:
-        """Of all its results at once."""
+        """All its results as one `Derivations`."""
         bindings, counts = self.batch.bindings, self.stop - self.first
         if SEQUENCE in bindings:
             bindings = Points(dict(bindings), bindings[SEQUENCE]).take(self.sequences).bindings

@@ -1,4 +1,4 @@
-"""First and second derivatives of a weighted sum of the sequences' log partitions, by the chart's tables."""
+"""Gradients and Hessian-vector products of a weighted sum of the sequences' log partitions."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def gradient(problem: Problem, names: tuple[str, ...], weights: Floats) -> dict[
 def covariance(
     problem: Problem, direction: Arrays | None, names: tuple[str, ...], weights: Floats
 ) -> dict[str, Floats]:
-    """The Hessian times a direction; with None, the covariance of each entry's use with a path's score."""
+    """A Hessian-vector product; with None, the covariance of each entry's count with a path's score."""
     each, inputs = apart(cleaned(problem), tuple(problem.tables)), problem.batch.inputs
     features = each.tables if direction is None else direction
     other = {
@@ -45,7 +45,7 @@ def covariance(
 
 
 def _spread(problem: Problem, name: str, values: Floats) -> Floats:
-    """One value for each sequence, shaped to multiply a table of which each has its own part."""
+    """Reshape one value for each sequence to broadcast against a table that is not shared."""
     batch, table = problem.batch, problem.tables[name]
     if not batch.is_batched:
         return values.reshape(())

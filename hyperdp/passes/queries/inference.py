@@ -37,9 +37,10 @@ _ROOT, _RESULT = int(Total.ROOT), "a result of {} entries"
 class Problem(NamedTuple):
     """A batch with its tables, in the order of the chart's grids.
 
-    Every path must use exactly one entry of each row of the `centred` tables, so a large offset can be
-    taken out of a row. `picks` name grids of items or labels of which a path uses at most one entry a row.
-    `other` has a second array for each table that formulas read, for the semirings that take one.
+    Every path must use exactly one entry of each row of the `centred` tables, so that a large offset can be
+    subtracted from a row. `picks` names the grids of items or labels to decode, of which a path uses at most
+    one entry in each row. `other` has a second array for each table that formulas read, for the semirings
+    that take one.
     """
 
     batch: Batch
@@ -55,13 +56,13 @@ def totals(problem: Problem, ring: Semiring) -> Floats:
 
 
 def at_root(totals: Floats, is_batched: bool = True) -> Any:
-    """The weight of each sequence, in a semiring of one float; a plain number for one that is alone."""
+    """The root's weight for each sequence, in a semiring of one float; a scalar if there is no batch."""
     shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
     return (shift + whole) + rest
 
 
 def whole_and_rest(totals: Floats) -> Floats:
-    """Two rows that add up to each log partition of the centred tables, with more digits than one has."""
+    """The log partitions of the centred tables, as an integer part and a remainder, for extra precision."""
     return totals[:, Total.WHOLE :].T
 
 
@@ -118,13 +119,13 @@ def halves(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Arrays, Ar
 
 
 def maxima(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, dict[str, Floats]]:
-    """For each entry of these tables, the best score of a path that uses it."""
+    """Max-marginals: for each entry of these tables, the best score of a path that uses it."""
     best = {name: _blank(np.full, x.shape, -np.inf) for name, x in problem.tables.items() if name in names}
     return _run(problem._replace(centred=()), LogViterbi, "maxima", tuple(best), [*best.values()]), best
 
 
 def tangents(problem: Problem, ring: Semiring, names: tuple[str, ...]) -> dict[str, Floats]:
-    """How the marginals of these tables change along the features, which are the last axis of each table."""
+    """Directional derivatives of these tables' marginals. Each table's last axis is (score, direction)."""
     changes = {
         name: _blank(np.zeros, table.shape[:-1]) for name, table in problem.tables.items() if name in names
     }

@@ -34,14 +34,15 @@ from hyperdp.semirings import Log, Semiring
 from hyperdp.semirings.semiring import Floats
 
 _MOST_RANKED = 2**31 - 1
-"""The alternatives of one item: a walk keeps two of their ordinals in one word."""
+"""The most alternatives that one item may have, since a walk packs two ordinals into one word."""
 
 
 def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Walked]]:
     """The totals, and up to k ranks. A sequence that has run out of derivations has an infinite loss.
 
-    A derivation is the best one with some detours. Those that follow from it have one more detour at a
-    later use, or the next best alternative at its last detour, so each is found once and in order.
+    This is Lawler's method. A derivation is the best one with some detours. Its successors have one more
+    detour at a later use, or the next best alternative at its last detour, so each is found once and in
+    order.
     """
     try:
         return _ranked(problem, ring, k)
@@ -52,7 +53,7 @@ def ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Walke
 
 
 def _most_paths(problem: Problem, ring: Semiring) -> float:
-    """No sequence has more derivations than this."""
+    """An upper bound on the number of derivations of any sequence."""
     require_structures(1, 9 * sum(table.size for table in problem.tables.values()))
     allowed = {name: np.where(ring.is_nonzero(x), 0.0, -np.inf) for name, x in problem.tables.items()}
     found = totals(Problem(problem.batch, allowed), of_tables(Log, problem))
@@ -108,7 +109,7 @@ def _ranked(problem: Problem, ring: Semiring, k: int) -> tuple[Floats, list[Walk
 
 
 class _Route(NamedTuple):
-    """`detours` holds (use, ordinal) pairs, flat. The last loses `last`, and the others `before`."""
+    """A derivation as its detours: flat (use, ordinal) pairs. The last loses `last`, the rest `before`."""
 
     total: float
     serial: int
@@ -118,7 +119,7 @@ class _Route(NamedTuple):
 
 
 class _Frontier:
-    """The routes that may come next, best first; among equals, the one found first."""
+    """The priority queue of candidate routes, best first; among equals, the one found first."""
 
     def __init__(self, ring: Semiring, k: int, least: float) -> None:
         self._ring, self._k, self._serial = ring, k, 0

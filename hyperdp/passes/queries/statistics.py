@@ -23,10 +23,10 @@ from hyperdp.semirings.cross_entropy import CrossEntropy
 from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 _LARGE_FEATURE = 1e4
-"""Times more than this, the posteriors that a cut-off drops could show."""
+"""With larger features, the tiny posteriors that the cut-off drops could affect an expectation."""
 
 _MOST_CANCELLED = 1e5
-"""An entropy is a difference of sums. Where their terms exceed it by this factor, it is found another way."""
+"""Entropy is a difference of sums. If they exceed it by this factor, `CrossEntropy` is used instead."""
 
 
 def unmasked(scores: Any) -> Floats:
@@ -35,7 +35,7 @@ def unmasked(scores: Any) -> Floats:
 
 
 def centre(table: Any) -> Floats:
-    """As kernels read a centred table: a row's largest score is taken out of it, if it is `LARGE`."""
+    """Centre a table as kernels do: subtract each row's largest score, if that is `LARGE`."""
     scores = unmasked(table)
     top = scores.max(axis=-1, keepdims=True, initial=FORBIDDEN)
     return np.asarray(scores - np.where(abs(top) > LARGE, top, 0.0))
@@ -81,7 +81,11 @@ def cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
 
 
 def _surprise(problem: Problem, other: Problem, totals: Floats, expected: Floats, size: Floats) -> Floats:
-    """The log partition of `other`, from its `totals`, less its expected score, whose terms have `size`."""
+    """Cross-entropy, as the log partition of `other` minus its expected score.
+
+    `totals` are those of `other`. `size` is the sum of the absolute terms of `expected`, to detect
+    cancellation.
+    """
     log_partition = inference.at_root(totals)
     if not (log_partition < np.inf).all():
         raise InputError(OVERFLOWS)
@@ -105,7 +109,7 @@ def _surprises(problem: Problem, other: Problem) -> Floats:
 
 
 def _computed_cross_entropy(problem: Problem, other: Problem) -> tuple[Floats, Floats]:
-    """Where no table holds the scores, so that their expectation takes a pass of its own."""
+    """Cross-entropy for a chart with computed scores or conditions, by a pass in its semiring."""
     totals, batch, program = inference.totals(problem, Log), problem.batch, problem.batch.graph.program
     theirs = totals if other is problem else inference.totals(other, Log)
     may_differ = any(
@@ -158,7 +162,7 @@ def count(problem: Problem, ring: Semiring = Log) -> NDArray[Any]:
 
 
 def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
-    """The same paths, scored by `gains`; by default, each sequence's own expected use of each label."""
+    """The same paths, scored by `gains`; by default, each sequence's own expected count of each label."""
     problem = cleaned(problem)
     if gains is None:
         problem = apart(problem, tuple(problem.tables))
@@ -169,7 +173,7 @@ def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
 
 
 def best_by_items(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Recorded]:
-    """The path with the most items of these grids expected to be right."""
+    """Minimum Bayes risk decoding: the path with the most expected correct items in these grids."""
     batch, gains = problem.batch, inference.item_posteriors(problem, names)[1]
     tables = with_gains(problem, {}).tables
     gaining = batch.of(with_item_labels(batch.graph.program, names))
@@ -190,7 +194,7 @@ def cleaned(problem: Problem) -> Problem:
 
 
 def apart(problem: Problem, names: tuple[str, ...]) -> Problem:
-    """With a copy of these tables for each sequence, so that their counts are not summed."""
+    """Unshare these tables: give each sequence its own view, so that their counts are not summed."""
     batch = problem.batch
     if not batch.is_batched:
         return problem
@@ -203,7 +207,7 @@ def apart(problem: Problem, names: tuple[str, ...]) -> Problem:
 
 
 def _weighted(problem: Problem, counts: Arrays, features: Arrays) -> tuple[Floats, Floats]:
-    """For each sequence, the sum of counts times features, and the sum of the sizes of those terms."""
+    """For each sequence, the sum of counts times features, and the sum of those terms' absolute values."""
     batch, (total, size) = problem.batch, np.zeros((2, problem.batch.count))
     with np.errstate(over="ignore", invalid="ignore"):
         for name, mode in zip(problem.tables, batch.modes, strict=True):

@@ -24,8 +24,8 @@ from hyperdp.semirings.semiring import Floats
 class Sweep:
     """One inside pass over one sequence that is not empty. `inside` holds the grids that `names` lists.
 
-    An item that the chart never sets holds rubbish. The chart stays in the thread's storage, so `trace`
-    must come before the thread's next pass.
+    An item that the chart never sets is undefined. The chart stays in the thread's storage, so `trace` must
+    come before the thread's next pass.
     """
 
     def __init__(

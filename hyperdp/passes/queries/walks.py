@@ -1,4 +1,4 @@
-"""What samples and k-best lists share: a chart that stays in storage while they walk down it."""
+"""What sampling and k-best share: an inside chart that stays in storage while they walk down it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import Floats
 
 BYTES_AN_OBJECT = 600
-"""What Python takes for one path or result, beside its arrays."""
+"""The Python overhead of one path or result, beside its arrays."""
 
 STATE, DETOURS, WALKS, RESULTS = range(4)
 """The ports that follow the tables and the totals."""
@@ -61,7 +61,7 @@ class Session:
             raise InputError(f"a derivation has over {MOST_USES:,} nodes, counting each use of a shared one")
 
     def for_each(self, visit: Callable[[int, bool], None], draws: int) -> None:
-        """Visits each sequence that has a derivation, after its inside pass, and says whether it is empty."""
+        """After each sequence's inside pass, call `visit(sequence, is_empty)` if it has a derivation."""
         batch, context = self.batch, self.context
 
         def work() -> None:

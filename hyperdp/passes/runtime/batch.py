@@ -36,9 +36,11 @@ class Mode(enum.IntEnum):
 
 @dataclass(eq=False)
 class Batch:
-    """`sizes` follow the program's, each length at its longest. `lengths` has a column for each length.
+    """The sizes and layout of a batch of sequences for one chart.
 
-    `inputs` holds a copy of each array that formulas read, with a first axis over the sequences or without.
+    `sizes` are in the order of `program.sizes`, with each length at its longest. `lengths` has a row for each
+    sequence and a column for each `Length`. `inputs` holds a copy of each array that formulas read, with or
+    without a first axis over the sequences.
     """
 
     graph: Hypergraph
@@ -67,7 +69,7 @@ class Batch:
 
     @functools.cached_property
     def starts(self) -> Ids:
-        """The number of frames before each sequence, and then in all."""
+        """The offset of each sequence in frames, followed by the total."""
         assert self.lengths is not None
         starts = np.zeros(self.count + 1, np.int64)
         np.add.accumulate(self.lengths[:, 0], out=starts[1:])
@@ -92,7 +94,7 @@ class Batch:
 
     @functools.cached_property
     def may_guess(self) -> bool:
-        """Raises unless the chart is valid for each sequence. True if it is so in its quickest order too."""
+        """Check the chart for each sequence, and return whether the speculative loop order is valid too."""
         program = self.graph.program
         if not program.is_general:
             if not (self.graph.is_proven or self.graph.is_bound):
@@ -114,12 +116,12 @@ class Batch:
                 checked.add(sizes)
 
     def steps(self, program: Program) -> int:
-        """How many one pass takes, with the program in the order in which it is run."""
+        """The number of steps in one pass over the batch, given the reordered program."""
         steps = sum(stage.step.span(self.bindings)[1] for stage in program.stages)
         return int(np.broadcast_to(steps, self.count).sum())
 
     def is_empty(self, sequence: int) -> bool:
-        """Whether it is not run, and has one structure with nothing in it."""
+        """Whether a sequence is skipped for having length 0. It then has one empty structure."""
         lengths = self.longest if self.lengths is None else self.lengths[sequence].tolist()
         return self.graph.program.skips_empty and not all(lengths)
 
@@ -162,7 +164,7 @@ class Batch:
         return not ((mine != theirs) & self.used(name, mine)).any()
 
     def mode_of(self, name: str, array: NDArray[Any]) -> Mode:
-        """Of an array that formulas read."""
+        """The layout of an array that formulas read."""
         return Mode.PADDED if array.ndim > len(self.graph.program.tables[name].shape) else Mode.SHARED
 
     def mode_of_item(self, name: str) -> Mode:
@@ -203,7 +205,7 @@ class Batch:
         return Hypergraph(graph.program, sizes, inputs, open_labels=graph.open_labels, is_checked=is_checked)
 
     def inputs_of(self, sequence: int) -> dict[str, NDArray[Any]]:
-        """Without padding."""
+        """The inputs of one sequence, without padding."""
         sizes, chosen = self.sizes_of(sequence), {}
         for name, array in self.inputs.items():
             own = array[sequence, ...] if self.mode_of(name, array) is Mode.PADDED else array

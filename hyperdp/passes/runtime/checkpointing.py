@@ -1,7 +1,7 @@
-"""Runs a long sequence a stretch at a time, so that its storage is small and stays in the cache.
+"""Checkpointing: runs a long sequence a stretch at a time, so that its storage is small and stays in cache.
 
-The forward pass keeps only the rows that each stretch starts from. A backward pass computes each
-stretch again from those.
+The forward pass saves only the rows that each stretch starts from. A backward pass recomputes each stretch
+from those.
 """
 
 from __future__ import annotations
@@ -30,13 +30,15 @@ _WHOLE_WALK = ("wipe", "back_closing", "back_main", "back_opening")
 
 
 class Overlap(NamedTuple):
-    """The words of storage that one stretch shares with the next: at its `end`, and at the next's `start`."""
+    """The offsets of the rows that consecutive stretches share: at one's `end`, and the next's `start`."""
 
     start: Ids
     end: Ids
 
 
 class Stretched(Routine):
+    """A routine that checkpoints its long sequences."""
+
     def __init__(
         self,
         plan: Plan,
@@ -52,7 +54,7 @@ class Stretched(Routine):
         self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in self._shared_cells()))
 
     def _shared_cells(self) -> Iterator[Ids]:
-        """The rows that a stretch reads from the one before: where it finds them, and where they were set."""
+        """The cells that a stretch takes from the previous one: where it reads them, then the source."""
         for stop in self.timeline.reach, self.timeline.reach + self.timeline.stretch:
             places = [(self.plan.place(grid), reach) for grid, reach in self.timeline.grids.items()]
             yield np.concatenate(
@@ -63,7 +65,7 @@ class Stretched(Routine):
             )
 
     def _flowing_back(self, cells: Ids, first_plane: int) -> Ids:
-        if self.backward == "walk":  # samples take turns, so each also takes along the grids that stand still
+        if self.backward == "walk":  # samples are interleaved, so each also saves the non-sliding grids
             still = [x for x in self.plan.layout.items.values() if not x.slides]
             cells = np.concatenate([cells, *(x.offset + np.arange(x.size) for x in still)])
             uses = self._planes(cells, [first_plane + Plane.USES])
@@ -95,7 +97,7 @@ class Stretched(Routine):
 
 
 class Course:
-    """Takes the sequence that a context describes through the phases. Without a timeline it is one stretch."""
+    """Runs the phases of a routine on the context's sequence. Without a timeline that is a single stretch."""
 
     def __init__(
         self, routine: Routine, context: array.array[int], storage: NDArray[np.float64], team: int = 1
@@ -144,7 +146,7 @@ class Course:
         self.run("back_opening", "store", "end")
 
     def walk(self, state: NDArray[np.float64], draws: int) -> float:
-        """Returns the most uses that a walk has counted in a stretch."""
+        """Run `draws` walks down from the root, and return the most uses that one counted in a stretch."""
         words, last = self._words, len(self._checkpoints)
         if not (self._stretched and last):
             self._run_draws(0, draws, *_WHOLE_WALK)

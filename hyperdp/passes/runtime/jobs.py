@@ -17,14 +17,14 @@ from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.runtime import threads
 
 _LONG = 20e6
-"""In estimated nanoseconds. Handing work to a thread costs under a hundredth of this."""
+"""In estimated nanoseconds: longer work runs on another thread. The hand-off costs under 1% of this."""
 
 _SECONDS_A_LOOK = 0.1
 _delay: ContextVar[float | None] = ContextVar("delay", default=None)
 
 
 class Halted(Exception):
-    """Ends the work of a halted context. Its caller raises what caused the halt."""
+    """Unwinds work whose context was halted. The caller raises the exception that caused the halt."""
 
 
 @contextlib.contextmanager
@@ -44,13 +44,13 @@ def progress(delay: float = 0.5) -> Iterator[None]:
 
 
 class Job(NamedTuple):
-    """Roughly how long some work takes at the most, and how many steps its kernels count."""
+    """A rough upper estimate of the time of some work, and how many steps its kernels will count."""
 
     nanoseconds: float
     steps: Callable[[], int]
 
     def run(self, work: Callable[[], None], contexts: Sequence[array.array[int]]) -> None:
-        """`contexts` are all that the work runs in."""
+        """Run `work`, interruptibly if it is long. `contexts` must list every context that it uses."""
         if self.nanoseconds < _LONG or not threads.has_pool():
             return work()
         running = []

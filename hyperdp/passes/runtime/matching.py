@@ -23,9 +23,9 @@ _MOST_REMEMBERED = 4096
 
 
 def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
-    """The tables must be in the order of the chart's grids, with the integer inputs last.
+    """Match tables to a chart. They must be in the order of its grids, with the integer inputs last.
 
-    Those for the last grids may be left out: they are shared, and a model derives them from the others.
+    The tables of the last grids may be left out: they are shared, and a model derives them from the others.
     """
     if graph.program.read:
         return _with_inputs(graph, tables, lengths)
@@ -109,7 +109,7 @@ def _whole_rows(name: str, lengths: ArrayLike, wanted: int) -> Ids:
 
 
 def _with_lengths(batch: Batch, lengths: Ids) -> Batch:
-    """The batch, whose lengths so far are the room in its tables, with each sequence's own."""
+    """Give a batch each sequence's own lengths, after checking that they fit its tables."""
     program, room = batch.graph.program, batch.longest
     longest = [column.item(column.argmax()) if len(column) else 0 for column in lengths.T]
     sizes, fitted = batch.sizes, dataclasses.replace(batch, lengths=lengths)
@@ -145,7 +145,7 @@ def _lengths_in(grid: Table) -> list[int]:
 
 
 def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
-    """`sequences` is the number of lengths, if any were given."""
+    """Infer a batch from the shapes of its tables. `sequences` is the number of lengths, if given."""
     program, grids, along = graph.program, graph.program.tables, tables_along(graph)
     for name, shape in shapes.items():
         if len(shape) - len(grids[name].shape) not in (0, 1):

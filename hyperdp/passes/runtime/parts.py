@@ -18,7 +18,7 @@ from hyperdp.passes.runtime.jobs import Job, halt
 from hyperdp.passes.runtime.routine import Routine
 
 _NANOSECONDS_A_PART = 100_000
-"""Waking a thread takes about half of this."""
+"""The least work for one part. Waking a thread takes about half of this."""
 
 _PARAMETER = int(Field.PARAMETER)
 _MOST_PARTS, _LARGEST_TEAM = 64, 8
@@ -27,7 +27,7 @@ _MOST_PARTS, _LARGEST_TEAM = 64, 8
 def run_batch(
     routine: Routine, batch: Batch, arrays: list[NDArray[Any]], first_choices: Ids | None, parameter: int
 ) -> int:
-    """Returns the `Status`. `first_choices` says where each sequence may start to record its best path."""
+    """Run a batch and return its `Status`. `first_choices` is where each sequence records its path."""
     context = routine.context(arrays, batch.longest)
     context[_PARAMETER] = parameter
     if batch.is_batched:
@@ -55,9 +55,9 @@ def _in_parts(
     first_choices: Ids | None,
     job: Job,
 ) -> int:
-    """Each part sums over its own sequences, and the parts are added in order.
+    """Split the batch among threads. Each part sums over its own sequences, and the parts are added in order.
 
-    Their bounds depend on the work alone, so the rounding is the same on any number of threads.
+    The split depends only on the amount of work, so the rounding is the same on any number of threads.
     """
     starts = np.arange(batch.count + 1) if batch.lengths is None else batch.starts
     bounds = sorted({*starts[:-1].searchsorted(np.arange(count) * starts[-1] / count).tolist(), batch.count})

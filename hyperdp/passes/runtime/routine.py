@@ -27,7 +27,7 @@ from hyperdp.passes.runtime.jobs import Halted, Job, halt
 from hyperdp.semirings import Semiring
 
 MOST_KEPT = 2**25
-"""Floats of storage that a thread keeps between calls. Fresh pages can cost more than the pass."""
+"""The most floats of storage that a thread keeps between calls. Page faults can cost more than the pass."""
 
 _NANOSECONDS_TO_WALK = 50
 _kept = threading.local()
@@ -60,7 +60,7 @@ class Phases(NamedTuple):
 
 
 class Routine:
-    """`ports` gives the role, the grid and the layout of each array that a run takes."""
+    """The compiled calls of one query. `ports` gives the role, grid and layout of each array argument."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Routine:
         self.backward = backward
 
     def job(self, batch: Batch, draws: int = 1) -> Job:
-        """With this many backward passes for each sequence, if it has any."""
+        """The cost of a batch with `draws` backward passes for each sequence, if the routine has one."""
         passes = 1 + (self.backward is not None) * (draws + bool(self.plan.timeline))
         return Job(
             batch.extent * (self.nanoseconds_a_frame + max(draws - 1, 0) * _NANOSECONDS_TO_WALK),
@@ -118,7 +118,7 @@ class Routine:
         )
 
     def code(self, phases: Sequence[Sequence[KernelCall]]) -> array.array[int]:
-        """What `drive` takes: calls to run first, for each sequence, and last."""
+        """Encode the calls for `drive`: those to run first, for each sequence, and last."""
         code = array.array("q", itertools.accumulate((3 * len(x) for x in phases), initial=len(phases) + 1))
         for call in itertools.chain(*phases):
             numbers = self._numbers.setdefault(id(call.numbers), array.array("q", call.numbers.values))
@@ -135,7 +135,7 @@ class Routine:
     def run(
         self, context: array.array[int], team: int = 1, lengths: Ids | None = None, job: Job | None = None
     ) -> int:
-        """Returns the `Status`. With a `team`, that many threads share the largest blocks."""
+        """Run, and return the `Status`. With a `team`, that many threads share the largest blocks."""
         storage = self.attach(context, team)
         if lengths is not None:
             context[Field.ALL_LENGTHS] = lengths.ctypes.data
@@ -146,14 +146,14 @@ class Routine:
         return context[_STATUS]
 
     def attach(self, context: array.array[int], team: int = 1) -> NDArray[np.float64]:
-        """This thread's storage, which the caller must keep alive."""
+        """Point the context at this thread's storage, and return that. The caller must keep it alive."""
         storage, context[_MEMORY] = _storage(self._own + team * self._own_size)
-        if jit.IS_CHECKED:  # so that no result rests on what was there before
+        if jit.IS_CHECKED:  # poison it, so that reads of stale data show
             storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
         return storage
 
     def run_phases(self, names: tuple[str, ...], context: array.array[int], team: int) -> None:
-        """For the one sequence that the context describes."""
+        """Run the named phases for the one sequence that the context describes."""
         if names not in self._codes:
             calls = [call for name in names for call in getattr(self._phases, name)]
             self._codes.setdefault(names, self.code([calls, [], []]))
@@ -177,7 +177,7 @@ class Routine:
             raise Halted
 
     def _launch_team(self, code: array.array[int], context: array.array[int], team: int) -> None:
-        barrier = np.zeros(32, np.int64)[16:]  # its start has a line of cache to itself
+        barrier = np.zeros(32, np.int64)[16:]  # padded against false sharing
         context[Field.TEAM], context[Field.BARRIER], context[Field.ARRIVALS] = team, barrier.ctypes.data, 0
         context[Field.YIELD] = threads.yield_address()
         contexts = [context, *(context[:] for _ in range(1, team))]
@@ -216,7 +216,7 @@ def _require_storage(floats: int) -> None:
 
 
 def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
-    """An array of at least this size that starts on a line of cache, and its address."""
+    """An array of at least this size, aligned to a cache line, and its address."""
     found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
     if found is None or len(found[0]) < floats:
         _require_storage(floats)

@@ -22,7 +22,7 @@ from hyperdp.errors import InputError
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SECONDS_BUSY = 0.5
-"""Finding the cores busy costs a few of the scheduler's time slices, so it is not tried again at once."""
+"""After a team disbands, none is formed for this long: each attempt costs a few scheduler time slices."""
 
 
 class _State:
@@ -72,7 +72,7 @@ def get_num_threads() -> int:
 
 @functools.cache
 def _quota() -> int | None:
-    """A container's share of the cores."""
+    """A container's CPU quota, in cores."""
     with contextlib.suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return max(int(quota) // int(period), 1)
@@ -86,7 +86,7 @@ def has_pool() -> bool:
 
 @contextlib.contextmanager
 def reserved(wanted: int) -> Iterator[int]:
-    """How many threads this call may use: only its own, while another call has the pool."""
+    """Reserve the pool, and yield how many threads this call may use: 1 if another call has it."""
     count, lock = min(wanted, get_num_threads()), _state.in_use
     if count <= 1 or not has_pool() or not lock.acquire(blocking=False):
         yield 1
@@ -118,9 +118,10 @@ def outlast(running: Sequence[Future[None]]) -> None:
 
 
 def together(count: int, work: Callable[[int], None], release: Callable[[], object]) -> None:
-    """Runs `work(0)` here and the other ranks in the pool. If it fails, `release` must let them end.
+    """Run `work(0)` here and the other ranks in the pool. On an error, `release` must unblock them.
 
-    A rank that has not begun by then is dropped, so `work(0)` must do its share or wait for it.
+    A rank that has not begun when `work(0)` returns is cancelled, so `work(0)` must do its share or wait for
+    it.
     """
     others = []
     try:
@@ -140,7 +141,7 @@ def together(count: int, work: Callable[[int], None], release: Callable[[], obje
 
 @functools.cache
 def yield_address() -> int:
-    """The system call that gives up the core."""
+    """The address of the system call that yields the processor."""
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:

@@ -17,9 +17,9 @@ from hyperdp.semirings import Weight
 
 
 class Banded(Plain):
-    """Skips the zeros outside each vector's band, so banded and left-to-right tables cost little.
+    """Skips the zeros outside each SIMD vector's band, so banded and left-to-right tables cost little.
 
-    The vector's entries are the sources, and the heads the targets.
+    The entries of the input vector are the sources, and the heads are the targets.
     """
 
     def __init__(self, machine: Machine, step: Loop, block: Block, shape: Dense) -> None:
@@ -51,7 +51,7 @@ class Banded(Plain):
 
 
 class Small(Banded):
-    """For a table of one tile, in a semiring of one float: finds a best source without a branch."""
+    """For a table that fits one tile, in a semiring of one float: a branch-free argmax over the sources."""
 
     def __init__(self, machine: Machine, step: Loop, block: Block, shape: Dense) -> None:
         super().__init__(machine, step, block, shape)
@@ -75,7 +75,7 @@ class Small(Banded):
             self._previous.set(self.targets.tile_at(self.before_first(), 0, 1)[0].read(self.block.head.at))
 
     def inside(self, step: Cursor) -> None:
-        """A row that the next step reads stays in a register, which is quicker than a store and a load."""
+        """Keep the row that the next step reads in a register, which is quicker than a store and a load."""
         if not (self._is_narrow and self.shape.is_recurrent):
             super().inside(step)
             return
@@ -86,7 +86,7 @@ class Small(Banded):
         best = finished(self.sum, heads, self.ring.sum(terms))
         self._previous.set(best)
         self.set_heads([heads], [[best]])
-        if self.ring.selective:  # these fill the time that the step spends waiting
+        if self.ring.selective:  # backpointers are free here: the step is bound by latency
             self._choices[step.position[STEP]] = self._firsts(
                 [finished(self.sum, heads, x) for x in terms], best
             )
@@ -109,7 +109,7 @@ class Small(Banded):
         return jit.lowest_bit(bits)
 
     def _first_of_every_head(self, head: Cursor) -> jit.Value:
-        """Does not wait to learn which head is on the path, so many steps are under way at once."""
+        """Compute the backpointers of all heads and then select, so that steps can overlap."""
         if self.shape.is_recurrent:
             firsts = self._choices[head.position[STEP]]
         else:
@@ -119,7 +119,7 @@ class Small(Banded):
         return firsts >> head.position[self.targets.lane.name] * 8 & 0xFF
 
     def _firsts(self, terms: list[Weight], best: Weight) -> jit.Value:
-        """A byte for each head: the first term that gives its weight."""
+        """Backpointers, a byte for each head: the first term that equals its weight."""
         first = jit.constant(len(terms))
         for k, term in reversed(list(enumerate(terms))):
             first = jit.select(self.ring.same(term, best), k, first)

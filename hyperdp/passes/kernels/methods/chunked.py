@@ -1,9 +1,9 @@
-"""Sums over segments by plain multiply-adds, a chunk of starts at a time.
+"""Sums over segments in block floating point, a chunk of start positions at a time.
 
-Once a chunk of positions lies in the past, the weight of each of its starts up to the chunk's end is
-final, and is stored as plain floats under one exponent. What the chunk adds at any later step is
-then a dot product with the durations, times the frames since. Only the starts in the newest,
-unfinished chunk are summed in pairs.
+Once a chunk lies in the past, the weight from each of its starts to the chunk's end is final, and is stored
+as plain floats with one shared exponent. The chunk's contribution at any later step is then a dot product
+with the durations, times the frames since its end. Only the starts in the newest, unfinished chunk are summed
+in (mantissa, exponent) pairs.
 
 The cut-off is that of `CutOff`, tested once a chunk.
 """
@@ -32,10 +32,10 @@ from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 
 NEGLIGIBLE = 2.0**-64
-"""A posterior that may be dropped: a million steps of a thousand heads lose less than 1e-10 in all."""
+"""Posteriors up to this may be dropped: a million steps of a thousand heads lose less than 1e-10 in all."""
 
 _UNIT = 200.0
-"""Posteriors are gathered times 2**_UNIT, which keeps each factor of them within the range of a float."""
+"""Posteriors are accumulated times 2**_UNIT, which keeps each of their factors within float range."""
 
 
 class Row(enum.IntEnum):
@@ -43,7 +43,7 @@ class Row(enum.IntEnum):
 
     TOP = 0
     FRAMES = 1  # a pair: the product of the chunk's frames
-    OPEN = 3  # a pair: every segment begun by the chunk's end
+    OPEN = 3  # a pair: the sum over all segments begun by the chunk's end, without durations
     STARTS = 5
 
 
@@ -81,7 +81,7 @@ class Chunked(Segments):
         with jit.when(jit.constant(head.span(self.loop)[1]) > 0):
             self._seal(head)
             run = Run(clause, head)
-            # The newest start is still being computed: adding it last lets the older ones go ahead.
+            # The newest start depends on the previous step, so add it last and let the others overlap.
             newest = run.term(head.at(self.loop.name, 0))
             self._in_pairs(head, run, 1, self._fresh(head), lambda _, term: self.accumulate(total, [term]))
 
@@ -104,7 +104,7 @@ class Chunked(Segments):
         return [total.get()]
 
     def _seal(self, head: Cursor) -> None:
-        """At the first step of a chunk, stores the one before."""
+        """At the first step of a chunk, convert the previous chunk to block floating point and store it."""
         ring, width = self.ring, head.width
         for number, end in self._just_ended(head):
             run = Run(self.sum, head)
@@ -121,7 +121,7 @@ class Chunked(Segments):
             begun = ring.normalise(ring.add(older, unboosted(total_of(floats), top + BOOST)))
             self._chunk(head, number).store_vectors((top, *frames, *begun, *floats), width)
 
-    # Backward. A chunk's posteriors are gathered apart, and handed on when the pass is back at its end.
+    # Backward. A chunk's posteriors accumulate in scratch, and are flushed when the pass reaches its end.
 
     def before_posterior(self) -> None:
         chunks = jit.minimum(
@@ -193,7 +193,10 @@ class Chunked(Segments):
         return total + beyond
 
     def _hand_on(self, step: Cursor) -> None:
-        """Each start gets its posterior, and each frame that of all segments begun by then."""
+        """If a chunk has just ended, add its accumulated posteriors to its starts and frames.
+
+        A frame gets the posterior of every segment that covers it.
+        """
         size = self.shape.chunk
         for number, end in self._just_ended(step):
             for head in self.vectors(end):
@@ -210,7 +213,7 @@ class Chunked(Segments):
     def _plain(self, at: Cursor, gathered: jit.Value) -> jit.Value:
         return at.only_real(Mass, (gathered * 2.0**-_UNIT,))[0]
 
-    # Both ways.
+    # Shared by the forward and backward passes.
 
     def _age(self, at: Cursor) -> jit.Value:
         return jit.constant(at.position[STEP] - self.oldest)
@@ -228,7 +231,10 @@ class Chunked(Segments):
     def _chunks(
         self, head: Cursor, run: Run, may_matter: Callable[[Weight], jit.Value]
     ) -> Iterator[tuple[jit.Pointer, jit.Value]]:
-        """The finished chunks from the newest back, each with its first alternative. `run` keeps up."""
+        """Loop over finished chunks, newest first, until the cut-off.
+
+        Yields each with its first alternative, and extends `run` by its frames.
+        """
         size, age = self.shape.chunk, self._age(head)
         with jit.block() as stop, jit.loop((age & size - 1) + 1, head.span(self.loop)[1], size) as d:
             chunk = self._chunk(head, (age - d) >> size.bit_length() - 1)
@@ -280,12 +286,12 @@ class Chunked(Segments):
         return self.by_length(self.machine.scratch(self.shape.counts), head, d)
 
     def _gathered(self, head: Cursor, number: jit.Operand) -> jit.Pointer:
-        """A vector for each start; one for the segments that pass through; one for this step's subtotal."""
+        """A chunk's accumulators: one for each start, one for segments that span it, one step subtotal."""
         slot = jit.constant(number) & self.machine.number(self.shape.ring) // self.shape.chunk - 1
         return self.by_length(self.machine.scratch(self.shape.recent), head, slot * (self.shape.chunk + 2))
 
     def _chunk(self, head: Cursor, number: jit.Operand) -> jit.Pointer:
-        """Only a backward pass needs them all; otherwise they go round in a ring."""
+        """A chunk's storage. All are kept if a backward pass follows; otherwise they share a ring buffer."""
         machine, shape = self.machine, self.shape
         slot = (
             machine.number(shape.ring) // shape.chunk - 1 | machine.context.fixed(Field.KEEP)

@@ -39,15 +39,15 @@ class Segments(Plain):
         return self.ring.product(head.at(self.loop.name, d).read_all(self.durations))
 
     def by_length(self, table: jit.Pointer, head: Cursor, d: jit.Operand) -> jit.Pointer:
-        """Entry d of a scratch table with one vector for each length, and some more."""
+        """Entry d of a scratch table that has `shape.rows` vectors for each vector of heads."""
         return table + (head.position[self.lane.name] * self.machine.number(self.shape.rows) + d * head.width)
 
 
 class CutOff(Segments):
-    """Stops as soon as a bound shows that no longer segment can win, so the cost follows the true lengths.
+    """Branch and bound: stops once no longer segment can win, so the cost follows the actual segment lengths.
 
-    open[u] = (open[u - 1] + start[u]) × frame[u] covers every segment begun by position u, durations left
-    out. So all alternatives from d on come to at most run × open[t - d] × (the best duration from d on).
+    open[u] = (open[u - 1] + start[u]) × frame[u] covers every segment begun by position u, without its
+    duration. So all alternatives from d on come to at most run × open[t - d] × (the best duration from d on).
     """
 
     def prepare(self, backward: bool) -> None:

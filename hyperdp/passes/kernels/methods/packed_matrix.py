@@ -14,7 +14,7 @@ from hyperdp.semirings import Weight
 
 
 class PackedMatrix:
-    """For each vector, `bands` holds the first and the last row that is not zero. A small table has none."""
+    """`bands` holds the range of nonzero rows for each SIMD vector of columns. A small table has none."""
 
     def __init__(
         self, machine: Machine, team: ThreadGroup, lane: Loop, other: Loop, width: int, bands: Slot | None
@@ -27,7 +27,10 @@ class PackedMatrix:
         return [at.across(self.lane.name, first + self.width * j, count, self.width) for j in range(tile)]
 
     def tiles(self, at: Cursor, tile: int, alone: bool = False) -> Iterator[list[Cursor]]:
-        """This member's share, or all if `alone`. Read to and fro, a table's end is still in the cache."""
+        """Loop over this thread's share of the tiles, or over all if `alone`.
+
+        The direction alternates between steps, so that the tiles read last are still in the cache.
+        """
         size, count = self.width * tile, at.span(self.lane)[1]
         number = (count + size - 1) // size
         start, stop = (0, number) if alone else self.team.share(number)
@@ -55,7 +58,7 @@ class PackedMatrix:
                 self._bands[self._band(at) + 1] = jit.select(is_empty, start, high.value)
 
     def banded(self, tile: list[Cursor]) -> list[Cursor]:
-        """The cursors, with the other loop kept to the band of the whole tile."""
+        """The cursors, with the loop over rows limited to the band of the whole tile."""
         if self._bands is None:
             return tile
         start = functools.reduce(jit.minimum, [self._bands[self._band(at)] for at in tile])
@@ -66,7 +69,7 @@ class PackedMatrix:
         return self.banded(tile)[0].span(self.other)
 
     def packed(self, floats: Slot, tile: list[Cursor], k: jit.Operand) -> tuple[jit.Value, ...]:
-        """Row k of a tile, from a copy of the table that is laid out to be read as one stream."""
+        """Row k of a tile, from the packed copy of the table, which is laid out for sequential reads."""
         return self._row(floats, tile, k).vectors(len(tile), self.width)
 
     def pack(self, floats: Slot, tile: int, convert: Callable[[Cursor], jit.Value]) -> None:
@@ -99,7 +102,7 @@ class PackedMatrix:
 
 
 def total_of(products: list[jit.Value]) -> jit.Value:
-    """In up to four chains, which multiply-adds can fill."""
+    """A sum in up to four independent chains, which can compile to fused multiply-adds."""
     count = min(4, (len(products) + 1) // 2)
     chains = [sum(products[k + count :: count], products[k]) for k in range(count)]
     return chains[0] if count == 1 else sum(chains[2::2], chains[0]) + sum(chains[3::2], chains[1])

@@ -1,4 +1,4 @@
-"""The passes over one block, as they are defined. Each shortcut overrides a part."""
+"""The reference implementation of the passes over one block. Each faster method overrides a part."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 
 Take = Callable[[Sum, Cursor], None]
-"""Puts the alternative at a cursor on the best path."""
+"""Records the alternative at a cursor as part of the best path."""
 
 
 class Plain:
-    """The methods run in the order of their definition; `inside` and `posterior` once for each step."""
+    """The passes over one block. The hooks run in the order of their definition below.
+
+    `inside` and `posterior` run once for each step.
+    """
 
     least_mass = 0.0
-    """Heads whose posterior is no more than this hand nothing down."""
+    """The backward pass skips heads whose posterior is no more than this."""
 
     is_shared = False
     """Whether every member of a team runs this block, and not the leader alone."""
@@ -33,7 +36,7 @@ class Plain:
         self.tile = block.tile if self.ring.planes == 1 else 1
 
     def prepare(self, backward: bool) -> None:
-        """Once for each new set of the tables that all steps reuse."""
+        """Preprocess the tables that all steps reuse. It runs again whenever they change."""
 
     def before_inside(self) -> None: ...
 
@@ -58,10 +61,10 @@ class Plain:
     def after_posterior(self) -> None: ...
 
     def finish(self) -> None:
-        """Adds what has been gathered apart to the counts of the reused tables."""
+        """Add the counts that were accumulated in scratch to those of the reused tables."""
 
     def choose(self, head: Cursor, take: Take) -> jit.Value:
-        """Takes the first alternative that gives the head its weight, and returns its ordinal."""
+        """Backtrace one head: take the first alternative that equals its weight, and return its ordinal."""
         best, chosen = head.read(self.block.head.at), jit.Variable([0])
         with jit.block() as done:
             for clause, at, term, ordinal in self.scan(head):
@@ -85,7 +88,7 @@ class Plain:
                     run.normalise()
                     ordinal.value += 1
 
-    # The parts.
+    # Helpers, which the faster methods override.
 
     def at_first_step(self) -> Cursor:
         return Cursor(self.machine).at(STEP, self.first_step)
@@ -94,7 +97,7 @@ class Plain:
         return step.heads(self.block, tile)
 
     def band_of(self, head: Cursor) -> Cursor:
-        """The cursor, without alternatives that are known to weigh zero."""
+        """The cursor, limited to exclude alternatives that are known to weigh zero."""
         return head
 
     def set_heads(self, tile: list[Cursor], clauses: list[list[Weight]]) -> None:
@@ -130,7 +133,7 @@ class Plain:
         return [tuple(part.lane(0) for part in jit.mix_lanes(totals[0].get(), ring.add))]
 
     def accumulate(self, total: jit.Variable, terms: list[Weight]) -> None:
-        """The running total comes in last, so that one turn of the loop waits little for the one before."""
+        """Add terms to a total. The total comes in last, to shorten the loop-carried dependency."""
         ring = self.ring
         total.set(
             ring.add(total.get(), ring.sum(terms)) if ring.selective else ring.sum([total.get(), *terms])
@@ -140,13 +143,13 @@ class Plain:
         return head.only_real(Mass, head.read(self.block.head.at, self.machine.backward, 1))[0]
 
     def rate(self, clause: Sum, head: Cursor, mass: jit.Value) -> Weight:
-        """What turns a term's weight into its posterior. Lanes without mass hold rubbish."""
+        """The factor that turns a term's weight into its posterior. It is undefined where `mass` is 0."""
         mantissa, exponent = head.read(self.block.head.at)
         per_mass = self.ring.product([(1.0 / mantissa, -exponent), *head.read_all(clause.common)])
-        return mass * per_mass[0], per_mass[1]  # the mass comes last: it is what a step waits for
+        return mass * per_mass[0], per_mass[1]  # the mass comes last: it is on the critical path
 
     def hand_down(self, clause: Sum, head: Cursor, mass: jit.Value) -> jit.Value:
-        """Credits the varying and the running factors, and returns the posterior of the whole sum."""
+        """Add each term's posterior to its varying and running factors, and return the sum of them."""
         run = Run(clause, head)
         total = self.hand_to_terms(clause, head, mass, run)
         if clause.running:

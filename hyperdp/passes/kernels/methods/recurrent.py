@@ -1,4 +1,4 @@
-"""Sums along a chain with few states, where the time of a step is the wait for the step before."""
+"""The scaled forward algorithm, for chains with few states, where each step is bound by latency."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ _REACH = 300.0
 
 
 class Recurrent(SharedExponent):
-    """Keeps the last row as plain floats, so that a step waits only for its multiply-adds.
+    """Keeps the last row as plain floats, so that only multiply-adds lie on the critical path.
 
-    That is exact while the row and the table are within reach of a float. When the row drifts out, it is
-    scaled afresh; if its entries lie too far apart for that, the step is taken the general way.
+    That is exact while the exponents of the row and the table are within `_REACH`. When the row drifts out of
+    that range it is rescaled; if its entries are too far apart for that, the step falls back to
+    `SharedExponent`.
     """
 
     def __init__(self, machine: Machine, step: Loop, block: Block, shape: Dense) -> None:

@@ -1,4 +1,4 @@
-"""Sums of products with a reused table, by plain multiply-adds under one exponent."""
+"""A vector times a reused table in block floating point: plain multiply-adds under one exponent."""
 
 from __future__ import annotations
 
@@ -17,17 +17,17 @@ from hyperdp.semirings import Weight, scaled
 from hyperdp.semirings.builtin import Mass
 
 STEPS_A_PRODUCT = 64
-"""The counts of the table are gathered over this many steps, and then added as one matrix product."""
+"""The table's expected counts are buffered for this many steps, and then added as one matrix product."""
 
 
 def largest(exponents: Iterable[jit.Value]) -> jit.Value:
-    """Over all the lanes of all the vectors, in every lane."""
+    """The maximum over all lanes of all the vectors, broadcast to every lane."""
     top = functools.reduce(jit.maximum, [*exponents, jit.constant(scaled.LOWEST)])
     return jit.mix_lanes((top,), lambda x, y: (jit.maximum(x[0], y[0]),))[0]
 
 
 class SharedExponent(Banded):
-    """A vector of heads that could lose a digit this way is redone in pairs."""
+    """Block floating point products. A vector of heads that may lose precision is recomputed in pairs."""
 
     def __init__(self, machine: Machine, step: Loop, block: Block, shape: Dense) -> None:
         super().__init__(machine, step, block, shape)
@@ -59,7 +59,7 @@ class SharedExponent(Banded):
                     self._counts(tile[0], k).store_vectors(Mass.zeros() * len(tile), targets.width)
 
     def inside(self, step: Cursor) -> None:
-        if self.shape.target_bands is None:  # so few sources are added as quickly in pairs
+        if self.shape.target_bands is None:  # with so few sources, pairs are as quick
             super().inside(step)
             return
         for outer in step.within(self.block.loops):
@@ -82,7 +82,7 @@ class SharedExponent(Banded):
                 self.set_heads(one, [self.clause(self.sum, one)])
 
     def posterior(self, step: Cursor) -> None:
-        """Head s hands vector[p] * table[p, s] * rate[s] down to source p."""
+        """Backward pass: source p receives vector[p] * table[p, s] * rate[s] from each head s."""
         for outer in step.within(self.block.loops):
             vector, rates = (x + self._gathered[0] * self._stride for x in (self._vectors, self._rates))
             top = self._convert(outer, vector, lambda x, top: jit.scale(x[0], x[1] - top))
@@ -102,7 +102,7 @@ class SharedExponent(Banded):
                 self.team.barrier()
 
     def _rate(self, head: Cursor, top: jit.Value) -> jit.Value:
-        """Heads whose rate is beyond a float's reach hand their posterior down in pairs, and get 0."""
+        """Each head's rate as a float. If it is too large, the head is handled in pairs and gets 0."""
         mass = self.mass(head)
         mantissa, exponent = self.rate(self.sum, head, mass)
         rate = jit.Variable(

@@ -15,10 +15,10 @@ _NOT_NEGATIVE = 2**63 - 1
 
 
 class MovingWindow(Plain):
-    """A block whose one alternative is the last of a running product that slides with the step.
+    """A block whose one alternative is a sliding product of L frames, by van Herk, Gil and Werman's method.
 
-    At each multiple of L it stores the products of the last 1, 2, ..., L frames. Until the next time, the
-    window is one of those times the frames since.
+    At each multiple of L it stores the products of the last 1, 2, ..., L frames. Until the next multiple, the
+    window is one of those suffix products times the frames since.
     """
 
     least_mass = NEGLIGIBLE
