@@ -36,11 +36,21 @@ _CHUNK = 4096
 _SMALL = 100_000
 
 TRIAL_SIZES = (2, 3, 1)
-"""A chart that is unbound and not proved is checked at these, where most faults show."""
+"""An unbound chart that cannot be proved valid is checked at these sizes, which reveal most faults."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Node:
+    """One node of a hypergraph: an item that the chart sets.
+
+    Attributes
+    ----------
+    graph : Hypergraph
+        The graph that it belongs to.
+    id : int
+        Its position in `graph.nodes`, and in the results of the passes.
+    """
+
     graph: Hypergraph
     id: int
 
@@ -66,18 +76,31 @@ class Node:
 
 @dataclasses.dataclass(frozen=True)
 class Edge:
+    """One hyperedge: a way to derive its head from its tails.
+
+    Attributes
+    ----------
+    id : int
+        Its position in `graph.edges`, and in an array of weights.
+    head : Node
+        The node that it derives.
+    tail : tuple of Node
+        The nodes that it derives the head from.
+    label : int or tuple of int
+        The id of its label: -1 for none, and a tuple under `product` or `running`.
+    """
+
     id: int
     head: Node
     tail: tuple[Node, ...]
     label: Label
-    """-1 for none, and a tuple under `product` or `running`."""
 
     def __repr__(self) -> str:
         return f"<Edge {self.id}: {self.head.name} <- {' '.join(node.name for node in self.tail)}>"
 
 
 class Lazy(Sequence[Element], Generic[Element]):
-    """Objects that are made from their ids when they are asked for."""
+    """A sequence whose objects are built from their ids on access."""
 
     def __init__(self, ids: range | Ids, make: Callable[[Ids], list[Element]]) -> None:
         self._ids, self._make = ids, make
@@ -109,8 +132,13 @@ class Lazy(Sequence[Element], Generic[Element]):
 class Hypergraph(Shown):
     """An immutable, acyclic hypergraph, from `ChartBuilder.finish`.
 
-    One that has sizes or integer inputs serves all their values: a `Distribution` reads them from its
-    arguments, and `bind` fixes them, which nodes, edges and the passes need.
+    A graph with sizes or integer inputs is generic over their values. A `Distribution` reads them from its
+    arguments. Nodes, edges and the passes need them fixed, by `bind`.
+
+    Attributes
+    ----------
+    is_proven : bool
+        Whether it is known to be valid at every size. If not, each `bind` checks it.
     """
 
     def __init__(
@@ -128,7 +156,7 @@ class Hypergraph(Shown):
             None if (program.sizes and not sizes) or (program.deciding and not inputs) else sizes or {}
         )
         self.batches: dict[object, Any] = {}
-        """How tables of each shape match the grids, as the passes have found."""
+        """The passes' cache of `Batch` objects, keyed by the shapes of the tables."""
         require_small_indices(program, (sizes or {}).values())
         self.is_proven = is_provably_valid(program)
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
@@ -147,7 +175,18 @@ class Hypergraph(Shown):
         )
 
     def is_like(self, other: Hypergraph) -> bool:
-        """Whether it is the same chart at the same sizes, with the same integer inputs."""
+        """Compare with another graph, which may come from another process.
+
+        Parameters
+        ----------
+        other : Hypergraph
+            A bound graph.
+
+        Returns
+        -------
+        bool
+            Whether it is the same chart at the same sizes, with the same integer inputs.
+        """
         mine, theirs = ([x.sizes[size] for size in x.program.sizes] for x in (self, other))
         return (
             mine == theirs
@@ -156,7 +195,18 @@ class Hypergraph(Shown):
         )
 
     def bind(self, **values: Any) -> Hypergraph:
-        """The graph with a value for each size, each integer input and each table that a condition reads."""
+        """Fix the sizes and inputs, as nodes, edges and the passes need.
+
+        Parameters
+        ----------
+        **values : int or array_like
+            By name, a value for each size, each integer input and each table that a condition reads.
+
+        Returns
+        -------
+        Hypergraph
+            The bound graph. This one is unchanged.
+        """
         program = self.program
         names = [*(size.name for size in program.sizes), *program.deciding]
         if sorted(values) != sorted(names):
@@ -177,15 +227,17 @@ class Hypergraph(Shown):
 
     @property
     def is_bound(self) -> bool:
+        """Whether every size and input has a value."""
         return self._sizes is not None
 
     @property
     def is_small(self) -> bool:
-        """Whether its nodes can be numbered at once, as a display may ask."""
+        """Whether it is bound, and small enough for a display to number its nodes."""
         return self.is_bound and count_of(self.items) <= _SMALL
 
     @property
     def sizes(self) -> dict[Affine, int]:
+        """The value of each `Size`. Raises `InputError` if the graph is not bound."""
         if self._sizes is None:
             example = ", ".join(f"{name}=..." for name in (*self.program.sizes, *self.program.deciding))
             raise InputError(f"this graph has unbound sizes: call graph.bind({example}) first")
@@ -193,34 +245,42 @@ class Hypergraph(Shown):
 
     @property
     def bindings(self) -> Bindings:
+        """The sizes and inputs, in the form that evaluates an index or a formula."""
         return {**self.sizes, INPUTS: self.inputs}
 
     @functools.cached_property
     def items(self) -> Space:
+        """The grids of items, at the bound sizes."""
         return Items(**shapes_of(self.program.items, self._sizes)) if self._sizes else self.program.items
 
     @functools.cached_property
     def labels(self) -> Space:
+        """The grids of labels, at the bound sizes."""
         return Labels(**shapes_of(self.program.labels, self._sizes)) if self._sizes else self.program.labels
 
     @property
     def label_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each table of scores, by name."""
         return shapes_of(self.program.labels, self.sizes)
 
     @functools.cached_property
     def listing(self) -> Listing:
+        """The numbering of nodes and edges, computed on first use."""
         return Listing(self.program, self.bindings, self.items, self.labels)
 
     @property
     def nodes(self) -> Sequence[Node]:
+        """All nodes, in the order of definition, as a lazy sequence."""
         return self.nodes_at(range(self.listing.count))
 
     @property
     def edges(self) -> Sequence[Edge]:
+        """All edges, in the order of their heads, as a lazy sequence."""
         return self.edges_at(range(self.listing.first_edge[-1]))
 
     @functools.cached_property
     def root(self) -> Node:
+        """The node whose weight is the answer."""
         item = Points.one(self.sizes).ids(self.root_item, self.items)[0]
         node = int(self.listing.node_of_item[item])
         if node < 0:
@@ -230,6 +290,7 @@ class Hypergraph(Shown):
 
     @functools.cached_property
     def root_item(self) -> Operand:
+        """The root as a grid and an index, which may hold sizes."""
         if self.program.root is not None:
             return self.program.root
         stage = self.program.stages[-1]
@@ -258,7 +319,18 @@ class Hypergraph(Shown):
         return _read_only(labels_of(self.listing.edges(), self.labels))
 
     def node_ids(self, items: ArrayLike) -> Ids:
-        """The node id of each item id, or -1 for an item that is never set."""
+        """Convert item ids to node ids.
+
+        Parameters
+        ----------
+        items : array_like of int
+            Item ids.
+
+        Returns
+        -------
+        ndarray of int
+            The node id of each, or -1 for an item that is never set.
+        """
         ids, known = integers("items", items), self.program.public
         ranks = ids if known is None else np.searchsorted(known, ids).clip(max=len(known) - 1)
         wrong = (ids < 0) | (ids >= count_of(self.items)) if known is None else known[ranks] != ids
@@ -267,18 +339,64 @@ class Hypergraph(Shown):
         return np.asarray(self.listing.node_of_item[ranks])
 
     def edge_table(self, nodes: ArrayLike | None = None) -> EdgeTable:
-        """The edges into these node ids, or all edges, as arrays."""
+        """List edges as arrays.
+
+        Parameters
+        ----------
+        nodes : array_like of int, optional
+            The node ids whose incoming edges to list. By default, all.
+
+        Returns
+        -------
+        EdgeTable
+            The edge `ids` in order, and the node ids of their `heads` and `tails`, padded with -1.
+        """
         ids = None if nodes is None else np.arange(self.listing.count)[np.asarray(nodes, np.int64)]
         return self.listing.table(self.listing.edges(ids, bytes_each=150))
 
     def nodes_at(self, ids: range | Ids) -> Sequence[Node]:
+        """Select nodes by id.
+
+        Parameters
+        ----------
+        ids : range or ndarray of int
+            Node ids.
+
+        Returns
+        -------
+        sequence of Node
+            A lazy sequence.
+        """
         return Lazy(ids, lambda chunk: [Node(self, number) for number in chunk.tolist()])
 
     def edges_at(self, ids: range | Ids) -> Sequence[Edge]:
+        """Select edges by id.
+
+        Parameters
+        ----------
+        ids : range or ndarray of int
+            Edge ids.
+
+        Returns
+        -------
+        sequence of Edge
+            A lazy sequence.
+        """
         return Lazy(ids, self._make_edges)
 
     def describe(self, item: Any) -> str:
-        """The name of a stored item, for people."""
+        """Name an item for people.
+
+        Parameters
+        ----------
+        item : int
+            Its id in the grids of `items`.
+
+        Returns
+        -------
+        str
+            Its name, such as `state[3, 1]`.
+        """
         if self.program.names is not None:
             return str(self.program.names[item])
         if self.program.public is not None:
@@ -333,7 +451,10 @@ def require_graph(graph: object) -> None:
 
 
 def input_of(program: Program, name: str, values: Any) -> NDArray[Any]:
-    """An array as formulas read it. It is a copy, since addresses that were checked with it must stay so."""
+    """A checked, read-only copy of an array that formulas read.
+
+    It is copied because indices are checked against its values, which must not change afterwards.
+    """
     array = as_numbers(name, values)
     require_memory(array.size, 8, "a copy of an input with {} entries")
     if name not in tables_of(program.inputs):

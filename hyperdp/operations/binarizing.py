@@ -15,9 +15,20 @@ from hyperdp.operations.forest import BYTES_AN_EDGE, Alternatives, Forest, padde
 
 
 def binarize(graph: Hypergraph) -> Hypergraph:
-    """Turns each edge `a <- b c d` into `a <- p d`, which keeps the label, and `p <- b c`, which has none.
+    """Rewrite a graph so that each edge has at most two tails.
 
-    Edges that start with the same tails share their new nodes. O(edges log edges).
+    An edge `a <- b c d` becomes `a <- p d`, which keeps the label, and `p <- b c`, which has none. Edges that
+    start with the same tails share their new nodes. O(edges log edges).
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+
+    Returns
+    -------
+    Hypergraph
+        A graph with the same derivations, which the same scores weigh.
     """
     require_graph(graph)
     forest = trimmed(graph, graph.listing.edges(None, BYTES_AN_EDGE), "the root has no derivation")
@@ -47,7 +58,7 @@ def _wide(part: Alternatives) -> Ids:
 
 
 def _shortened(part: Alternatives, rows: Ids, joined: Ids) -> Alternatives:
-    """With one item in place of the first two tails of these rows."""
+    """Replace the first two tails of these rows by the items `joined`."""
     if not len(rows):
         return part
     tails = part.tails[:, :-1].copy()
@@ -56,7 +67,7 @@ def _shortened(part: Alternatives, rows: Ids, joined: Ids) -> Alternatives:
 
 
 def _with_items(forest: Forest, count: int) -> Forest:
-    """With room for more items after the others, whose ids and names stay."""
+    """Add `count` items after the existing ones, which keep their ids and names."""
     shapes, public = {name: table.shape for name, table in tables_of(forest.items).items()}, forest.public
     if list(shapes) == ["item"]:  # an array of ids, whose items are named by number
         rows, *rest = shapes["item"]

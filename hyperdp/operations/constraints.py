@@ -1,7 +1,7 @@
 """The best path under linear constraints on how often it uses each label, as an integer program.
 
-There is one variable for each edge: the number of times that the derivation uses it. A node is derived as
-often as it is used, and in an acyclic graph each whole solution of those equations is a derivation.
+There is one variable for each edge: the number of times that the derivation uses it. Flow conservation says
+that a node is derived as often as it is used, and in an acyclic graph each integer flow is a derivation.
 """
 
 from __future__ import annotations
@@ -30,24 +30,32 @@ from hyperdp.semirings.semiring import as_float64, as_numbers, first_entry
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = range(3)
 
 _BYTES_AN_EDGE, _BYTES_A_COEFFICIENT = 1000, 40
-"""The least that the solver takes; its search may take more."""
+"""The solver's least memory use; its search may take more."""
 
 _LARGEST = 1e15
 """Below this, float64 holds every whole number and no coefficient is taken to forbid an edge."""
 
 _ROUNDING = 2.0**-46
-"""The share by which a number that is not whole may be off, so that three times 0.1 is exactly 0.3."""
+"""The relative tolerance for numbers that are not whole, so that three times 0.1 equals 0.3."""
 
 _DEAREST = 1e6
-"""What the largest cost is scaled to, since the solver's tolerances are absolute."""
+"""Costs are scaled so that the largest is this, since the solver's tolerances are absolute."""
 
 
 class Count:
-    """Bounds the sum of `coefficients` over the labels of a path, each as often as it is used.
+    """A bound on the sum of `coefficients` over the labels of a path, each as often as it is used.
 
-    `coefficients` is an array by label id, or a dict of tables by name. In a dict, a table that is left out
-    counts 0, and the others broadcast to their grids. Whole numbers are compared exactly, and others up to
-    rounding: to 14 digits.
+    Whole numbers are compared exactly, and others up to rounding: to 14 digits.
+
+    Parameters
+    ----------
+    coefficients : array_like or mapping of str to array_like
+        An array by label id, or a dict of tables by name. In a dict, a table that is left out counts 0, and
+        the others broadcast to their grids.
+    at_least, at_most : float, optional
+        The bounds, which are included.
+    exactly : float, optional
+        The one sum that is allowed, in place of both bounds.
     """
 
     def __init__(
@@ -72,7 +80,7 @@ class Count:
             raise InputError(f"at_least is {at_least}, which is more than at_most, {at_most}")
 
     def inequalities(self, graph: Hypergraph, edges: Ids) -> list[Inequality]:
-        """One for each finite bound, over the uses of these edges."""
+        """One inequality for each finite bound, over the numbers of uses of these edges."""
         tables = self._tables(graph)
         row, sizes = (
             sums_by_edge(graph, own)[edges]
@@ -131,10 +139,32 @@ def constrained_path(
     *,
     time_limit: float | None = None,
 ) -> Path:
-    """The best derivation that meets every constraint, by `scipy.optimize.milp`.
+    """The best derivation that meets linear constraints on its labels, by `scipy.optimize.milp`.
 
-    Raises `NoPathError` if there is none. The problem is NP-hard: `TimeoutError` is raised if no path is
-    proved the best within `time_limit` seconds.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    constraints : Count or iterable of Count
+        What the path must meet.
+    weight_type : Semiring, optional
+        `LogViterbi`, `Viterbi` or `Tropical`. Required unless it was given to `transform`.
+    time_limit : float, optional
+        In seconds. There is none by default, and the problem is NP-hard.
+
+    Returns
+    -------
+    Path
+        The derivation, with its weight as `score`.
+
+    Raises
+    ------
+    NoPathError
+        If no path meets every constraint.
+    TimeoutError
+        If no path is proved the best within `time_limit`.
     """
     counts = list(constraints) if isinstance(constraints, Iterable) else [constraints]
     if not all(isinstance(count, Count) for count in counts):
@@ -149,7 +179,7 @@ def constrained_path(
     reach = with_tails(own, chart, table.tails)
     usable = np.flatnonzero(reach > -math.inf)
     table = EdgeTable(*(column[usable] for column in table))
-    # What an edge loses against its head's best differs from its score by a sum that every path shares.
+    # Reduced costs: each edge's loss against its head's best. They shift every path's total equally.
     regrets = chart[table.heads] - reach[usable]
     limits = [limit for count in counts for limit in count.inequalities(graph, usable)]
     uses = _cheapest(_flow(graph, table), np.maximum(regrets, 0.0), limits, time_limit)
@@ -160,7 +190,7 @@ def constrained_path(
 
 
 def _flow(graph: Hypergraph, table: EdgeTable) -> tuple[Any, NDArray[Any]]:
-    """The equations that the uses of a derivation meet: a sparse matrix, and its right-hand side."""
+    """The flow conservation equations, as a sparse matrix and its right-hand side."""
     from scipy import sparse
 
     edges, _ = np.nonzero(table.tails >= 0)
@@ -189,7 +219,7 @@ def _cheapest(
         if not all(limit.holds(uses) for limit in limits):
             limits = [limit if limit.holds(uses) else limit.refined() for limit in limits]
         elif 0 < (total := uses @ costs) < costs[is_open].max(initial=0) / 1e3:
-            # An edge that costs more than this whole path is of no use, and has drowned the small costs.
+            # Edges dearer than this whole path are useless, and hide small costs: drop them and retry.
             is_open = costs <= total
         else:
             return uses
@@ -202,7 +232,7 @@ def _solve(
     limits: list[Inequality],
     time_limit: float | None,
 ) -> Ids | None:
-    """The cheapest uses of the open edges under the limits' relaxations, or None if the time runs out."""
+    """Solve once, with only the open edges and the relaxed limits. None if the time runs out."""
     from scipy import optimize, sparse
 
     # The variables are the uses, the carries, and one at 0, since the solver needs at least one.

@@ -18,13 +18,28 @@ from hyperdp.passes import best_path, inside, outside
 from hyperdp.semirings import Boolean, Log, LogViterbi, Semiring
 
 _ROUNDING = 1e-12
-"""Inside and outside add in different orders, so a tie may miss by this much of the total."""
+"""A relative tolerance for ties, since the inside and outside passes add in different orders."""
 
 
 def filter(graph: Hypergraph, mask: ArrayLike) -> Hypergraph:
-    """The graph of the derivations whose edges all have a true entry in `mask`. O(edges).
+    """Keep only the derivations whose edges all have a true entry in `mask`. O(edges).
 
-    `mask` has one entry per edge; `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    mask : Weights or array_like of bool
+        One entry for each edge. `hd.transform(graph, allowed, hd.Boolean)` makes one from labels.
+
+    Returns
+    -------
+    Hypergraph
+        The smaller graph. It keeps the item ids and the labels; node and edge ids change.
+
+    Raises
+    ------
+    NoPathError
+        If no derivation of the root is left.
     """
     require_graph(graph)
     if isinstance(mask, Weights) and not mask.graph.is_like(graph):
@@ -43,10 +58,34 @@ def prune(
     beam: float | None = None,
     posterior: float | None = None,
 ) -> Hypergraph:
-    """The graph without its unlikely edges. It takes two passes, and lists only the surviving nodes' edges.
+    """Remove the unlikely edges of a graph, by a beam or by their posteriors.
 
-    With `beam`, an edge stays if the best path through it is within that many nats of the best of all.
-    With `posterior`, it stays if its expected number of uses is at least that.
+    It takes two passes, and lists only the edges into the nodes that survive. Give exactly one of `beam` and
+    `posterior`.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        `LogViterbi` or `Log` for log scores, `Viterbi` or `Real` for probabilities, or `Tropical` for costs.
+        Required unless it was given to `transform`.
+    beam : float, optional
+        An edge stays if the best path through it is within this many nats of the best of all.
+    posterior : float, optional
+        An edge stays if its expected number of uses is at least this.
+
+    Returns
+    -------
+    Hypergraph
+        The smaller graph. It keeps the item ids and the labels; node and edge ids change.
+
+    Raises
+    ------
+    NoPathError
+        If no derivation of the root is left.
     """
     ring, margin = _criterion(beam, posterior)
     _, scores = log_scores(graph, weights, weight_type)
@@ -68,7 +107,7 @@ def prune(
 
 
 def _criterion(beam: float | None, posterior: float | None) -> tuple[Semiring, float]:
-    """The semiring of the marginals, and how far below the total one may lie."""
+    """The semiring of the marginals, and how far below the log total a marginal may lie."""
     if (beam is None) == (posterior is None):
         raise InputError("prune() takes exactly one of beam= and posterior=")
     if posterior is None:

@@ -1,4 +1,4 @@
-"""Indices that stand for many numbers: sums of axes, sizes and lookups, with integer coefficients."""
+"""Affine index expressions: sums of axes, sizes and lookups, with integer coefficients."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class Affine:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """Equal for equal sums."""
+        """A hashable key, which is equal for equal expressions."""
         return self.constant, frozenset(self.terms.items())
 
     def evaluate(self, bindings: Bindings) -> Any:
@@ -117,7 +117,7 @@ class Affine:
 
 
 def affine(number: Any) -> Affine:
-    """An integer, a sum, or a formula whose values are integers, as a sum."""
+    """Convert an integer, or a formula with integer values, to an `Affine`."""
     if isinstance(number, Affine):
         return number
     try:
@@ -146,19 +146,27 @@ class Opaque(Affine):
         raise NotImplementedError
 
     def moved(self, values: Mapping[Affine, Affine | int]) -> Affine:
-        """With these values for its axes and sizes."""
+        """A copy with `values` substituted for its axes and sizes."""
         raise NotImplementedError
 
     def inner_variables(self) -> Iterator[Affine]:
         raise NotImplementedError
 
     def facts(self) -> list[Affine]:
-        """Sums that are at least 0, whatever value it has."""
+        """Affine expressions that are known to be at least 0, whatever value it has."""
         raise NotImplementedError
 
 
 class Size(_Named):
-    """An extent that is read from the tables at run time. It is at least `least`: 1, or 0."""
+    """An extent that is read from the tables at run time.
+
+    Parameters
+    ----------
+    name : str
+        Its name in messages and in `Hypergraph.bind`.
+    least : {1, 0}, default 1
+        The least value that it may have.
+    """
 
     def __init__(self, name: str, least: int = 1) -> None:
         if least not in (0, 1):
@@ -170,12 +178,18 @@ class Size(_Named):
 class Length(Size):
     """A size that may differ between the sequences of a batch.
 
-    Unless its `least` is 0, a sequence of length 0 is not run: it has one empty structure, of score 0.
+    Parameters
+    ----------
+    name : str
+        Its name in messages, in `Hypergraph.bind` and in a dict of `lengths`.
+    least : {1, 0}, default 1
+        With 1, a sequence of length 0 is not run: it has one empty structure, of score 0. With 0, the chart
+        runs on it too.
     """
 
 
 class Extreme:
-    """The least or the greatest of several sums. It may bound an axis or a slice."""
+    """The minimum or the maximum of several affine expressions. It may bound an axis or a slice."""
 
     def __init__(self, is_least: bool, options: tuple[Affine, ...]) -> None:
         self.is_least = is_least
@@ -221,12 +235,34 @@ def _extreme(is_least: bool, bounds: tuple[Bound, ...]) -> Bound:
 
 
 def least(*bounds: Bound) -> Bound:
-    """`min`, for the stop of an axis or a slice."""
+    """`min`, for the stop of an axis or a slice.
+
+    Parameters
+    ----------
+    *bounds : int or index expression
+        Integers, or sums of axes and sizes.
+
+    Returns
+    -------
+    bound
+        Their minimum, which stays symbolic unless it can be decided at once.
+    """
     return _extreme(True, bounds)
 
 
 def greatest(*bounds: Bound) -> Bound:
-    """`max`, for the start of an axis."""
+    """`max`, for the start of an axis.
+
+    Parameters
+    ----------
+    *bounds : int or index expression
+        Integers, or sums of axes and sizes.
+
+    Returns
+    -------
+    bound
+        Their maximum, which stays symbolic unless it can be decided at once.
+    """
     return _extreme(False, bounds)
 
 
@@ -234,7 +270,14 @@ class Axis(_Named):
     """An index that runs over `range(stop)` or `range(start, stop)`.
 
     In the item that a rule sets, it runs over heads; used only in tails and labels, over alternatives.
-    Its bounds may depend on the step of a repeat, on sizes and on other axes.
+
+    Parameters
+    ----------
+    start, stop : int or index expression
+        As for `range`. They may depend on the step of a repeat, on sizes and on other axes. A start may be a
+        `greatest`, and a stop a `least`.
+    name : str, optional
+        What messages call it.
     """
 
     _serials = itertools.count()
@@ -247,15 +290,17 @@ class Axis(_Named):
 
     @property
     def bounds(self) -> tuple[Affine, ...]:
+        """Its lower bounds, then its upper bounds."""
         return self.starts + self.stops
 
     @property
     def has_one_value(self) -> bool:
+        """Whether it always runs over exactly one value."""
         count = self.stops[0] - self.starts[0]
         return len(self.bounds) == 2 and not count.terms and count.constant == 1
 
     def moved(self, values: Mapping[Affine, Affine | int]) -> Axis:
-        """A new axis, with these values in its bounds."""
+        """A new axis, with `values` substituted in its bounds."""
         starts, stops = (tuple(x.substitute(values) for x in bounds) for bounds in (self.starts, self.stops))
         return Axis(Extreme(False, starts), Extreme(True, stops), name=self.name)
 
@@ -270,7 +315,13 @@ class Axis(_Named):
 
 
 class Index:
-    """A vector of integers to look up by an axis, as in `emission[t, target[s]]`."""
+    """A vector of integers to look up by an axis, as in `emission[t, target[s]]`.
+
+    Parameters
+    ----------
+    values : array_like of int
+        The vector. It is copied.
+    """
 
     def __init__(self, values: ArrayLike) -> None:
         array = np.asarray(values)

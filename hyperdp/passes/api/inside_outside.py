@@ -17,7 +17,7 @@ from hyperdp.graph.weights import weigh
 from hyperdp.limits import require_memory
 from hyperdp.passes.api.weights import PER_EDGE, listed, weighed
 from hyperdp.passes.compile.plan import Plan, plan_for
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.kernels.transfer import Result
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.routine import Phases, Routine
@@ -29,7 +29,33 @@ _INSIDE, _OUTSIDE = "inside_chart", "outside_chart"
 
 
 def inside(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> NDArray[Any]:
-    """By node id: the sum over the derivations of the node."""
+    """The inside weight of each node: the sum over its derivations.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id. The root's is the total over all paths.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> graph = c.finish()
+    >>> hd.inside(graph, [0.5, 0.25, 0.75], hd.Real).tolist()
+    [1.0, 0.5, 0.625]
+    """
     return _chart(graph, weights, weight_type, "inside", {})
 
 
@@ -39,7 +65,24 @@ def outside(
     inside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By node id: the sum over the ways to complete the node to a derivation of the root."""
+    """The outside weight of each node: the sum over the ways to complete it to a derivation of the root.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id.
+    """
     return _chart(graph, weights, weight_type, "outside", {_INSIDE: inside_chart})
 
 
@@ -50,7 +93,28 @@ def marginals(
     outside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By node id: inside times outside, which is the sum over the paths that use the node. Not normalised."""
+    """Inside times outside for each node: the sum over the paths that use it.
+
+    In `LogViterbi` these are max-marginals.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    outside_chart : array_like, optional
+        The result of `outside`, likewise.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each node id, not normalised.
+    """
     return _chart(graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart})
 
 
@@ -61,7 +125,28 @@ def edge_marginals(
     outside_chart: ArrayLike | None = None,
     weight_type: Semiring | None = None,
 ) -> NDArray[Any]:
-    """By edge id: the sum over the paths that use the edge. Not normalised; memory is linear in the edges."""
+    """For each edge, the sum over the paths that use it.
+
+    Memory is linear in the edges.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    inside_chart : array_like, optional
+        The result of `inside`, to save a pass. It is computed again if it may have underflowed or overflowed.
+    outside_chart : array_like, optional
+        The result of `outside`, likewise.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    ndarray
+        One weight for each edge id, not normalised.
+    """
     return _chart(
         graph, weights, weight_type, "marginal", {_INSIDE: inside_chart, _OUTSIDE: outside_chart}, True
     )
@@ -98,7 +183,7 @@ def _chart(
 
 
 def _may_be_cut(chart: NDArray[Any], ring: Semiring) -> bool:
-    """Whether a chart reaches beyond what an array of weights can hold, so that it must be computed again."""
+    """Whether a given chart may have left the range of an array of weights, and must be computed again."""
     sizes = np.abs(as_float64(chart))
     if ring in (Real, Viterbi):
         return bool(((sizes < sys.float_info.min) | (sizes == np.inf)).any())
@@ -108,7 +193,7 @@ def _may_be_cut(chart: NDArray[Any], ring: Semiring) -> bool:
 def run_chart(
     graph: Hypergraph, ring: Semiring, tables: Arrays, result: Result, charts: Arrays, of_labels: bool = False
 ) -> NDArray[np.float64]:
-    """The result by node id, or by label id. `charts` holds those that need not be computed again."""
+    """Run a pass, and return its result by node id or by label id. `charts` holds precomputed charts."""
     entries = count_of(graph.items) + count_of(graph.labels)
     require_memory(entries, 8 * ring.parts, "a pass over {} items and labels")
     tables = {name: as_floats(table) for name, table in tables.items()}
@@ -128,9 +213,9 @@ def run_chart(
         arrays += _by_grid(graph.items, by_item)
     key = (ring.family, result, singles, tuple(charts), of_labels)
     routine = plan.routine(key, lambda: _routine(plan, *key))
-    frame = routine.frame(arrays, batch.longest)
-    frame[Field.PARAMETER] = ring.parameter
-    if routine.run(frame, job=routine.job(batch)):
+    context = routine.context(arrays, batch.longest)
+    context[Field.PARAMETER] = ring.parameter
+    if routine.run(context, job=routine.job(batch)):
         for name, table in tables.items():
             ring.check(name, table)
     return output if of_labels else output[nodes]

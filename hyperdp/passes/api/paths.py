@@ -25,7 +25,7 @@ from hyperdp.semirings.semiring import Arrays, as_float64
 
 
 class Solved:
-    """A graph and its weights as a problem. Weights by edge run on the graph's `listed` twin."""
+    """A graph and its weights as a `Problem`. Weights by edge run on the graph's CSR copy, from `listed`."""
 
     def __init__(self, graph: Hypergraph, ring: Semiring, tables: Arrays, by_edge: bool) -> None:
         self.graph, self.ring, self._twin = graph, ring, listed(graph) if by_edge else graph
@@ -36,6 +36,7 @@ class Solved:
         self.problem = Problem(batch, tables)
 
     def path(self, found: Path) -> Path:
+        """Map a path of the graph that was run back to the user's graph."""
         if self._twin is self.graph:
             return found
         nodes, edges = found.derivations.heads, np.full(len(found.choices), -1)
@@ -45,7 +46,7 @@ class Solved:
         return Path.through(self.graph, found.score, nodes, edges)
 
     def no_path(self) -> NoPathError | InputError:
-        """Why the root weighs zero."""
+        """The error that explains why the root weighs zero."""
         allowed = {
             name: self.ring.is_nonzero(table).astype(float) for name, table in self.problem.tables.items()
         }
@@ -60,9 +61,40 @@ class Solved:
 
 
 def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | None = None) -> Path:
-    """The best derivation of the root; among equals, the first alternative wins at each node.
+    """The best derivation of the root, by the Viterbi algorithm.
 
-    The semiring must be selective. Time is linear in the edges.
+    Among equals, the first alternative wins at each node. Time is linear in the edges.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        A selective semiring, such as `LogViterbi`. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    Path
+        The derivation, with its weight as `score`.
+
+    Raises
+    ------
+    NoPathError
+        If every derivation weighs zero.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(np.arange(3), np.arange(3))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, [0, 1], labels=[1, 2])
+    >>> graph = c.finish()
+    >>> path = hd.best_path(graph, [0.5, 0.25, 0.75], hd.Viterbi)
+    >>> path.score, path.labeling.tolist()
+    (0.375, [0, 2])
     """
     solved = _selective(graph, weights, weight_type)
     totals, recorded = best_paths(solved.problem, solved.ring)
@@ -72,9 +104,25 @@ def best_path(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | Non
 
 
 def kbest(graph: Hypergraph, weights: ArrayLike, k: int, weight_type: Semiring | None = None) -> list[Path]:
-    """The k best derivations in order, or all if there are fewer. The first is `best_path`.
+    """The k best derivations of the root.
 
     After one inside pass, each costs about as much as tracing a best path.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        The graph, with its sizes bound.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    k : int
+        How many to find.
+    weight_type : Semiring, optional
+        A built-in selective semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    list of Path
+        The k best in order, or all if there are fewer. The first is `best_path`.
     """
     solved = _selective(graph, weights, weight_type)
     totals, ranks = ranked(solved.problem, solved.ring, at_least(0, "k", k))
@@ -98,7 +146,7 @@ def _selective(graph: Hypergraph, weights: ArrayLike, weight_type: Semiring | No
 
 
 def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None = None) -> NoPathError:
-    """Names the node after the last one that has a derivation."""
+    """An error that names the first node after the last one that has a derivation."""
     before = np.flatnonzero(reached[: graph.root.id])
     node = graph.nodes[before[-1] + 1 if len(before) else 0]
     which = "no path exists" if sequence is None else f"sequence {sequence} has no path"
@@ -106,7 +154,22 @@ def no_path(graph: Hypergraph, reached: NDArray[np.bool_], sequence: int | None 
 
 
 def score(path: Path, weights: ArrayLike, weight_type: Semiring | None = None) -> Any:
-    """The product of the weights of a path's edges, each as often as the derivation uses it."""
+    """The weight of a path: the product of its edges, each as often as the derivation uses it.
+
+    Parameters
+    ----------
+    path : Path
+        A derivation, such as `best_path` returns.
+    weights : Weights or array_like
+        The result of `transform`, or an array with one weight for each edge.
+    weight_type : Semiring, optional
+        The semiring. Required unless it was given to `transform`.
+
+    Returns
+    -------
+    scalar or tuple
+        One value of the semiring.
+    """
     if not isinstance(path, Path):
         raise InputError(f"path must be a Path, as best_path() returns, not {type(path).__name__}")
     graph = path.graph

@@ -5,25 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from hyperdp import jit
-from hyperdp.graph.rules import BY_ID, Clause, Operand, Origin, Rule, Stage
-from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque, affine
-from hyperdp.graph.symbolic.formulas import Formula, Term
-from hyperdp.graph.symbolic.ranges import Sizes
-from hyperdp.passes.compile.layout import (
-    Layout,
-    Place,
-    by_diagonal,
-    is_repeated,
-    lane_axis,
-    lanes_for,
-    tile_for,
-)
+from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
+from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque
+from hyperdp.graph.symbolic.formulas import Formula
+from hyperdp.passes.compile.layout import Layout, by_diagonal, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.shortcuts import Finder
 from hyperdp.passes.compile.timeline import HIGH, LOW
 from hyperdp.passes.kernels.shapes import (
@@ -32,111 +23,22 @@ from hyperdp.passes.kernels.shapes import (
     Block,
     Computed,
     Dense,
-    Entry,
     Factor,
-    Fetch,
     Form,
     Loop,
-    Number,
     Pick,
     Sliding,
-    Slot,
     StageShape,
     Sum,
 )
 
 
-class Context(NamedTuple):
-    """`variables` are the sizes that kernels read from the frame."""
-
-    layout: Layout
-    sizes: Sizes
-    variables: list[Affine]
-    picks: tuple[str, ...]
-    port: Callable[[str, str], int]
-    shortcuts: bool
-    clauses: dict[int, Origin]
-    """Of a program that is run as it was stated, by the `id` of each clause."""
-    width: int
-    """Of a row of choices."""
-
-
-class Numbers:
-    """The run-time numbers of one kernel, and the forms that refer to them."""
-
-    def __init__(self, context: Context) -> None:
-        self.context, self.sizes = context, context.sizes
-        self.values: list[int] = []
-        self._sums = itertools.count()
-        self._ports: dict[tuple[str, str], Slot] = {}
-        self.vectors: list[Index] = []  # kept alive, since `values` holds their addresses
-        self.names: dict[Affine, str | int] = {length: k for k, length in enumerate(context.variables)}
-
-    def slot(self, value: int) -> Slot:
-        """A term of an address may pass int64 where the whole does not, so it wraps round as kernels do."""
-        self.values.append((value + 2**63) % 2**64 - 2**63)
-        return Slot(len(self.values) - 1)
-
-    def part(self, start: int, size: int) -> Slot:
-        return (self.slot(start), self.slot(size))[0]
-
-    def address(self, place: Place, index: tuple[Affine, ...]) -> Form:
-        form = self.form(place.address(index))
-        return form._replace(grid=self.part(place.offset, place.size)) if jit.IS_CHECKED else form
-
-    def port(self, role: str, name: str = "") -> Slot:
-        if (role, name) not in self._ports:
-            self._ports[role, name] = self.slot(self.context.port(role, name))
-        return self._ports[role, name]
-
-    def form(self, expression: Affine | int, known_up_to: int = -1) -> Form:
-        """Constants from 0 to `known_up_to`, and coefficients of 1 and -1, become part of the shape."""
-        x = affine(expression).substitute(self.sizes.fixed)
-        constant: Number = x.constant if 0 <= x.constant <= known_up_to else self.slot(x.constant)
-        return Form(
-            constant, tuple((c if abs(c) == 1 else self.slot(c), self._atom(a)) for a, c in x.terms.items())
-        )
-
-    def loop(self, axis: Axis, name: str, known_up_to: int) -> Loop:
-        self.names[axis] = name
-        starts = tuple(self.form(bound, max(known_up_to, 0)) for bound in axis.starts)
-        return Loop(name, starts, tuple(self.form(bound, known_up_to) for bound in axis.stops))
-
-    def formula(self, found: Formula) -> Formula:
-        layout = self.context.layout
-
-        def leaf(node: Formula) -> Formula:
-            first = node.args[0]
-            if node.op == "index":
-                return Formula(node.op, (self.form(first, 0),), node.kind)
-            if node.op == "sum":
-                loop = self.loop(first, f"s{next(self._sums)}", 0)
-                return Formula(node.op, (loop, self.formula(node.args[1])), node.kind)
-            label = self.address(layout.labels[first.grid], first.index) if node.kind == "real" else Form(0)
-            return Formula(
-                node.op, (Entry(self.address(layout.inputs[first.grid], first.index), label),), node.kind
-            )
-
-        return found.mapped(leaf)
-
-    def _atom(self, atom: Affine) -> str | int | Fetch | Computed:
-        if isinstance(atom, Term):
-            return Computed(self.formula(atom.clipped))
-        if not isinstance(atom, Lookup):
-            return self.names[atom]
-        vector = atom.index.values
-        self.vectors.append(atom.index)
-        return Fetch(
-            self.part(vector.ctypes.data, len(vector)),
-            "i32" if vector.itemsize == 4 else "i64",
-            self.form(atom.at, 0),
-        )
-
-
 class Lowering(Numbers):
-    def __init__(self, context: Context, stage: Stage, stretch: int | None) -> None:
+    """One lowered stage: its `shape`, and the numbers that its kernels read."""
+
+    def __init__(self, environment: Environment, stage: Stage, stretch: int | None) -> None:
         """With a `stretch`, the stage runs at most that many steps at a time: those from LOW to HIGH."""
-        super().__init__(context)
+        super().__init__(environment)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
         self._nest: dict[Axis, Loop] = {}
@@ -172,7 +74,7 @@ class Lowering(Numbers):
         has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
         if self._repeated and not (has_conditions or any(clause.running for clause in rule.clauses)):
             tile = 2 if count is None else tile_for(-(-count // width))
-        place, index = self.context.layout.items[rule.head.grid], rule.head.index
+        place, index = self.environment.layout.items[rule.head.grid], rule.head.index
         row = index[place.order[-1]]
         whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}
         whole = (
@@ -182,9 +84,9 @@ class Lowering(Numbers):
             and -(-(count or 0) // width) % tile == 0
         )
         block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
-        if not (self._repeated and self.context.shortcuts) or has_conditions or rule.loops:
+        if not (self._repeated and self.environment.shortcuts) or has_conditions or rule.loops:
             return block
-        finder = Finder(self, rule, lane, block)
+        finder = Finder(self, self.stage.step, self.most_steps, self.operands, rule, lane, block)
         shortcut = finder.shortcut()
         if isinstance(shortcut, Dense | Sliding):
             self.prepared = (self.prepared or set()) | finder.tables
@@ -195,7 +97,7 @@ class Lowering(Numbers):
         factors = [self._factor(tail, True, clause.axes) for tail in clause.tails]
         factors += [self._factor(label, False, clause.axes) for label in clause.labels]
         running = tuple(self._factor(label, False, clause.axes) for label in clause.running)
-        # All bounds at once guard the common factors, but these need a point of the outer axes.
+        # Common factors are hoisted behind one test of all bounds, which ragged bounds do not allow.
         ragged = any(
             isinstance(atom, Opaque) or atom in clause.axes
             for inner in clause.axes[1:]
@@ -217,9 +119,9 @@ class Lowering(Numbers):
         if running:
             low, high = self.sizes.range_of(clause.axes[0])
             scratch = self.reserve(RUN_PLANES * jit.LANES * max(high + 1 - min(low, 0), 0))
-        number, values = clause.origin or self.context.clauses[id(clause)]
+        number, values = clause.origin or self.environment.clauses[id(clause)]
         row = [Form(self.slot(number)), *(self.form(x, 0) for x in values)]
-        origin = (*row, *[Form(0)] * (self.context.width - len(row)))
+        origin = (*row, *[Form(0)] * (self.environment.width - len(row)))
         conditions = (tuple(map(self.formula, part)) for part in (when, each))
         return Sum(loops, common, varying, running, scratch, origin, *conditions)
 
@@ -229,7 +131,7 @@ class Lowering(Numbers):
         )
 
     def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
-        layout = self.context.layout
+        layout = self.environment.layout
         if isinstance(operand, Formula):
             score = self.formula(operand)
             return Factor(Form(0, ((1, Computed(score)),)), False, None, score)
@@ -240,9 +142,9 @@ class Lowering(Numbers):
         place = (layout.items if is_item else layout.labels)[operand.grid]
         pick = None
         name, index = operand.grid, operand.index
-        if is_item and by_diagonal(name) in self.context.picks:
+        if is_item and by_diagonal(name) in self.environment.picks:
             name, index = by_diagonal(name), (index[0] + index[1], index[0])
-        if name in self.context.picks:
+        if name in self.environment.picks:
             *row, column = (self.form(x, 0) for x in index)
             pick = Pick(self.port("pick", name), tuple(row), column)
         factor = Factor(self.address(place, operand.index), is_item, pick)
@@ -250,19 +152,14 @@ class Lowering(Numbers):
         return factor
 
     def nanoseconds(self) -> float:
-        """Roughly what an inside pass takes at the most."""
+        """A rough upper estimate of the time of an inside pass."""
         edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
         turns = min(sum(self.sizes.most(self.stage.step, *rule.loops) for rule in self.stage.rules), 1e200)
         return 10 * turns + edges / (4 if any(rule.formulas for rule in self.stage.rules) else 16)
 
-    def reserve(self, count: int, is_own: bool = False) -> Slot:
-        """Scratch that a team shares, or that each of its threads has for itself."""
-        layout = self.context.layout
-        return self.part((layout.own if is_own else layout.scratch).reserve(count), count)
-
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:
-    """The addresses for a column of CSR. One that stands still or counts up needs only the rows' starts."""
+    """The addresses for a CSR column. If each row is constant or consecutive, its first is enough."""
     assert isinstance(lookup, Lookup)
     addresses = layout.addresses(lookup.index.values.astype(np.int64), is_item)
     if not axes or not len(addresses) or not lookup.uses(axes[0]):

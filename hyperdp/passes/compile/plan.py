@@ -17,11 +17,12 @@ from hyperdp.graph.rules import Origin
 from hyperdp.graph.symbolic.affine import Affine, affine, least
 from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
 from hyperdp.passes.compile.layout import Layout, Place, lanes_for
-from hyperdp.passes.compile.lowering import Context, Lowering, Numbers
+from hyperdp.passes.compile.lowering import Lowering
+from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, TimedGrid, Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
-from hyperdp.passes.kernels.frame import Field, Port
+from hyperdp.passes.kernels.context import Field, Port
 from hyperdp.passes.kernels.outside import ForLabels, outside
 from hyperdp.passes.kernels.shapes import Transfer
 from hyperdp.passes.kernels.trace import Record, trace
@@ -44,7 +45,7 @@ def without_shortcuts() -> Iterator[None]:
 
 
 class KernelCall(NamedTuple):
-    """`emit(numbers, frame, semiring, *shape)`, waiting for its semiring."""
+    """A call of `emit(numbers, context, semiring, *shape)`, to be compiled once the semiring is known."""
 
     emit: Callable[..., None]
     shape: tuple[object, ...]
@@ -56,9 +57,10 @@ class KernelCall(NamedTuple):
 
 
 class Plan:
-    """`picks` and `centred` are those of a `Problem`. With a `timeline`, storage holds one stretch of it.
+    """A program's storage layout and lowered stages for some sizes, from which kernel calls are made.
 
-    `program` is the graph's, in the order in which it is run.
+    `program` is the graph's, after reordering. `picks` and `centred` are those of a `Problem`. With a
+    `timeline`, storage holds one stretch of the sequence at a time.
     """
 
     def __init__(
@@ -74,17 +76,17 @@ class Plan:
         self.picks, self.centred = picks, centred
         self.layout = Layout(self.program, sizes, centred, timeline)
         variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
-        self.frame_size = Field.LENGTHS + len(variables)
+        self.context_size = Field.LENGTHS + len(variables)
         self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
         origins = {id(x.clause): Origin(x.number, x.axes) for x in graph.program.clauses}
         width, self.plain = width_of_choices(graph.program), graph.program.plain
-        self._context = Context(
+        self._environment = Environment(
             self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
         )
         self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
         self.stages = [
-            Lowering(self._context, x, timeline.stretch if timeline and k == timeline.main else None)
+            Lowering(self._environment, x, timeline.stretch if timeline and k == timeline.main else None)
             for k, x in enumerate(self.program.stages)
         ]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
@@ -96,17 +98,17 @@ class Plan:
         self.inputs = [TimedGrid(name, False, True) for name in self.layout.inputs]
 
     def routine(self, key: object, make: Callable[[], Made]) -> Made:
-        """Made once. Kernels are compiled under the same lock."""
+        """The cached result of `make`. It runs under the lock that kernels are compiled under."""
         with jit.lock:
             if key not in self._routines:
                 self._routines[key] = make()
             return self._routines[key]  # type: ignore[no-any-return]
 
     def port(self, role: str, name: str) -> int:
-        """Where in the frame the caller's array for this role and grid is described."""
+        """The offset in the context of the `Port` of the caller's array for this role and grid."""
         if (role, name) not in self._ports:
-            self._ports[role, name] = self.frame_size
-            self.frame_size += len(Port)
+            self._ports[role, name] = self.context_size
+            self.context_size += len(Port)
         return self._ports[role, name]
 
     def place(self, grid: TimedGrid) -> Place:
@@ -118,14 +120,18 @@ class Plan:
     # One call for each stage, in the order of the stages.
 
     def prepare(self, backward: bool, changing: set[str], again: bool) -> list[KernelCall]:
-        """For the stages whose shortcuts read a `changing` table if `again`, and otherwise for the rest."""
+        """Calls that set up the faster methods.
+
+        With `again`, for the stages that read a table in `changing`, which run for each sequence; else the
+        rest.
+        """
         return self._each(stage.prepare, self._preparing(changing, again), backward)
 
     def finish(self, changing: set[str], again: bool) -> list[KernelCall]:
         return self._each(stage.finish, self._preparing(changing, again))
 
     def blank(self) -> list[KernelCall]:
-        """Before an inside pass: an item that no rule sets must weigh zero."""
+        """Calls that zero the items before an inside pass, if the chart may read some that are never set."""
         return self.clear(self.items, None) if self.has_gaps else []
 
     def inside(self) -> list[KernelCall]:
@@ -156,25 +162,25 @@ class Plan:
     # The calls between the passes.
 
     def constants(self) -> KernelCall:
-        return KernelCall(driver.constants, (), Numbers(self._context))
+        return KernelCall(driver.constants, (), Numbers(self._environment))
 
     def seed(self, what: driver.Backward) -> KernelCall:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         return KernelCall(driver.seed, (numbers.form(self._root), what), numbers)
 
     def around_walk(self) -> tuple[KernelCall, KernelCall]:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         root, state, walks = numbers.form(self._root), numbers.port("state"), numbers.port("walks")
         return KernelCall(begin_walk, (root, state), numbers), KernelCall(end_walk, (state, walks), numbers)
 
     def report(self) -> KernelCall:
-        numbers = Numbers(self._context)
+        numbers = Numbers(self._environment)
         return KernelCall(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
     def clear(self, grids: Iterable[TimedGrid], what: driver.Backward | None) -> list[KernelCall]:
         calls = []
         for grid in grids:
-            numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+            numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
             rows = (
                 [extents[0] - ORIGIN, HIGH - ORIGIN]
                 if place.slides
@@ -208,7 +214,7 @@ class Plan:
         return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
 
     def _transfer(self, role: str, grid: TimedGrid) -> tuple[Transfer, Numbers]:
-        numbers, place, extents = Numbers(self._context), self.place(grid), self._extents(grid)
+        numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
         axes = [Axis(extent) for extent in extents]
         if place.slides:
             axes[0] = Axis(LOW, least(extents[0], HIGH))
@@ -243,7 +249,7 @@ def plan_for(
 
 
 def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
-    """The plan for the same sizes and any length, if the chart has a timeline."""
+    """The checkpointed plan for the same sizes and any length; None if the chart has no timeline."""
 
     def make() -> Plan | None:
         sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))

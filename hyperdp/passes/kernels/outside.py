@@ -8,8 +8,9 @@ from typing import Literal
 
 from hyperdp import jit
 from hyperdp.graph.symbolic.calculus import tangent
-from hyperdp.passes.kernels.formulas import chain, derivatives
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor, derivatives
+from hyperdp.passes.kernels.machine import Machine
+from hyperdp.passes.kernels.operators import chain
 from hyperdp.passes.kernels.shapes import Block, Factor, StageShape, Sum
 from hyperdp.passes.kernels.terms import Give, Run, alternatives, applying, credit, term_lanes
 from hyperdp.semirings import Semiring, Weight
@@ -19,11 +20,11 @@ ForLabels = Literal["nothing", "totals", "tangents"]
 
 
 def outside(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, labels: ForLabels
+    numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape, labels: ForLabels
 ) -> None:
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     give = {"nothing": None, "totals": _give_totals, "tangents": _give_tangents}[labels]
-    for number, step in machine.blocks(shape, backward=True):
+    for number, step in Cursor(machine).blocks(shape, backward=True):
         block = shape.blocks[number]
         for (head,) in step.heads(block):
             above = head.read(block.head.at, machine.backward)
@@ -33,6 +34,7 @@ def outside(
 
 
 def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Give | None) -> None:
+    """Add to each tail the head's outside weight, `above`, times all the other factors of the edge."""
     ring, run, factors = head.machine.ring, Run(clause, head), clause.common + clause.varying
 
     def times(x: Weight, y: Weight) -> Weight:
@@ -60,7 +62,7 @@ def _hand_down(block: Block, clause: Sum, head: Cursor, above: Weight, give: Giv
 
 
 def _give_totals(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
-    """Each entry gets the sum over the paths through the edges that use it."""
+    """Add to each entry the total weight of the paths through the edges that use it."""
     ring = at.machine.ring
     for label in labels:
         if label.score is None:
@@ -71,7 +73,7 @@ def _give_totals(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
 
 
 def _give_tangents(at: Cursor, labels: Sequence[Factor], paths: Weight) -> None:
-    """Each entry gets the change in its marginal. `paths` is a dual number: a posterior and its change."""
+    """Add to each entry the derivative of its marginal. `paths` is a posterior and its derivative."""
     posterior, change = (jit.scale(part, paths[1]) for part in paths[::2])
     credit(at, labels, change)
     for score in [x.score for x in labels if x.score is not None and "tangent" in at.machine.ring.of_score]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperdp import jit
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.banded import Banded, Small
 from hyperdp.passes.kernels.methods.chunked import Chunked
 from hyperdp.passes.kernels.methods.cutoff import CutOff
@@ -33,34 +34,34 @@ def method_for(machine: Machine, step: Loop, block: Block) -> Plain:
 
 
 def prepare(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, backward: bool
+    numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape, backward: bool
 ) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+    machine = Machine(numbers, context, family, shape.is_shared)
     for block in shape.blocks:
         with _turn(method_for(machine, shape.step, block)) as method:
             method.prepare(backward)
 
 
-def inside(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def inside(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in shape.blocks]
     with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):
                 method.before_inside()
-        for number, step in machine.blocks(shape):
+        for number, step in Cursor(machine).blocks(shape):
             with _turn(methods[number]) as method:
                 method.inside(step)
 
 
-def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def posterior(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     methods = [method_for(machine, shape.step, block) for block in reversed(shape.blocks)]
     with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):
                 method.before_posterior()
-        for number, step in machine.blocks(shape, backward=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True):
             with _turn(methods[~number]) as method:
                 method.posterior(step)
         for method in methods:
@@ -68,8 +69,8 @@ def posterior(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape:
                 method.after_posterior()
 
 
-def finish(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, frame, family, shape.is_shared)
+def finish(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
+    machine = Machine(numbers, context, family, shape.is_shared)
     for block in shape.blocks:
         with _turn(method_for(machine, shape.step, block)) as method:
             method.finish()
@@ -82,6 +83,7 @@ def unless_no_steps(machine: Machine, shape: StageShape) -> Any:
 
 @contextlib.contextmanager
 def _turn(method: Plain) -> Iterator[Plain]:
+    """Run a method on the whole team if it is shared, or else on the leader; then wait at the barrier."""
     team = method.machine.team
     with contextlib.nullcontext() if method.is_shared else team.leader():
         yield method

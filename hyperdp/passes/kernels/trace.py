@@ -1,6 +1,6 @@
-"""Follows a best path back from the root, by finding again the alternative that each head took.
+"""Backtracing: follows a best path from the root, by recomputing which alternative each head took.
 
-One bit for each item marks those on the path.
+One bit for each item, its mark, says whether it is on the path.
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.context import Field
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.shapes import Dense, Factor, Slot, StageShape, Sum
 from hyperdp.passes.kernels.stage import method_for, unless_no_steps
@@ -22,13 +23,18 @@ Record = Literal["picks", "choices", "ordinals"]
 
 
 def trace(
-    numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, shape: StageShape, port: Slot, record: Record
+    numbers: jit.Pointer,
+    context: jit.Pointer,
+    family: Semiring,
+    shape: StageShape,
+    port: Slot,
+    record: Record,
 ) -> None:
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     rows = None if record == "picks" else RowWriter(machine, port)
     tracers = [Tracer(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     with unless_no_steps(machine, shape):
-        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True, is_quick=True):
             tracer = tracers[number]
             for head in tracer.marked_heads(step):
                 ordinal, item = tracer.method.choose(head, tracer.take), tracer.method.block.head
@@ -45,8 +51,11 @@ class RowWriter:
     """Appends rows of integers to a port. Those beyond its `room` are only counted."""
 
     def __init__(self, machine: Machine, port: Slot, room: jit.Value | None = None) -> None:
-        self._frame, self._room = machine.frame, room
-        self._array, self._count = machine.port(port, "i64")[0], jit.Variable([machine.frame[Field.RECORDED]])
+        self._context, self._room = machine.context, room
+        self._array, self._count = (
+            machine.port(port, "i64")[0],
+            jit.Variable([machine.context[Field.RECORDED]]),
+        )
 
     def append(self, row: Sequence[jit.Operand]) -> None:
         with contextlib.nullcontext() if self._room is None else jit.when(self._count.value < self._room):
@@ -54,7 +63,7 @@ class RowWriter:
         self._count.value += 1
 
     def close(self) -> None:
-        self._frame[Field.RECORDED] = self._count.value
+        self._context[Field.RECORDED] = self._count.value
 
 
 def marks(machine: Machine) -> jit.Pointer:
@@ -72,7 +81,7 @@ def is_marked(machine: Machine, address: jit.Operand) -> jit.Value:
 
 
 class Tracer:
-    """In a recurrent block, the marks for the next step stay in a register."""
+    """Backtraces one block. In a recurrent block, the marks for the next step stay in a register."""
 
     carries_marks = True
 
@@ -138,7 +147,7 @@ class Tracer:
             cell[0] = at.number(factor.pick.column)
 
     def hand_over(self) -> None:
-        """Leaves what is still carried for the stages before."""
+        """Write the marks that are still in the register to memory, for the earlier stages."""
         for source in _set_bits(self._carried.value) if self._source else ():
             at = self.method.at_first_step().at(self.method.block.sums[0].loops[0].name, source)
             mark(at.machine, at.number(self._source.at))  # type: ignore[union-attr]

@@ -1,7 +1,8 @@
 """Walks down one derivation from the root, choosing afresh at each use of an item: for samples and k-best.
 
-It sweeps the marked heads as a trace does, and counts how often each is used. The uses are numbered in
-the order of the sweep, which earlier choices alone determine.
+It visits the marked heads as a backtrace does, and counts how often each is used. Uses are numbered in the
+order of the visits, so a use's number depends only on earlier choices. A detour is a use that takes another
+alternative than the best.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ import math
 from typing import Literal
 
 from hyperdp import jit
-from hyperdp.passes.kernels.frame import Field, Status
-from hyperdp.passes.kernels.machine import Cursor, Machine
+from hyperdp.passes.kernels.context import Field, Status
+from hyperdp.passes.kernels.cursor import Cursor
+from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Form, Slot, StageShape
@@ -27,50 +29,50 @@ _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Plane(enum.IntEnum):
-    """After the marks. The last two are what k-best has learnt about an item."""
+    """The backward planes after the marks. The last two cache an item's two best alternatives."""
 
     USES = 1
     TOP_TWO = enum.auto()  # 0 if unknown; else 1 + the best ordinal, and the second best times 2**32
-    SLACK = enum.auto()  # what the second best loses
+    SLACK = enum.auto()  # the loss of the second best alternative
 
 
 class State(enum.IntEnum):
-    """A record of floats that the stages of a walk share with its caller."""
+    """The fields of a float array that the stages of a walk share with its caller."""
 
     USE = 0  # the number of the next use
-    ROOM = enum.auto()  # rows in the ports of choices and of detours
+    ROOM = enum.auto()  # capacity, in rows, of the arrays of choices and of detours
     LOG_PROBABILITY = enum.auto()  # of the sample so far
     SEED = enum.auto()  # of all the samples, as an integer
-    GENERATOR = enum.auto()  # the state of this sample's own, so that samples can take turns
-    FORCED = enum.auto()  # where the next forced detour lies in this record
+    GENERATOR = enum.auto()  # this sample's generator state, so that samples can be interleaved
+    FORCED = enum.auto()  # the offset of the next forced detour in this array
     LAST_FORCED = enum.auto()  # the number of the last forced use
-    LAST_LOSS = enum.auto()  # and what it loses
+    LAST_LOSS = enum.auto()  # the loss of that detour
     LIMIT = enum.auto()  # only detours that lose less than this are reported
     DETOURS = enum.auto()  # how many have been reported
     ROUTE = enum.auto()  # (use, ordinal) for each forced detour follows, and then -1
 
 
-def begin_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
-    at = Cursor(Machine(numbers, frame, family))
+def begin_walk(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
+    at = Cursor(Machine(numbers, context, family))
     state = at.machine.port(port)[0]
     state[State.USE] = state[State.LOG_PROBABILITY] = state[State.DETOURS] = 0.0
-    state[State.FORCED], frame[Field.FIRST_CHOICE] = float(State.ROUTE), frame[Field.RECORDED]
+    state[State.FORCED], context[Field.FIRST_CHOICE] = float(State.ROUTE), context[Field.RECORDED]
     words = state.viewed_as("i64")
-    words[State.GENERATOR] = words[State.SEED] + _scrambled(frame[Field.DRAW] * _GAMMA)
+    words[State.GENERATOR] = words[State.SEED] + _scrambled(context[Field.DRAW] * _GAMMA)
     _use(at.machine, at.number(root))
 
 
-def end_walk(numbers: jit.Pointer, frame: jit.Pointer, family: Semiring, state: Slot, walks: Slot) -> None:
+def end_walk(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, state: Slot, walks: Slot) -> None:
     """Writes where the walk's choices lie, and its log probability."""
-    machine = Machine(numbers, frame, family)
-    ends = [frame[field].to_float() for field in (Field.FIRST_CHOICE, Field.RECORDED)]
+    machine = Machine(numbers, context, family)
+    ends = [context[field].to_float() for field in (Field.FIRST_CHOICE, Field.RECORDED)]
     chance = machine.port(state)[0][State.LOG_PROBABILITY]
     machine.port(walks)[0].store_vectors([*ends, chance], 1)
 
 
 def walk(
     numbers: jit.Pointer,
-    frame: jit.Pointer,
+    context: jit.Pointer,
     family: Semiring,
     shape: StageShape,
     kind: Walk,
@@ -78,14 +80,14 @@ def walk(
     record: Record,
 ) -> None:
     """The `ports` are the state, the detours that may come next, and the choices."""
-    machine = Machine(numbers, frame, family)
+    machine = Machine(numbers, context, family)
     state, detours = (machine.port(port)[0] for port in ports[:2])
     rows = None if record == "picks" else RowWriter(machine, ports[2], state[State.ROOM].to_int())
     chooser = _Sampler(state) if kind == "sample" else _Ranker(state, detours)
     walkers = [_Walker(method_for(machine, shape.step, x), record, rows) for x in shape.blocks]
     use = jit.Variable([state[State.USE].to_int()])
     with unless_no_steps(machine, shape):
-        for number, step in machine.blocks(shape, backward=True, is_quick=True):
+        for number, step in Cursor(machine).blocks(shape, backward=True, is_quick=True):
             walker = walkers[number]
             for head in walker.marked_heads(step):
                 item = walker.method.block.head
@@ -140,6 +142,8 @@ class _Walker(Tracer):
 
 
 class _Sampler:
+    """Ancestral sampling: draws each alternative in proportion to its inside weight."""
+
     def __init__(self, state: jit.Pointer) -> None:
         self._state = state
 
@@ -153,7 +157,7 @@ class _Sampler:
         with jit.block() as done:
             for _, _, term, ordinal in method.scan(head):
                 probability = scaled.to_float(method.ring.multiply(term, rate))
-                # If rounding leaves a rest, the last possible alternative takes it.
+                # If rounding leaves the total short of 1, the last possible alternative takes the rest.
                 chosen.set(
                     [
                         jit.select(probability > 0.0, new, old)
@@ -181,9 +185,10 @@ def _scrambled(bits: jit.Value) -> jit.Value:
 
 
 class _Ranker:
-    """Takes the best alternative, except at the forced uses.
+    """Takes the best alternative, except at the forced detours.
 
-    From the last of those on, it reports each use's next best alternative as a detour: (use, ordinal, loss).
+    From the last of those on, it reports each use's next best alternative as a candidate: (use, ordinal,
+    loss).
     """
 
     def __init__(self, state: jit.Pointer, detours: jit.Pointer) -> None:

@@ -1,7 +1,7 @@
 """Long passes: Ctrl-C and the progress bar.
 
 Python handles a signal only in the main thread, and not while that is inside a kernel. So a long pass runs
-on another thread while its caller waits, and the kernels look at their frame's `HALT` at every step.
+on another thread while its caller waits, and the kernels look at their context's `HALT` at every step.
 """
 
 from __future__ import annotations
@@ -13,23 +13,29 @@ from concurrent.futures import wait
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from hyperdp.passes.kernels.frame import Field
+from hyperdp.passes.kernels.context import Field
 from hyperdp.passes.runtime import threads
 
 _LONG = 20e6
-"""In estimated nanoseconds. Handing work to a thread costs under a hundredth of this."""
+"""In estimated nanoseconds: longer work runs on another thread. The hand-off costs under 1% of this."""
 
 _SECONDS_A_LOOK = 0.1
 _delay: ContextVar[float | None] = ContextVar("delay", default=None)
 
 
 class Halted(Exception):
-    """Ends the work of a halted frame. Its caller raises what caused the halt."""
+    """Unwinds work whose context was halted. The caller raises the exception that caused the halt."""
 
 
 @contextlib.contextmanager
 def progress(delay: float = 0.5) -> Iterator[None]:
-    """Within this block, each pass that lasts over `delay` seconds shows a progress bar on standard error."""
+    """Show a progress bar on standard error for each long pass within a `with` block.
+
+    Parameters
+    ----------
+    delay : float, default 0.5
+        How many seconds a pass must last before its bar appears.
+    """
     token = _delay.set(float(delay))
     try:
         yield
@@ -38,13 +44,13 @@ def progress(delay: float = 0.5) -> Iterator[None]:
 
 
 class Job(NamedTuple):
-    """Roughly how long some work takes at the most, and how many steps its kernels count."""
+    """A rough upper estimate of the time of some work, and how many steps its kernels will count."""
 
     nanoseconds: float
     steps: Callable[[], int]
 
-    def run(self, work: Callable[[], None], frames: Sequence[array.array[int]]) -> None:
-        """`frames` are all that the work runs in."""
+    def run(self, work: Callable[[], None], contexts: Sequence[array.array[int]]) -> None:
+        """Run `work`, interruptibly if it is long. `contexts` must list every context that it uses."""
         if self.nanoseconds < _LONG or not threads.has_pool():
             return work()
         running = []
@@ -52,10 +58,10 @@ class Job(NamedTuple):
             running.append(threads.aside(work))
             with self._bar() as show:
                 while wait(running, _SECONDS_A_LOOK).not_done:
-                    show(sum(frame[Field.STEPS] for frame in frames))
+                    show(sum(context[Field.STEPS] for context in contexts))
                 running[0].result()
         except BaseException:
-            halt(frames)
+            halt(contexts)
             threads.outlast(running)
             raise
 
@@ -72,6 +78,6 @@ class Job(NamedTuple):
             bar.n = total
 
 
-def halt(frames: Sequence[array.array[int]]) -> None:
-    for frame in frames:
-        frame[Field.HALT] |= 1
+def halt(contexts: Sequence[array.array[int]]) -> None:
+    for context in contexts:
+        context[Field.HALT] |= 1

@@ -22,7 +22,7 @@ from hyperdp.errors import InputError
 
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SECONDS_BUSY = 0.5
-"""Finding the cores busy costs a few of the scheduler's time slices, so it is not tried again at once."""
+"""After a team disbands, none is formed for this long: each attempt costs a few scheduler time slices."""
 
 
 class _State:
@@ -40,14 +40,27 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_num_threads(count: int | None) -> None:
-    """Let each call use at most this many threads; None restores the default. Results do not depend on it."""
+    """Limit the threads that each call may use. Results do not depend on their number.
+
+    Parameters
+    ----------
+    count : int or None
+        The most threads, at least 1. None restores the default.
+    """
     if count is not None and (not hasattr(count, "__index__") or operator.index(count) < 1):
         raise InputError(f"the number of threads is {count!r}; it must be an integer of at least 1, or None")
     _state.chosen = count and operator.index(count)
 
 
 def get_num_threads() -> int:
-    """By default the cores that this process may use, or the least of the usual `*_NUM_THREADS` variables."""
+    """The most threads that a call may use.
+
+    Returns
+    -------
+    int
+        What `set_num_threads` chose. By default, the number of cores that this process may use, capped by the
+        usual `*_NUM_THREADS` variables.
+    """
     if _state.chosen:
         return _state.chosen
     limits = [os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS]
@@ -59,7 +72,7 @@ def get_num_threads() -> int:
 
 @functools.cache
 def _quota() -> int | None:
-    """A container's share of the cores."""
+    """A container's CPU quota, in cores."""
     with contextlib.suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return max(int(quota) // int(period), 1)
@@ -73,7 +86,7 @@ def has_pool() -> bool:
 
 @contextlib.contextmanager
 def reserved(wanted: int) -> Iterator[int]:
-    """How many threads this call may use: only its own, while another call has the pool."""
+    """Reserve the pool, and yield how many threads this call may use: 1 if another call has it."""
     count, lock = min(wanted, get_num_threads()), _state.in_use
     if count <= 1 or not has_pool() or not lock.acquire(blocking=False):
         yield 1
@@ -105,9 +118,10 @@ def outlast(running: Sequence[Future[None]]) -> None:
 
 
 def together(count: int, work: Callable[[int], None], release: Callable[[], object]) -> None:
-    """Runs `work(0)` here and the other ranks in the pool. If it fails, `release` must let them end.
+    """Run `work(0)` here and the other ranks in the pool. On an error, `release` must unblock them.
 
-    A rank that has not begun by then is dropped, so `work(0)` must do its share or wait for it.
+    A rank that has not begun when `work(0)` returns is cancelled, so `work(0)` must do its share or wait for
+    it.
     """
     others = []
     try:
@@ -127,7 +141,7 @@ def together(count: int, work: Callable[[int], None], release: Callable[[], obje
 
 @functools.cache
 def yield_address() -> int:
-    """The system call that gives up the core."""
+    """The address of the system call that yields the processor."""
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
