@@ -58,9 +58,16 @@ class Durations(ABC):
 
         return ascend(self, objective, step)
 
+    def length_probabilities(self) -> tuple[Floats, Floats]:
+        """The probability of each column, the last for all lengths from D on; and that of going on there."""
+        duration, tail = self.tables()
+        shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
+        shares[:, -1] /= 1 - stay
+        return shares, stay
+
     def expected_counts(self) -> tuple[Floats, Floats]:
         """What one segment adds to the counts, with the tail's last; and that times its length."""
-        shares, stay = self._shares()
+        shares, stay = self.length_probabilities()
         cap, beyond = shares.shape[1], stay / (1 - stay)
         plain = np.column_stack([shares, shares[:, -1] * beyond])
         by_length = plain * np.arange(1, cap + 2)
@@ -77,7 +84,7 @@ class Durations(ABC):
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[np.intp]:
         """A length for each of `states`."""
-        shares, stay = self._shares()
+        shares, stay = self.length_probabilities()
         lengths = draw_columns(shares, states, rng) + 1
         long = lengths == shares.shape[1]
         lengths[long] += rng.geometric(1 - stay[np.asarray(states)[long]]) - 1
@@ -86,7 +93,7 @@ class Durations(ABC):
     @property
     def mean(self) -> Floats:
         """The mean length in each state."""
-        shares, stay = self._shares()
+        shares, stay = self.length_probabilities()
         return np.asarray(shares @ np.arange(1, shares.shape[1] + 1) + shares[:, -1] * stay / (1 - stay))
 
     @property
@@ -107,13 +114,6 @@ class Durations(ABC):
     def is_complete(self) -> bool:
         """Whether every parameter has a value: by default, whether no attribute is None."""
         return all(value is not None for value in vars(self).values())
-
-    def _shares(self) -> tuple[Floats, Floats]:
-        """The probability of each column, the last for all lengths from D on; and that of going on there."""
-        duration, tail = self.tables()
-        shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
-        shares[:, -1] /= 1 - stay
-        return shares, stay
 
 
 class Limited(Family, Durations):
@@ -141,10 +141,10 @@ class Limited(Family, Durations):
     def _tabulated(self) -> tuple[Floats, Floats]: ...
 
     @abstractmethod
-    def _guessed(self, means: Floats) -> Self: ...
+    def guessed_from_means(self, means: Floats) -> Self: ...
 
     @abstractmethod
-    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self: ...
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self: ...
 
     def tables(self) -> Tables:
         return self._tables
@@ -156,11 +156,11 @@ class Limited(Family, Durations):
         self._require_states(len(means))
         self._check_limits(len(means))
         inside = np.maximum(np.minimum(means, self._longest), self._shortest + 0.1)
-        return self._filled(cap=self._width(cap))._guessed(inside)
+        return self._filled(cap=self._width(cap)).guessed_from_means(inside)
 
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
         """`smoothing` adds that many segments to each state."""
-        return self._capped()._fitted(*self._smoothed(counts, tail_counts, smoothing))
+        return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing))
 
     def _capped(self) -> Self:
         return self if self.cap else self.replace(cap=self.tables()[0].shape[1])

@@ -201,7 +201,11 @@ class Family(_Record):
     def n_parameters(self) -> int:
         """How many numbers are free to be learned."""
         self._require_complete()
-        return sum(self._freedom(name) for name in self.parameters if name not in self.frozen)
+        return sum(self.degrees_of_freedom(name) for name in self.parameters if name not in self.frozen)
+
+    def degrees_of_freedom(self, name: str) -> int:
+        value = getattr(self, name)
+        return int(value.size - (len(value) if self._domain(name).holds is _is_distribution else 0))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these arguments changed."""
@@ -238,10 +242,6 @@ class Family(_Record):
 
     def _axes(self, name: str) -> int:
         return int(_declared(self)[name]["axes"])
-
-    def _freedom(self, name: str) -> int:
-        value = getattr(self, name)
-        return int(value.size - (len(value) if self._domain(name).holds is _is_distribution else 0))
 
     def _given(self) -> dict[str, Floats]:
         return {name: value for name, value in self.parameters.items() if value is not None}

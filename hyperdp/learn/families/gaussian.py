@@ -103,6 +103,10 @@ class Gaussian(Numeric):
             noise[states == state] @= root.T
         return np.asarray(self.mean[states] + noise)
 
+    def degrees_of_freedom(self, name: str) -> int:
+        states, features = self.mean.shape
+        return int(states * features * ((features + 1) / 2 if name == "variance" and self._full else 1))
+
     def at_bound(self) -> AtBound | None:
         if "variance" in self.frozen or self.min_variance is None:
             return None
@@ -122,10 +126,6 @@ class Gaussian(Numeric):
 
     def _axes(self, name: str) -> int:
         return super()._axes(name) + (name == "variance" and self._full)
-
-    def _freedom(self, name: str) -> int:
-        states, features = self.mean.shape
-        return int(states * features * ((features + 1) / 2 if name == "variance" and self._full else 1))
 
     def _encoded(self, X: Any) -> Columns:
         return Correlated(X) if self._full else Independent(X)

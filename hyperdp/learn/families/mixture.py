@@ -100,6 +100,13 @@ class GaussianMixture(Family, AdditiveEmissions):
         chosen = np.asarray(states) * self.n_components + draw_columns(self.weights, states, rng)
         return self._components.sample(chosen, rng)
 
+    def degrees_of_freedom(self, name: str) -> int:
+        return (
+            super().degrees_of_freedom(name)
+            if name == "weights"
+            else self._components.degrees_of_freedom(name)
+        )
+
     def at_bound(self) -> AtBound | None:
         if (found := self._components.at_bound()) is None:
             return None
@@ -137,9 +144,6 @@ class GaussianMixture(Family, AdditiveEmissions):
 
     def _axes(self, name: str) -> int:
         return super()._axes(name) + (name == "variance" and self.covariance == "full")
-
-    def _freedom(self, name: str) -> int:
-        return super()._freedom(name) if name == "weights" else self._components._freedom(name)
 
 
 def _sliced(points: Floats, weights: Floats, count: int) -> Floats:

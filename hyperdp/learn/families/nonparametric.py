@@ -46,11 +46,11 @@ class Nonparametric(Limited):
                 f"probabilities and stay give state {wrong.argmax()} a length outside its limits"
             )
 
-    def _guessed(self, means: Floats) -> Self:
+    def guessed_from_means(self, means: Floats) -> Self:
         if self.is_complete:
             return self
         geometric = Geometric(min_length=self.min_length, max_length=self.max_length, cap=self.cap)
-        shares, stay = geometric._guessed(means)._shares()
+        shares, stay = geometric.guessed_from_means(means).length_probabilities()
         floor = np.where(self._allowed(np.arange(1.0, shares.shape[1] + 1)), FLOOR, 0.0)
         return self._filled(probabilities=_floored(shares, floor), stay=stay)
 
@@ -59,7 +59,7 @@ class Nonparametric(Limited):
         duration[:, -1] += np.log1p(-self.stay)
         return duration, logarithm(self.stay)
 
-    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self:
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self:
         shares = _floored(proportions(counts, self.probabilities), np.minimum(FLOOR, self.probabilities))
         stay = ratio(tail_counts, tail_counts + counts[:, -1], self.stay)
         return self._learned(
@@ -67,7 +67,7 @@ class Nonparametric(Limited):
             stay=np.clip(stay, np.minimum(FLOOR, self.stay), np.maximum(1 - FLOOR, self.stay)),
         )
 
-    def _freedom(self, name: str) -> int:
+    def degrees_of_freedom(self, name: str) -> int:
         possible = int(np.count_nonzero(getattr(self, name)))
         return possible if name == "stay" else possible - len(self.probabilities)
 

@@ -51,8 +51,11 @@ class ParametricDurations(Limited):
     def guess(self, means: Floats) -> dict[str, Any]:
         """Parameters by name, for roughly these mean lengths."""
 
+    def guessed_from_means(self, means: Floats) -> Self:
+        return self._filled(**self.guess(means))
+
     def updated_at_cost(self, counts: Floats, tail_counts: Floats, cost: Floats, smoothing: float) -> Self:
-        return self._capped()._fitted(*self._smoothed(counts, tail_counts, smoothing), cost)
+        return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing), cost)
 
     def at_bound(self) -> AtBound | None:
         """A bound at which the family has reached its limit, such as the Poisson, holds nothing back."""
@@ -63,7 +66,9 @@ class ParametricDurations(Limited):
             further = domain.from_line(line + outward)
             if (is_free := (outward != 0) & domain.holds(further)).any():
                 other = self._capped().replace(**{name: np.where(is_free, further, value)})
-                moved = np.abs(other._shares()[0] - self._shares()[0]).sum(axis=1) / 2
+                moved = (
+                    np.abs(other.length_probabilities()[0] - self.length_probabilities()[0]).sum(axis=1) / 2
+                )
                 if moved[state := int(moved.argmax())] > HELD_BACK:
                     return AtBound(state, f"the {name} of its durations at the bound {value[state]:g}")
         return None
@@ -76,9 +81,6 @@ class ParametricDurations(Limited):
         below_cap = (longest + 1 - lengths).clip(0, 1) * (lengths >= shortest)
         beyond = from_cap * np.maximum(from_cap - 1, 0) / 2
         return np.asarray(np.hstack([below_cap, from_cap, beyond]) / (longest - shortest + 1))
-
-    def _guessed(self, means: Floats) -> Self:
-        return self._filled(**self.guess(means))
 
     def _tabulated(self) -> tuple[Floats, Floats]:
         duration, tail = self._tables_at(self.parameters, self.cap or self._natural_cap())
@@ -115,7 +117,7 @@ class ParametricDurations(Limited):
         beyond *= peak > -np.inf
         return peak + np.log(total), np.log(beyond) - np.log1p(beyond), -np.log1p(beyond)
 
-    def _fitted(self, counts: Floats, tail_counts: Floats, cost: Floats | None = None) -> Self:
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats, cost: Floats | None = None) -> Self:
         free = {name: self._domain(name) for name in self.parameters if name not in self.frozen}
         if not free:
             return self

@@ -41,20 +41,19 @@ class Moments:
         return self.origin + self.offset
 
     def spread_about(self, point: Floats) -> Floats:
-        return self.spread + self._squared((self.origin - point) + self.offset)
+        return self.spread_at((self.origin - point) + self.offset)
+
+    def spread_at(self, shift: Floats) -> Floats:
+        """The second moment about a point that lies `shift` away from the mean."""
+        return self.spread + (outer(shift) if self.spread.ndim == 3 else shift**2)
 
     def __add__(self, other: Moments) -> Moments:
         count = self.count + other.count
         origin = np.where(per_state(self.count >= other.count, self.offset), self.origin, other.origin)
         sides = [(x, ratio(x.count, count), (x.origin - origin) + x.offset) for x in (self, other)]
         offset = np.add(*(per_state(share, at) * at for _, share, at in sides))
-        spread = np.add(
-            *(per_state(share, x.spread) * (x.spread + x._squared(at - offset)) for x, share, at in sides)
-        )
+        spread = np.add(*(per_state(share, x.spread) * x.spread_at(at - offset) for x, share, at in sides))
         return Moments(count, origin, offset, spread)
-
-    def _squared(self, rows: Floats) -> Floats:
-        return outer(rows) if self.spread.ndim == 3 else rows**2
 
 
 @dataclasses.dataclass(slots=True)
