@@ -45,18 +45,42 @@ DURATIONS: dict[str, Durations] = {
     "gamma": DiscreteGamma(),
     "weibull": DiscreteWeibull(),
 }
-# A record has these only when they are set, so those of version 1 are still whole, and hash as they did.
+# Fields added after format version 1. They are written only when set, so older records stay valid and keep
+# their hashes.
 OPTIONAL = {"max_shape"}
 BUILT_IN: dict[str, Any] = {type(x).__name__: type(x) for x in (*EMISSIONS.values(), *DURATIONS.values())}
 
 
 def emissions_named(name: str | Emissions) -> Emissions:
-    """The emission family of this name, with no parameter set. A family is returned as it is."""
+    """Looks up an emission family by name.
+
+    Parameters
+    ----------
+    name : str or Emissions
+        "gaussian", "gaussian-full", "mixture", "categorical", "poisson" or "gamma", or a family.
+
+    Returns
+    -------
+    Emissions
+        The family of this name, with no parameter set. A family is returned as it is.
+    """
     return name if isinstance(name, Emissions) else _named("emissions", name, EMISSIONS)
 
 
 def durations_named(name: str | Durations) -> Durations:
-    """The duration family of this name, with no parameter set. A family is returned as it is."""
+    """Looks up a duration family by name.
+
+    Parameters
+    ----------
+    name : str or Durations
+        "gamma", "weibull", "negative-binomial", "poisson", "geometric", "lognormal" or "nonparametric", or a
+        family.
+
+    Returns
+    -------
+    Durations
+        The family of this name, with no parameter set. A family is returned as it is.
+    """
     return name if isinstance(name, Durations) else _named("durations", name, DURATIONS)
 
 
@@ -72,7 +96,20 @@ def _named(what: str, name: Any, families: Mapping[str, Any]) -> Any:
 
 
 def to_record(family: Emissions | Durations) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """A built-in family as a header that JSON can hold, and arrays of floats by name."""
+    """Converts a family to plain data, for a file.
+
+    Parameters
+    ----------
+    family : Emissions or Durations
+        A built-in family.
+
+    Returns
+    -------
+    header : dict
+        Its name and its options, which JSON can hold.
+    arrays : dict of ndarray
+        Its arrays of floats, by name.
+    """
     name = type(family).__name__
     if BUILT_IN.get(name) is not type(family):
         raise InputError(f"{name} is not a built-in family; a file holds no code, so it cannot be saved")
@@ -87,7 +124,18 @@ def to_record(family: Emissions | Durations) -> tuple[dict[str, Any], dict[str, 
 
 
 def from_record(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Any:
-    """The family that `to_record` described, checked as if it were made by hand."""
+    """Rebuilds a family from plain data, with the same checks as its constructor.
+
+    Parameters
+    ----------
+    header, arrays : mapping
+        What `to_record` returned.
+
+    Returns
+    -------
+    Emissions or Durations
+        The family.
+    """
     name = header.get("family") if isinstance(header, Mapping) else None
     if not isinstance(name, str) or name not in BUILT_IN:
         raise InputError(f"the record's family is {name!r}; it must be one of {', '.join(BUILT_IN)}")

@@ -19,15 +19,25 @@ Codes = NDArray[np.intp]
 
 # EM never revives a zero, so a start gives this share of each state to the overall frequencies.
 POOLED_SHARE = 0.05
-# Starts look for clusters among this many of the commonest symbols.
+# Initialisation clusters the one-hot codes of at most this many of the commonest symbols.
 MOST_FEATURES = 32
 
 
 class Categorical(Family, AdditiveEmissions):
-    """One symbol a frame, a string or a number: `probabilities[state, k]` is that of `symbols[k]`.
+    """Categorical emissions: one symbol a frame, a string or a number.
 
-    `symbols` defaults to 0, 1, 2, ... if `probabilities` is given, and else to those in the data, sorted.
+    Parameters
+    ----------
+    probabilities : array_like of shape (N, K), optional
+        `probabilities[state, k]` is the probability of `symbols[k]`. Learned if not given.
+    symbols : sequence, optional
+        The K symbols. By default 0, 1, 2, ... if `probabilities` is given, and else those in the data,
+        sorted.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
 
+    Examples
+    --------
     >>> Categorical().adapted(["b", None, "a", "b"]).symbols
     ('a', 'b')
     """
@@ -115,7 +125,7 @@ class Categorical(Family, AdditiveEmissions):
 
     @property
     def locations(self) -> Floats:
-        """The mean position in `symbols`, and then each probability."""
+        """Sort keys for the states: the mean position in `symbols`, and then each probability."""
         return np.column_stack([self.probabilities @ np.arange(len(self.symbols)), self.probabilities])
 
 

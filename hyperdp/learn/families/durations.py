@@ -17,31 +17,54 @@ from hyperdp.semirings.semiring import Floats
 
 Tables = tuple[Floats, Floats | None]
 
-# One number sets the width of a table, so a slip or a small file could ask for any amount of memory.
+# One number sets the width of a table, so a typo or a crafted file could ask for any amount of memory.
 MOST_ENTRIES = 2**25
 
 
 class Durations(ABC):
-    """How long each state lasts. A family of your own needs only `tables` and `updated`.
+    """The base class of duration families: the distribution of each state's segment lengths.
 
-    For a formula with a few parameters, `ParametricDurations` supplies both.
+    A family of your own needs only `tables` and `updated`. For a formula with a few parameters, subclass
+    `ParametricDurations`, which supplies both.
     """
 
     @abstractmethod
     def tables(self) -> Tables:
-        """The logs `duration[N, D]` and `tail[N]` (or None), as `semi_markov` takes them."""
+        """The log probabilities of the lengths, as `hd.semi_markov` takes them.
+
+        Returns
+        -------
+        duration : ndarray of shape (N, D)
+            Column `d - 1` is for a segment of d frames.
+        tail : ndarray of shape (N,) or None
+            What each frame beyond D adds. None if no segment is longer than D.
+        """
 
     @abstractmethod
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
-        """The M-step: the family that maximises `(counts * duration).sum() + tail_counts @ tail`.
+        """The M-step.
 
-        The last column of `counts` is for all lengths from D on; `tail_counts` sums their frames beyond D.
+        Parameters
+        ----------
+        counts : ndarray of shape (N, D)
+            The expected number of segments of each length. The last column is for all lengths from D on.
+        tail_counts : ndarray of shape (N,) or None
+            The expected number of frames by which those segments exceed D.
+        smoothing : float, default 0
+            The weight of a prior, in segments for each state.
+
+        Returns
+        -------
+        Self
+            A new family that maximises `(counts * duration).sum() + tail_counts @ tail`.
         """
 
     def updated_at_cost(self, counts: Floats, tail_counts: Floats, cost: Floats, smoothing: float) -> Self:
-        """The M-step with `cost @ mean` taken off, as a recording is likelier to start in a long segment.
+        """The M-step for left-censored data: the objective of `updated`, minus `cost @ mean`.
 
-        By default, `updated` also counts the segments that would have been too short for that (Vardi's EM).
+        The penalty corrects for length bias: a recording is likelier to start inside a long segment. This
+        default calls `updated` repeatedly, with counts added for the short segments that the start of a
+        recording would have missed (Vardi's EM).
         """
         observed, has_tail = np.column_stack([counts, tail_counts]), self.tables()[1] is not None
 
@@ -59,14 +82,17 @@ class Durations(ABC):
         return ascend(self, objective, step)
 
     def length_probabilities(self) -> tuple[Floats, Floats]:
-        """The probability of each column, the last for all lengths from D on; and that of going on there."""
+        """The (N, D) probabilities of the lengths, and the (N,) probability of continuing in the tail.
+
+        The last column is for all lengths from D on.
+        """
         duration, tail = self.tables()
         shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
         shares[:, -1] /= 1 - stay
         return shares, stay
 
     def expected_counts(self) -> tuple[Floats, Floats]:
-        """What one segment adds to the counts, with the tail's last; and that times its length."""
+        """The expected counts of one segment, with the tail count last; and the same weighted by length."""
         shares, stay = self.length_probabilities()
         cap, beyond = shares.shape[1], stay / (1 - stay)
         plain = np.column_stack([shares, shares[:, -1] * beyond])
@@ -79,11 +105,14 @@ class Durations(ABC):
         return None
 
     def started(self, means: Any, cap: int) -> Self:
-        """With every unset parameter chosen for these mean lengths, and `cap` columns unless it has a cap."""
+        """A copy to start EM from, whose unset parameters are chosen to give the mean lengths `means`.
+
+        Its table has `cap` columns, unless the family has a cap of its own.
+        """
         return self
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[np.intp]:
-        """A length for each of `states`."""
+        """Draws a segment length for each of `states`."""
         shares, stay = self.length_probabilities()
         lengths = draw_columns(shares, states, rng) + 1
         long = lengths == shares.shape[1]
@@ -103,11 +132,12 @@ class Durations(ABC):
 
     @property
     def n_parameters(self) -> int:
-        """How many numbers are free to be learned."""
+        """The number of free parameters, for AIC and BIC."""
         raise InputError(f"{type(self).__name__} does not count its parameters; define its n_parameters")
 
     @property
     def n_states(self) -> int | None:
+        """The number of states, or None if it is not yet known."""
         return len(self.tables()[0]) if self.is_complete else None
 
     @property
@@ -138,13 +168,16 @@ class Limited(Family, Durations):
             self._set("cap", int(self.cap))
 
     @abstractmethod
-    def _tabulated(self) -> tuple[Floats, Floats]: ...
+    def _tabulated(self) -> tuple[Floats, Floats]:
+        """The log tables `duration` and `tail`, with -inf for no tail."""
 
     @abstractmethod
-    def guessed_from_means(self, means: Floats) -> Self: ...
+    def guessed_from_means(self, means: Floats) -> Self:
+        """The family's step of `started`, once `means` is within the limits and `cap` is set."""
 
     @abstractmethod
-    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self: ...
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self:
+        """The family's step of `updated`, once the counts are checked and smoothed."""
 
     def tables(self) -> Tables:
         return self._tables
@@ -159,7 +192,7 @@ class Limited(Family, Durations):
         return self._filled(cap=self._width(cap)).guessed_from_means(inside)
 
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
-        """`smoothing` adds that many segments to each state."""
+        """The M-step. `smoothing` adds that many pseudo-segments to each state."""
         return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing))
 
     def _capped(self) -> Self:
@@ -180,7 +213,7 @@ class Limited(Family, Durations):
         return np.where(duration > -np.inf, both[:, :-1], 0.0), beyond
 
     def _prior_counts(self) -> Floats:
-        """Those of one segment of `smoothing`, whose length is distributed as lengths are now."""
+        """The counts of one pseudo-segment, whose length follows the current distribution."""
         return self.expected_counts()[0]
 
     @cached_property

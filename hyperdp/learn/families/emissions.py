@@ -15,29 +15,67 @@ from hyperdp.semirings.semiring import Floats
 
 
 class Emissions(ABC):
-    """What each state emits. A family of your own needs only `log_density` and `updated`.
+    """The base class of emission families: the distribution of the observations in each state.
 
-    No method changes the family; those that learn return a new one.
+    A family of your own needs only `log_density` and `updated`. No method changes the family; those that
+    learn return a new one.
     """
 
     @abstractmethod
     def log_density(self, data: Any) -> Floats:
-        """The (T, N) log density of each frame in each state; 0 for a missing frame."""
+        """The log density of each frame in each state.
+
+        Parameters
+        ----------
+        data : object
+            The observations, as `encode` returns them.
+
+        Returns
+        -------
+        ndarray of shape (T, N)
+            The row of a missing frame is 0.
+        """
 
     @abstractmethod
     def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
-        """The M-step: the family that maximises `(weights * log_density(data)).sum()`."""
+        """The M-step.
+
+        Parameters
+        ----------
+        data : object
+            The observations, as `encode` returns them.
+        weights : ndarray of shape (T, N)
+            The posterior of each state at each frame.
+        smoothing : float, default 0
+            A pseudocount, which a family may ignore.
+
+        Returns
+        -------
+        Self
+            A new family that maximises `(weights * log_density(data)).sum()`.
+        """
 
     def adapted(self, X: Any) -> Self:
-        """With what depends on the raw observations alone, such as their symbols or their scale."""
+        """A copy with the settings that depend only on the raw data, such as its symbols or its scale."""
         return self
 
     def digest(self, X: Any) -> Any:
-        """The frames of this part of the data that `adapted` must see, or None if a sample will do."""
+        """The frames of `X`, one partition, that `adapted` must see; or None if a subsample will do."""
         return None if type(self).adapted is Emissions.adapted else X
 
     def encode(self, X: Any) -> Any:
-        """The `data` that the other methods take: by default X itself, as floats if it holds objects."""
+        """Converts raw observations to the form that the other methods take.
+
+        Parameters
+        ----------
+        X : array_like of shape (T,) or (T, F)
+            The observations.
+
+        Returns
+        -------
+        object
+            By default `X` as an array, converted to floats if it holds numbers as objects.
+        """
         array = np.asarray(X)
         try:
             return as_numeric_table(array).reshape(array.shape) if array.dtype == object else array
@@ -45,18 +83,31 @@ class Emissions(ABC):
             return array
 
     def features(self, data: Any) -> Floats:
-        """A standardised (T, K) table without NaN, in which to look for clusters to start from."""
+        """A standardised (T, K) array without NaN, which is clustered to initialise EM."""
         array = np.asarray(data)
         if array.dtype.kind not in "biuf":
             array = np.unique(array.astype(str), return_inverse=True)[1].reshape(array.shape)
         return Columns(array).standardised
 
     def started(self, data: Any, weights: Floats) -> Self:
-        """With every unset parameter estimated from these (T, N) soft assignments."""
+        """A copy to start EM from, with each unset parameter estimated from (T, N) soft assignments."""
         return self.updated(data, weights)
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[Any]:
-        """An observation for each of `states`."""
+        """Draws observations.
+
+        Parameters
+        ----------
+        states : array_like of int
+            The state of each frame.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray
+            An observation for each of `states`.
+        """
         raise InputError(f"{type(self).__name__} cannot be sampled; define its sample(states, rng)")
 
     def at_bound(self) -> AtBound | None:
@@ -70,7 +121,7 @@ class Emissions(ABC):
 
     @property
     def n_parameters(self) -> int:
-        """How many numbers are free to be learned."""
+        """The number of free parameters, for AIC and BIC."""
         raise InputError(f"{type(self).__name__} does not count its parameters; define its n_parameters")
 
     @property
@@ -85,25 +136,51 @@ class Emissions(ABC):
 
 
 class AdditiveEmissions(Emissions):
-    """A family whose M-step needs only sums over the frames, so it can be fitted to a Dask bag.
+    """An emission family with additive sufficient statistics, which can be fitted to a Dask bag.
 
-    In place of `updated`, it has `statistics` and `estimated`.
+    Define `log_density`, and `statistics` and `estimated` in place of `updated`.
     """
 
     @abstractmethod
     def statistics(self, data: Any, weights: Floats) -> Any:
-        """An array, or a tuple or dict of them, whose sum over parts of the data is that of the whole."""
+        """The expected sufficient statistics of one part of the data.
+
+        Parameters
+        ----------
+        data : object
+            The observations, as `encode` returns them.
+        weights : ndarray of shape (T, N)
+            The posterior of each state at each frame.
+
+        Returns
+        -------
+        ndarray, or a tuple or dict of them
+            Their sum over the parts must equal the statistics of all the data.
+        """
 
     @abstractmethod
     def estimated(self, statistics: Any, smoothing: float = 0.0) -> Self:
-        """The M-step, from the statistics of all the data."""
+        """The M-step.
+
+        Parameters
+        ----------
+        statistics : object
+            The sum of `statistics` over all the data.
+        smoothing : float, default 0
+            A pseudocount, which a family may ignore.
+
+        Returns
+        -------
+        Self
+            A new family.
+        """
 
     def updated(self, data: Any, weights: Floats, smoothing: float = 0.0) -> Self:
         return self.estimated(self.statistics(data, weights), smoothing)
 
 
 def is_additive(family: Emissions) -> TypeGuard[AdditiveEmissions]:
-    """A subclass that overrides `updated` has an M-step of its own, whatever statistics it inherits."""
+    """Whether the M-step goes through `statistics`. It does not in a subclass that overrides `updated`."""
     return type(family).updated is AdditiveEmissions.updated
 
 

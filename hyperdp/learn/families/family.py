@@ -17,13 +17,13 @@ from hyperdp.semirings.semiring import Floats, as_numbers
 
 # An expected count below this is rounding error, and its state is unvisited.
 UNVISITED = 1e-100
-# For log densities. One that overflows is refused with its frame, where a query comes to need it.
+# Silences overflow in log densities. The query that uses one reports it, and names the frame.
 may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 @dataclass(frozen=True)
 class ParameterDomain:
-    """The values that a parameter may take, and a map of them onto the real line, for searching."""
+    """The values that a parameter may take, and a transform to the real line for numerical M-steps."""
 
     wording: str
     holds: Callable[[Floats], Any]
@@ -33,7 +33,7 @@ class ParameterDomain:
 
 
 class AtBound(NamedTuple):
-    """A parameter of a state that a fit would have taken further, had it been allowed to."""
+    """A state's parameter that the M-step clipped to a bound."""
 
     state: int
     what: str
@@ -61,9 +61,22 @@ DOMAINS = {
 
 
 def parameter(domain: str = "real", *, axes: int = 1, search: tuple[float, float] | None = None) -> Any:
-    """Declare a parameter with states along its first axis: "real", "positive" or "probability".
+    """Declares a learned parameter in the body of a family's class, with the states along its first axis.
 
-    Missing last axes get size 1. A numerical M-step stays within `search`.
+    Parameters
+    ----------
+    domain : str, default "real"
+        The values that it may take: "real", "positive" or "probability". Built-in families also use "at least
+        1", "fraction" and "distribution".
+    axes : int, default 1
+        Its number of axes. A value with fewer gets trailing axes of size 1.
+    search : (float, float), optional
+        The bounds within which a numerical M-step stays. By default, those of the domain.
+
+    Returns
+    -------
+    dataclasses.Field
+        A field that defaults to None, which means that it is to be learned.
     """
     if domain not in DOMAINS:
         raise InputError(f"domain is {domain!r}; it must be one of {', '.join(map(repr, DOMAINS))}")
@@ -81,7 +94,7 @@ def float_copy(name: str, value: Any) -> Floats:
 
 
 def checked(name: str, value: Any, domain: ParameterDomain) -> Floats:
-    """A read-only copy as floats."""
+    """A read-only float copy of `value`, which must lie in `domain`."""
     array = float_copy(name, value)
     rows = array if array.ndim else array[None]
     valid = np.isfinite(rows) & domain.holds(rows)
@@ -93,7 +106,7 @@ def checked(name: str, value: Any, domain: ParameterDomain) -> Floats:
 
 
 def frozen_names(frozen: Any) -> tuple[str, ...]:
-    """From one name, several or None."""
+    """The argument `frozen` as a tuple, from one name, several or None."""
     if isinstance(frozen, Iterable) and not isinstance(frozen, str):
         names = tuple(frozen)
     else:
@@ -104,7 +117,7 @@ def frozen_names(frozen: Any) -> tuple[str, ...]:
 
 
 def per_state(values: Any, like: Floats) -> Any:
-    """`values` with axes added, so that its first ones line up with those of `like`."""
+    """`values` with trailing axes of size 1, so that it broadcasts against `like` from the left."""
     return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
 
 
@@ -113,7 +126,7 @@ def states_with(flags: Any) -> Any:
 
 
 def ratio(above: Floats, below: Floats, otherwise: Any = 0.0) -> Floats:
-    """`above / below`, and `otherwise` where the count `below` is nothing."""
+    """`above / below`, or `otherwise` where the count `below` is negligible."""
     visited = below > UNVISITED
     if np.count_nonzero(visited) == visited.size:
         return above / below
@@ -199,16 +212,28 @@ class Family(_Record):
 
     @property
     def n_parameters(self) -> int:
-        """How many numbers are free to be learned."""
+        """The number of free parameters, for AIC and BIC. Frozen ones do not count."""
         self._require_complete()
         return sum(self.degrees_of_freedom(name) for name in self.parameters if name not in self.frozen)
 
     def degrees_of_freedom(self, name: str) -> int:
+        """The number of free values in the parameter `name`. A row of probabilities has one fewer."""
         value = getattr(self, name)
         return int(value.size - (len(value) if self._domain(name).holds is _is_distribution else 0))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these arguments changed."""
+        """A copy with some arguments changed.
+
+        Parameters
+        ----------
+        **changes
+            New values for the constructor's arguments.
+
+        Returns
+        -------
+        Self
+            A new family, checked as by the constructor.
+        """
         return dataclasses.replace(self, **changes)
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
@@ -262,11 +287,11 @@ class Family(_Record):
             raise InputError(f"{type(self).__name__} has no {unset} yet; give a value, or fit the model")
 
     def _filled(self, **values: Any) -> Self:
-        """With these values wherever there is none yet."""
+        """A copy in which each of these parameters that is unset takes the given value."""
         return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
 
     def _learned(self, **values: Any) -> Self:
-        """With these values, except for frozen parameters."""
+        """A copy with these new values, except for frozen parameters."""
         values = {name: value for name, value in values.items() if name not in self.frozen}
         if not type(self).__module__.startswith(__name__.rpartition(".")[0]):
             return self.replace(**values)  # a user's constructor may derive more from them

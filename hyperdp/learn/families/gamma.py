@@ -23,8 +23,8 @@ from hyperdp.learn.families.numerics.floors import collapsed, variance_floor
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.semirings.semiring import Floats
 
-# The terms of a log density are about `shape * log(shape)` and cancel. Up to this shape, ten decimals
-# survive. A state with a larger one is redone from the ratios of the values to its mean.
+# The terms of a log density are about `shape * log(shape)` and cancel. Up to this shape, ten decimals stay
+# accurate. A state with a larger one is recomputed from the ratios of the values to its mean.
 LARGE_SHAPE = 1e4
 # From the first guesses below, Newton's method reaches full precision in this many steps.
 STEPS = 6
@@ -38,16 +38,24 @@ class _Amounts(Columns):
         self.design = Design(self, self.values, self.logs)
 
     def around(self, mean: Floats) -> tuple[Floats, Floats]:
-        """For the ratio r of each value to `mean`: r - 1, and r - 1 - log r with all its digits."""
+        """For the ratio r of each value to `mean`: r - 1, and r - 1 - log r without cancellation."""
         excess = (self.values - mean) / mean
         logs = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), self.logs - np.log(mean))
         return self.zeroed(excess), self.zeroed(excess - logs)
 
 
 class Gamma(Numeric):
-    """Positive amounts, independent across features: `shape` and `scale` are (N, F).
+    """Gamma emissions, for positive values. The features are independent given the state.
 
-    No shape is learned above `max_shape`, which by default follows the resolution of the data's logs.
+    Parameters
+    ----------
+    shape, scale : array_like of shape (N, F) or (N,), optional
+        The parameters of each state and feature, whose mean is `shape * scale`. Learned if not given.
+    max_shape : float or array_like of shape (F,), optional
+        No shape is learned above this, so that a state cannot collapse onto one value. By default it follows
+        from the resolution of the logs of the data.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
     """
 
     shape: Any = parameter("positive", axes=2)
@@ -90,7 +98,7 @@ class Gamma(Numeric):
         return result
 
     def statistics(self, data: _Amounts, weights: Floats) -> tuple[Floats, ...]:
-        """The sums of the weights, the values, their logs, and what `around` gives at the present means."""
+        """Weighted sums of 1, the values, their logs, and the two terms of `around` at the current means."""
         self._require_complete()
         count, total, total_log = data.design.sums(weights)
         mean = self.locations

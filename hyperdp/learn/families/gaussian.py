@@ -34,10 +34,24 @@ LEAST_SCALE = 1e-151
 
 
 class Gaussian(Numeric):
-    """Normal emissions: `mean` is (N, F), and `variance` is (N, F), or (N, F, F) if `covariance="full"`.
+    """Gaussian emissions, with diagonal or full covariances. Missing features are marginalised.
 
-    No variance is learned below `min_variance`, which by default follows the resolution of the data.
+    Parameters
+    ----------
+    mean : array_like of shape (N, F) or (N,), optional
+        The mean of each state. Learned if not given.
+    variance : array_like, optional
+        The variances, of shape (N, F) or (N,); or with `covariance="full"`, the covariance matrices, of shape
+        (N, F, F). Learned if not given.
+    covariance : {"diag", "full"}, default "diag"
+        The form of the covariances.
+    min_variance : float or array_like of shape (F,), optional
+        No variance is learned below this floor. By default it follows from the resolution of the data.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
 
+    Examples
+    --------
     >>> family = Gaussian(mean=[0, 3], variance=[1, 1])
     >>> family.log_density(family.encode([0.5, np.nan])).round(3)
     array([[-1.044, -4.044],
@@ -177,7 +191,10 @@ def _collapsed_covariance(covariance: Floats, floor: Floats) -> tuple[int, int] 
 
 
 def _floored(covariance: Floats, floor: Floats, before: Floats) -> Floats:
-    """The likeliest covariances that exceed diag(floor), or as much of it as those `before` did."""
+    """Raises the eigenvalues of each covariance to the floor, in units of diag(floor).
+
+    A state whose covariance was already below the floor `before` is raised only that far.
+    """
     unit = outer(np.sqrt(floor)[None])
     least = np.clip(np.linalg.eigvalsh(before / unit)[:, :1], LEAST_EIGENVALUE, 1)
     values, vectors = np.linalg.eigh(covariance / unit)

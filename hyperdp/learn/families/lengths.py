@@ -10,7 +10,7 @@ from hyperdp.learn.families.family import parameter
 from hyperdp.learn.families.parametric import ParametricDurations
 from hyperdp.semirings.semiring import Floats
 
-# A Weibull's log probabilities fall so fast that, beyond this, they would count as impossible.
+# Caps the log cumulative hazard. Beyond it, a Weibull's log probabilities would count as impossible.
 _LARGEST_LOG_HAZARD = 20.0
 
 
@@ -22,8 +22,17 @@ class _Shifted(ParametricDurations):
 
 
 class Geometric(_Shifted):
-    """After `min_length` frames, a segment goes on with probability `stay`, as in an HMM.
+    """Geometric durations, as in an HMM.
 
+    Parameters
+    ----------
+    stay : array_like of shape (N,), optional
+        The probability that a segment goes on, after `min_length` frames. Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
+
+    Examples
+    --------
     >>> Geometric(stay=[0.5, 0.9]).mean
     array([ 2., 10.])
     """
@@ -45,7 +54,15 @@ class Geometric(_Shifted):
 
 
 class ShiftedPoisson(_Shifted):
-    """`min_length` plus a Poisson count with mean `rate`."""
+    """Durations of `min_length` plus a Poisson count.
+
+    Parameters
+    ----------
+    rate : array_like of shape (N,), optional
+        The mean of the count. Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
+    """
 
     rate: Any = parameter("positive")
 
@@ -60,9 +77,16 @@ class ShiftedPoisson(_Shifted):
 
 
 class NegativeBinomial(_Shifted):
-    """`min_length` plus a count with mean `rate` and variance `rate + rate² / shape`.
+    """Durations of `min_length` plus a negative binomial count, of variance `rate + rate² / shape`.
 
-    A `shape` of 1 is geometric, and a large one nearly Poisson.
+    Parameters
+    ----------
+    rate : array_like of shape (N,), optional
+        The mean of the count. Learned if not given.
+    shape : array_like of shape (N,), optional
+        A shape of 1 is geometric, and a large one nearly Poisson. Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
     """
 
     rate: Any = parameter("positive")
@@ -79,10 +103,20 @@ class NegativeBinomial(_Shifted):
 
 
 class DiscreteGamma(ParametricDurations):
-    """In proportion to the gamma density of mean `mu` and variance `mu² / shape`.
+    """Durations with probabilities proportional to a gamma density, of variance `mu² / shape`.
 
-    A `shape` of 1, the least, is geometric, as in an HMM. A larger one is more regular, without limit.
+    Parameters
+    ----------
+    mu : array_like of shape (N,), optional
+        The mean of the density. Learned if not given.
+    shape : array_like of shape (N,), optional
+        At least 1, which is geometric, as in an HMM. A larger one makes the lengths more regular, without
+        limit. Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
 
+    Examples
+    --------
     >>> DiscreteGamma(mu=[6, 60], shape=[30, 4]).mean.round(2)
     array([ 6., 60.])
     """
@@ -99,9 +133,17 @@ class DiscreteGamma(ParametricDurations):
 
 
 class DiscreteWeibull(ParametricDurations):
-    """A length exceeds d with probability `exp(-(d / scale) ** shape)`.
+    """Discrete Weibull durations: a length exceeds d with probability `exp(-(d / scale) ** shape)`.
 
-    A `shape` of 1, the least, is geometric, as in an HMM. With a larger one, long segments soon end.
+    Parameters
+    ----------
+    scale : array_like of shape (N,), optional
+        The scale, in frames. Learned if not given.
+    shape : array_like of shape (N,), optional
+        At least 1, which is geometric, as in an HMM. With a larger one, the hazard grows with the length.
+        Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
     """
 
     scale: Any = parameter("positive")
@@ -120,12 +162,20 @@ class DiscreteWeibull(ParametricDurations):
 
 
 def _exponential_scale(extra: Floats) -> Floats:
-    """That of the geometric distribution whose lengths exceed the shortest by `extra` on average."""
+    """The scale s of a geometric distribution, `exp(-d / s)`, whose mean is `extra` above its minimum."""
     return 1 / np.log1p(1 / extra)
 
 
 class LogNormal(ParametricDurations):
-    """In proportion to the log-normal density: log lengths have about mean `mu` and deviation `sigma`."""
+    """Durations with probabilities proportional to a log-normal density.
+
+    Parameters
+    ----------
+    mu, sigma : array_like of shape (N,), optional
+        Roughly the mean and the standard deviation of the log lengths. Learned if not given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
+    """
 
     mu: Any = parameter(search=(-30, 30))
     sigma: Any = parameter("positive", search=(1e-6, 10))

@@ -27,9 +27,24 @@ from hyperdp.semirings.semiring import Floats
 
 
 class GaussianMixture(Family, AdditiveEmissions):
-    """M Gaussians in each state: `weights` is (N, M), `mean` (N, M, F), and `variance` as for `Gaussian`.
+    """Emissions from a mixture of M Gaussians in each state.
 
-    `n_components` is M: by default that of the parameters given, or else 2.
+    Parameters
+    ----------
+    n_components : int, optional
+        M. By default that of the parameters given, or else 2.
+    weights : array_like of shape (N, M), optional
+        The mixing proportions. Learned if not given.
+    mean : array_like of shape (N, M, F), optional
+        The mean of each component. Learned if not given.
+    variance : array_like, optional
+        Of shape (N, M, F), or (N, M, F, F) with `covariance="full"`. Learned if not given.
+    covariance : {"diag", "full"}, default "diag"
+        The form of the covariances.
+    min_variance : float or array_like of shape (F,), optional
+        No variance is learned below this floor. By default it follows from the resolution of the data.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
     """
 
     n_components: Any = None
@@ -118,7 +133,7 @@ class GaussianMixture(Family, AdditiveEmissions):
 
     @cached_property
     def _components(self) -> Gaussian:
-        """All N M components, as the states of one family."""
+        """All N × M components, as the states of one `Gaussian`."""
         given = {name: value for name, value in self._given().items() if name != "weights"}
         return Gaussian(
             **{name: value.reshape(-1, *value.shape[2:]) for name, value in given.items()},
@@ -147,7 +162,7 @@ class GaussianMixture(Family, AdditiveEmissions):
 
 
 def _sliced(points: Floats, weights: Floats, count: int) -> Floats:
-    """One state's weights as (T, count) slices of equal mass, cut across its direction of most spread."""
+    """Splits one state's weights into (T, count) slices of equal mass, along its first principal axis."""
     shares = ratio(weights, weights.sum(), 1 / len(weights))
     apart = points - shares @ points
     direction = np.linalg.eigh((apart.T * shares) @ apart)[1][:, -1]

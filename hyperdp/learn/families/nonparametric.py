@@ -17,10 +17,20 @@ FLOOR = 1e-10
 
 
 class Nonparametric(Limited):
-    """`probabilities[state, d - 1]` is that of length d; the last column is for all lengths from D on.
+    """Durations with a free probability for each length up to D, and a geometric tail.
 
-    There, a segment goes on with probability `stay`, which is 0 if only `probabilities` is given.
+    Parameters
+    ----------
+    probabilities : array_like of shape (N, D), optional
+        `probabilities[state, d - 1]` is that of length d. The last column is for all lengths from D on.
+        Learned if not given.
+    stay : array_like of shape (N,), optional
+        The probability that a segment of D or more frames goes on. It is 0 if only `probabilities` is given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
 
+    Examples
+    --------
     >>> Nonparametric([[0.5, 0.5], [0.5, 0.5]], stay=[0, 0.5]).mean
     array([1.5, 2. ])
     """
@@ -73,7 +83,7 @@ class Nonparametric(Limited):
 
 
 def _floored(shares: Floats, floor: Floats) -> Floats:
-    """Rows raised to `floor`, at the cost of the entries above it."""
+    """Raises entries to `floor`, and scales the others down so that each row still sums to 1."""
     raised = np.where(shares < floor, floor, 0)
     kept = np.where(shares < floor, 0, shares)
     return np.asarray(raised + kept * ((1 - raised.sum(axis=1)) / kept.sum(axis=1))[:, None])

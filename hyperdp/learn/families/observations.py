@@ -38,7 +38,7 @@ def as_numeric_table(X: Any) -> Floats:
 
 
 def _remedy(table: NDArray[Any]) -> str:
-    """Among several columns, one that is not numeric is likely a name, or a time as text."""
+    """Advice for an error message. A non-numeric column among several is likely a name or a timestamp."""
     for index, column in enumerate(table.T if table.shape[1] > 1 else ()):
         try:
             column.astype(np.float64)
@@ -110,7 +110,7 @@ class Columns:
 
 
 class Design:
-    """Statistics of each feature side by side, so that log densities and M-steps are one product each."""
+    """A design matrix of per-feature statistics, so that log densities and M-steps are one product each."""
 
     def __init__(self, columns: Columns, *statistics: Floats) -> None:
         self._features, self._has_gaps = columns.n_features, columns.has_gaps

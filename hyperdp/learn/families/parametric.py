@@ -17,19 +17,36 @@ from hyperdp.learn.families.family import AtBound, ratio
 from hyperdp.learn.families.numerics.newton import maximise
 from hyperdp.semirings.semiring import Floats
 
-# Sums from the cap on are taken over cells that widen by a tenth, each stood for by its middle length.
+# Sums over the tail use the midpoint rule, on bins that each are about a tenth wider than the last.
 WIDTHS = 2 * np.floor(1.1 ** np.arange(128) / 4) + 1
 MIDDLES = WIDTHS.cumsum() - (WIDTHS + 1) / 2
 MOMENTS = np.column_stack([WIDTHS, WIDTHS * MIDDLES])
-# Without a cap, the table leaves this much probability to the tail, if it can within WIDEST columns.
+# The default cap leaves this much probability to the tail, but is at most WIDEST.
 LEFT_TO_TAIL, WIDEST = 1e-6, 1000
-# A bound holds a parameter back if going beyond it would move this much probability.
+# A parameter counts as at its bound only if going beyond it would move this much probability.
 HELD_BACK = 0.01
 
 
 class ParametricDurations(Limited):
-    """Declare each parameter with `parameter()`, and define `log_weight` and `guess`.
+    """The base class of duration families that are given by a formula. Its M-step is numerical.
 
+    In a subclass, declare each parameter with `parameter()`, and define `log_weight` and `guess`. The
+    constructor takes those parameters, each with a value for each state, and these keywords.
+
+    Parameters
+    ----------
+    min_length : int or sequence of int, default 1
+        The shortest segment, for all states or for each.
+    max_length : int or sequence of int, optional
+        The longest segment, for all states or for each. By default there is no limit.
+    cap : int, optional
+        The width D of the table. Lengths from D on are geometric, with the probability and the mean that the
+        formula gives them. By default it is chosen from the data, or from the parameters.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
+
+    Examples
+    --------
     >>> from hyperdp.learn.families import parameter
     >>> class Logarithmic(ParametricDurations):
     ...     p: np.ndarray = parameter("probability")
@@ -45,11 +62,35 @@ class ParametricDurations(Limited):
 
     @abstractmethod
     def log_weight(self, lengths: Floats, *args: Any, **parameters: Any) -> Floats:
-        """The log probability of each length, up to a constant. Parameters come by name, and broadcast."""
+        """The log probability of each length, up to a constant.
+
+        Parameters
+        ----------
+        lengths : ndarray
+            Lengths in frames, as floats.
+        **parameters : ndarray
+            Each declared parameter by name, shaped to broadcast against `lengths`.
+
+        Returns
+        -------
+        ndarray
+            The log weights, with the lengths along the last axis.
+        """
 
     @abstractmethod
     def guess(self, means: Floats) -> dict[str, Any]:
-        """Parameters by name, for roughly these mean lengths."""
+        """Starting values for the parameters.
+
+        Parameters
+        ----------
+        means : ndarray of shape (N,)
+            The mean length that each state should roughly have.
+
+        Returns
+        -------
+        dict of ndarray
+            A value for each state, by the parameter's name.
+        """
 
     def guessed_from_means(self, means: Floats) -> Self:
         return self._filled(**self.guess(means))
@@ -58,7 +99,10 @@ class ParametricDurations(Limited):
         return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing), cost)
 
     def at_bound(self) -> AtBound | None:
-        """A bound at which the family has reached its limit, such as the Poisson, holds nothing back."""
+        """The first parameter at a bound of its search, if going beyond would change the distribution.
+
+        A negative binomial whose shape is so large that it has become Poisson, say, does not count.
+        """
         for name in (name for name in self.parameters if name not in self.frozen):
             domain, value = self._domain(name), getattr(self, name)
             line, (low, high) = domain.to_line(value), domain.to_line(np.array(domain.search))
@@ -74,7 +118,7 @@ class ParametricDurations(Limited):
         return None
 
     def _prior_counts(self) -> Floats:
-        """Lengths spread evenly about the mean, so that a few segments that agree make no spike."""
+        """One pseudo-segment with a length uniform about the mean, so a few equal lengths make no spike."""
         cap, shortest = self.tables()[0].shape[1], self._shortest[:, None]
         longest = np.clip(2 * self.mean[:, None] - shortest, shortest, self._longest[:, None])
         lengths, from_cap = np.arange(1.0, cap), np.maximum(longest - cap + 1, 0)
@@ -96,7 +140,7 @@ class ParametricDurations(Limited):
         return self._width(1 + (np.exp(duration).cumsum(axis=1)[:, :-1] < 1 - LEFT_TO_TAIL).sum(axis=1).max())
 
     def _tables_at(self, parameters: dict[str, Floats], cap: int) -> tuple[Floats, Floats]:
-        """The tables for parameters with any axes in front of that of the states."""
+        """The log tables at these parameters, which may have batch axes before that of the states."""
         lengths = np.concatenate([np.arange(1.0, cap), cap + MIDDLES])
         with np.errstate(all="ignore"):
             weights = self.log_weight(lengths, **{name: x[..., None] for name, x in parameters.items()})
@@ -110,7 +154,7 @@ class ParametricDurations(Limited):
         return duration, tail
 
     def _from_cap(self, weights: Floats, parameters: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
-        """As logs: the weight of all lengths from the cap on, and the chances to stay and to leave there."""
+        """The logs of the total weight of the tail, and of its probabilities of going on and of ending."""
         peak = weights.max(axis=-1)
         sums = _exp(weights - np.where(peak > -np.inf, peak, 0)[..., None]) @ MOMENTS
         total, beyond = sums[..., 0], np.where(self._longest < np.inf, 0, sums[..., 1] / sums[..., 0])
@@ -153,6 +197,6 @@ def _mean(duration: Floats, tail: Floats) -> Floats:
 
 
 def _exp(x: Floats) -> Floats:
-    """Never 0, since results that underflow are many times slower to compute."""
+    """`exp`, clipped so that it never underflows, which would be many times slower."""
     bounded = np.maximum(x, -600.0)
     return np.exp(bounded, out=bounded)

@@ -14,10 +14,11 @@ from hyperdp.learn.families.family import UNVISITED, may_overflow, parameter, ra
 from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.semirings.semiring import Floats
 
-# A state that has seen only zeros keeps every count possible. That costs it no likelihood to speak of,
-# so it is not degenerate.
+# A floor on the rates, so that a state that has seen only zeros keeps every count possible. It costs almost
+# no likelihood, so a rate on it is not degenerate.
 LEAST_RATE = 1e-10
-# The terms of a log density are about `rate * log(rate)` and cancel. Up to this rate, ten decimals survive.
+# The terms of a log density are about `rate * log(rate)` and cancel. Up to this rate, ten decimals are
+# accurate.
 LARGE_RATE = 1e4
 
 
@@ -31,7 +32,7 @@ class _Counts(Columns):
 
     @cached_property
     def at_own_rate(self) -> Floats:
-        """The log density of each count at the rate that equals it, by Stirling's series if it is large."""
+        """The log probability of each count k at rate k, by Stirling's series if k is large."""
         from scipy.special import gammaln, xlogy
 
         small, large = np.minimum(self.values, 1000), np.maximum(self.values, 1000)
@@ -41,7 +42,22 @@ class _Counts(Columns):
 
 
 class Poisson(Numeric):
-    """Counts, independent across features: `rate` is (N, F)."""
+    """Poisson emissions, for counts. The features are independent given the state.
+
+    Parameters
+    ----------
+    rate : array_like of shape (N, F) or (N,), optional
+        The mean count of each state and feature. Learned if not given.
+    frozen : str or collection of str, default ()
+        The given parameters that EM must keep.
+
+    Examples
+    --------
+    >>> family = Poisson(rate=[1, 5])
+    >>> family.log_density(family.encode([0, 4])).round(2)
+    array([[-1.  , -5.  ],
+           [-4.18, -1.74]])
+    """
 
     rate: Any = parameter("positive", axes=2)
 
@@ -81,7 +97,7 @@ class Poisson(Numeric):
 
 
 def _half_deviance(counts: Floats, rate: Floats) -> Floats:
-    """`counts * log(counts / rate) - counts + rate`, with all its digits where the two are close."""
+    """`counts * log(counts / rate) - counts + rate`, without cancellation where the two are close."""
     from scipy.special import xlogy
 
     apart = counts - rate

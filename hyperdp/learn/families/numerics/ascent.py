@@ -1,4 +1,4 @@
-"""M-steps that have no closed form, as repeats of one that has."""
+"""Damped iteration, for M-steps that have no closed form."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LEAST_GAIN = 1e-8
 
 
 def ascend(start: Point, objective: Callable[[Point], float], step: Callable[[Point, float], Point]) -> Point:
-    """A point that is no worse than `start`. `step` takes a damping, which grows while its steps fail."""
+    """Repeats `step(point, damping)` to raise `objective`. The damping grows whenever a step fails."""
     point, value, damping = start, objective(start), 1.25
     for _ in range(MOST_STEPS):
         trial = step(point, damping)
@@ -31,5 +31,5 @@ def ascend(start: Point, objective: Callable[[Point], float], step: Callable[[Po
 
 
 def log_likelihood(counts: Floats, logs: Floats) -> float:
-    """The sum of their products, to which an impossible event with no count adds nothing."""
+    """`sum(counts * logs)`, where 0 × -inf is 0."""
     return float(np.sum(counts * np.where(counts > 0, logs, 0)))

@@ -1,4 +1,4 @@
-"""How narrow a state may be, and which states have become that narrow."""
+"""Variance floors, and the test for states that have collapsed onto them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from hyperdp.learn.families.observations import Columns
 from hyperdp.semirings.semiring import Floats
 
-# Where values are not rounded, the floor is this share of the square of their scale.
+# For values that are not rounded, the floor is this fraction of the square of `Columns.scale`.
 RELATIVE_FLOOR = 1e-6
 # The reciprocal of a smaller variance nears overflow.
 LEAST_FLOOR = 1e-305
@@ -25,16 +25,16 @@ def variance_floor(data: Columns) -> Floats:
 
 
 def collapsed(variances: Floats) -> tuple[int, int] | None:
-    """The first state and direction on the floor, from (N, K) variances in units of the floor.
+    """The first state and direction whose variance is on the floor, from (N, K) multiples of the floor.
 
-    A direction in which no state is clear of it does not count, since the data itself has no more spread.
+    A direction in which every state is near the floor does not count: the data itself has no more spread.
     """
     found = np.argwhere((variances <= ON_FLOOR) & (variances.max(axis=0) > CLEAR))
     return (int(found[0, 0]), int(found[0, 1])) if len(found) else None
 
 
 def _resolution(column: Floats) -> float:
-    """The lower quartile of the gaps between distinct values, which a few imputed ones do not move."""
+    """The rounding step: the lower quartile of the gaps between distinct values, robust to imputed ones."""
     values = np.unique(column)
     gaps = np.diff(values)
     gaps = gaps[gaps > 1e-14 * np.abs(values[1:])]

@@ -68,7 +68,7 @@ def _rounded(step: Floats) -> Floats:
 
 
 def _uphill(gradient: Floats, hessian: Floats) -> Floats:
-    """Newton's step, with every curvature taken as downward."""
+    """Newton's step, with the Hessian's eigenvalues made negative so that it is an ascent direction."""
     curvature, axes = np.linalg.eigh(hessian)
     along = (gradient[:, None, :] @ axes) / np.maximum(np.abs(curvature), 1e-10)[:, None, :]
     return np.asarray((axes * along).sum(axis=2))

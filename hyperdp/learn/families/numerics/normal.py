@@ -1,7 +1,7 @@
 """Log densities and weighted moments of normal distributions, for all states at once.
 
-Both are linear in x and x², so each is one product with a table made once. That subtracts numbers
-as large as (mean - centre)² / variance, so a state for which this is large is redone from x - mean.
+Both are linear in x and x², so each is one matrix product with a precomputed design matrix. That cancels
+terms as large as (mean - centre)² / variance, so a state for which this is large is recomputed from x - mean.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from hyperdp.learn.families.observations import Columns, Design
 from hyperdp.semirings.semiring import Floats
 
 LOG_2PI = np.log(2 * np.pi)
-# Up to this many variances from the centre, eleven digits survive.
+# While (mean - centre)² / variance is below this, eleven digits stay accurate.
 FAR = 1e5
 # The products of all pairs of features are kept for at most this many features.
 MOST_PAIRED = 12
-# One huge value can put the centre so far off that it swallows every digit, so a far state's origin comes
-# from the values themselves. A second pass mends the rounding of the first.
+# One huge value can move the centre so far that subtracting it loses every digit. So a far state's origin is
+# its own weighted mean, and a second pass corrects the rounding error of the first.
 _PASSES = 2
 
 
@@ -61,7 +61,7 @@ class Independent(Columns):
 
 
 class Correlated(Independent):
-    """Observations for full covariances, which are (N, F, F), in blocks that miss the same features."""
+    """Observations for full (N, F, F) covariances, grouped by their pattern of missing features."""
 
     @cached_property
     def _blocks(self) -> list[_Block]:
@@ -82,7 +82,7 @@ class Correlated(Independent):
         return result
 
     def joint_moments(self, weights: Floats, mean: Floats, covariance: Floats) -> Moments:
-        """Missing features are expected under the parameters given."""
+        """The weighted moments. Missing features enter by their expectations under these parameters."""
         each = [block.completed_moments(weights, mean, covariance) for block in self._blocks]
         if not each:
             return Moments(np.zeros(len(mean)), mean, np.zeros_like(mean), covariance)

@@ -10,13 +10,13 @@ import numpy as np
 from hyperdp.semirings.semiring import Floats
 
 _ON_ONE_THREAD = 2**18
-"""Multiply-adds, in OpenBLAS."""
+"""The most multiply-adds that OpenBLAS runs on one thread."""
 
 _FEWEST_FRAMES = 128
 
 
 def by_frame(design: Floats, coefficients: Floats) -> Floats:
-    """(K, T) and (N, K) give (T, N)."""
+    """`design.T @ coefficients.T`: (K, T) and (N, K) give (T, N)."""
     result = np.empty((design.shape[1], len(coefficients)))
     for piece in _pieces(len(result), coefficients.size):
         np.matmul(design[:, piece].T, coefficients.T, out=result[piece])
@@ -24,7 +24,7 @@ def by_frame(design: Floats, coefficients: Floats) -> Floats:
 
 
 def by_state(design: Floats, weights: Floats) -> Floats:
-    """(K, T) and (T, N) give (N, K)."""
+    """`(design @ weights).T`: (K, T) and (T, N) give (N, K)."""
     first, *others = (
         design[:, x] @ weights[x] for x in _pieces(len(weights), len(design) * weights.shape[1])
     )

@@ -25,10 +25,10 @@ def added(first: Any, second: Any) -> Any:
 
 @dataclasses.dataclass(slots=True)
 class Moments:
-    """Each state's weight, mean and spread: (N, F) variances, or (N, F, F) covariances.
+    """Each state's total weight, mean and `spread`: (N, F) variances, or (N, F, F) covariances.
 
-    Raw sums of squares would cancel for data far from 0. So the spread is about the mean, and the mean
-    is a small `offset` from an `origin` near the data, which keeps the digits in which two means differ.
+    Raw sums of squares would cancel for data far from 0. So the second moment is central, and the mean is a
+    small `offset` from an `origin` near the data, which keeps the difference of two means accurate.
     """
 
     count: Floats
@@ -58,7 +58,7 @@ class Moments:
 
 @dataclasses.dataclass(slots=True)
 class Least:
-    """Adds up to the minimum."""
+    """A statistic that combines across parts by its minimum."""
 
     value: Floats
 
