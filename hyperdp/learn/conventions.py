@@ -1,4 +1,4 @@
-"""scikit-learn's protocol for settings and metadata. Only what scikit-learn itself asks for imports it."""
+"""scikit-learn's protocols for parameters and metadata routing. It is imported only when it calls them."""
 
 from __future__ import annotations
 
@@ -22,21 +22,45 @@ _UNLESS_ROUTED = "unless metadata routing is on: call sklearn.set_config(enable_
 
 
 class NotFittedError(InputError, AttributeError):
-    """As in scikit-learn, `hasattr` is false for what only a fitted model has."""
+    """Also an `AttributeError`, so that `hasattr` is false for fitted attributes, as in scikit-learn."""
 
 
 class Conventions:
     """A constructor stores its arguments untouched, under their own names; `fit` checks them."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments and, with `deep`, those of each family that is given as an object."""
+        """The constructor's arguments, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Whether to add the arguments of each family that is given as an object, under names such as
+            `emissions__covariance`.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
         params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
         for name in _FAMILIES if deep else ():
             params |= {f"{name}__{key}": x for key, x in _arguments(params.get(name)).items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Changes arguments. One such as `emissions__covariance` replaces the family with a changed copy."""
+        """Changes the constructor's arguments, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            New values by name. A nested one, such as `emissions__covariance`, replaces the family with a
+            changed copy.
+
+        Returns
+        -------
+        Self
+            This model.
+        """
         known = self.get_params(deep=False)
         new = {name: value for name, value in params.items() if name in known}
         nested: dict[str, dict[str, Any]] = {}
@@ -51,7 +75,13 @@ class Conventions:
         return self
 
     def get_metadata_routing(self) -> Any:
-        """What scikit-learn is to route here: by default `lengths`, to each method that takes it."""
+        """The metadata that scikit-learn should route here.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            By default it requests `lengths` for each method that takes it.
+        """
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if "_metadata_request" in vars(self):  # the name under which `clone` copies it
@@ -98,7 +128,7 @@ class Conventions:
 
 
 def refuse_dropped_lengths() -> None:
-    """For a `score` that got no lengths: refuses if a pipeline that called it did get them.
+    """Raises if `Pipeline.score` was given lengths and called `score` without them.
 
     With metadata routing off, `Pipeline.score` accepts any keyword and passes none on.
     """
@@ -108,7 +138,7 @@ def refuse_dropped_lengths() -> None:
 
 
 def refuse_scored_padding() -> None:
-    """For a fit to a padded batch: refuses if cross-validation will take the padding for data."""
+    """Raises if a padded batch is being cross-validated, and its padding would be scored as data."""
     if _callers("_fit_and_predict"):
         raise InputError("cross_val_predict gives predict no lengths: pass a list of sequences")
     if _callers("_fit_and_score") and not _is_routing():
@@ -116,7 +146,7 @@ def refuse_scored_padding() -> None:
 
 
 def _callers(name: str) -> list[dict[str, Any]]:
-    """The local names in each call of this function of scikit-learn's on the stack, which alone show them."""
+    """The locals of each call of this scikit-learn function on the stack. Nothing else reveals them."""
     found, frame = [], inspect.currentframe()
     while frame is not None:
         if frame.f_code.co_qualname == name and frame.f_globals["__name__"].startswith("sklearn."):
@@ -156,7 +186,7 @@ def generator(random_state: Any) -> np.random.Generator:
 
 
 def seed_of(random_state: Any) -> tuple[int, bool]:
-    """One number for all the chance in a fit, and whether another call would find the same one."""
+    """An integer seed for the whole fit, and whether the same `random_state` would give it again."""
     if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
         return int(random_state), True
     moving = np.random.Generator | np.random.BitGenerator | np.random.RandomState | None

@@ -46,7 +46,7 @@ _MOST_STATES = 2**16
 
 
 class Estimator(Conventions):
-    """A model of sequences of observations. One whose parameters are all given needs no `fit`."""
+    """The methods that `HMM` and `HSMM` share. A model whose parameters are all given needs no `fit`."""
 
     _learned: ClassVar[tuple[str, ...]]
     """The parameters that `fit` estimates, each into an attribute that ends in an underscore."""
@@ -75,10 +75,39 @@ class Estimator(Conventions):
         *,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Estimates what is not frozen by EM, from the constructor's arguments and not from an earlier fit.
+        """Estimates the parameters that are not frozen, by EM from several starts.
 
-        `y` has a state or a name for each frame, and -1, NaN or None where it is unknown. `X` and `y` may be
-        Dask bags of sequences. Each iterate is written to `checkpoint`, and the same call resumes from it.
+        Each call begins from the constructor's arguments, not from an earlier fit.
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            One sequence of shape (T,) or (T, F), or several: a list, a bag, an array (B, T, F), or one array
+            that holds them end to end, with `lengths`. NaN and None are missing.
+        y : array_like, list or Dask bag, optional
+            Known states, laid out as `X` is: a number or a name for each frame, and -1, NaN or None where the
+            state is unknown.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+        checkpoint : str or path, optional
+            A file that is written after each iteration. If it exists, the same call resumes from it.
+
+        Returns
+        -------
+        Self
+            The fitted model.
+
+        Raises
+        ------
+        NoPathError
+            If the given parameters make a sequence, or its labels, impossible.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the best start has not converged after `n_iter` iterations.
+        DegenerateFitWarning
+            If every start ends degenerate, as when a state collapses onto one value.
         """
         self._check_settings()
         given = self._parameters(suffix="")
@@ -100,15 +129,17 @@ class Estimator(Conventions):
 
     @property
     def converged_(self) -> bool:
+        """Whether the best start converged."""
         return self.report_.converged
 
     @property
     def n_iter_(self) -> int:
+        """The number of EM iterations that the best start took."""
         return self.report_.n_iter
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns of `X`: in the fit, or else as the emissions have them."""
+        """The number of columns of `X`, as the emissions have it or as `fit` counted it."""
         emissions = self._complete().emissions
         known = 1 if isinstance(emissions, Categorical) else getattr(emissions, "n_features", None)
         if (count := known or vars(self).get("n_features_in_")) is None:
@@ -119,34 +150,114 @@ class Estimator(Conventions):
         return not self._parameters().unset
 
     def posterior(self, X: Any, lengths: ArrayLike | None = None) -> Any:
-        """The distribution of the states given the observations: a batch, if there are several sequences.
+        """The posterior distribution over state sequences, given the observations.
 
-        A Dask bag gives a lazy bag with one for each sequence, as it does in `predict` and `predict_proba`.
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        Distribution or Dask bag
+            What `hd.chain` or `hd.semi_markov` returns, with `best`, `marginals`, `sample`, `draw` and the
+            other queries. Several sequences give a batch, and a bag gives a lazy bag with one for each.
         """
         queries = self._queries()
         return self._answer(queries.posteriors if is_bag(X) else queries.posterior, X, lengths)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Any:
-        """The states of the best path, or their names. A list of sequences gives a list."""
+        """The most probable state sequence (the Viterbi path).
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        ndarray of shape (T,), list or Dask bag
+            The state of each frame, by name if the states have names. A list of sequences or a (B, T, F)
+            array gives a list of arrays, and a bag gives a lazy bag.
+        """
         return self._answer(self._queries().states, X, lengths)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Any:
-        """The posterior of each state at each frame."""
+        """The posterior probability of each state at each frame.
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        ndarray of shape (T, N), list or Dask bag
+            The columns follow `classes_`. A list of sequences or a (B, T, F) array gives a list of arrays,
+            and a bag gives a lazy bag.
+        """
         return self._answer(self._queries().probabilities, X, lengths)
 
     def score(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
-        """The total log-likelihood of the observations. `y` is there for scikit-learn, and is not used."""
+        """The log-likelihood of the observations.
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`.
+        y : array_like, optional
+            Not used. It is there for scikit-learn.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        float
+            The sum over all sequences, not a mean.
+        """
         if lengths is None:
             refuse_dropped_lengths()
         with opened(X, y, lengths, self._columns) as parts:  # refuses lengths in the place of y
             return float(parts.total(self._queries().score))
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
-        """Akaike's information criterion: lower is better."""
+        """Akaike's information criterion: `2 * n_parameters_ - 2 * score(X)`.
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
         return 2 * self.n_parameters_ - 2 * self.score(X, lengths=lengths)
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion, with each frame that is not missing as one observation."""
+        """The Bayesian information criterion: `log(n) * n_parameters_ - 2 * score(X)`.
+
+        Parameters
+        ----------
+        X : array_like, data frame, list of sequences or Dask bag of sequences
+            Observations, as for `fit`. The sample size n counts the frames that are not missing.
+        lengths : array_like of int, optional
+            The length of each sequence, if `X` is concatenated or padded.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
         with opened(X, None, lengths, self._columns) as parts:
             score, frames = parts.total(self._queries().score_and_frames)
         return float(math.log(max(frames, 1)) * self.n_parameters_ - 2 * score)
@@ -158,7 +269,22 @@ class Estimator(Conventions):
         return count_free(given, fitted, frozen_in(self.frozen, given))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, NDArray[Any]]:
-        """The observations and the states of one simulated sequence of `n_samples` frames."""
+        """Simulates one sequence from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+            The number of frames.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, optional
+            By default, the model's own `random_state`.
+
+        Returns
+        -------
+        X : ndarray
+            The observations, one for each frame.
+        states : ndarray of shape (n_samples,)
+            The states that emitted them, by name if the states have names.
+        """
         at_least(1, "n_samples", n_samples)
         parameters = self._complete()
         rng = generator(self.random_state if random_state is None else random_state)
@@ -168,13 +294,34 @@ class Estimator(Conventions):
         return parameters.emissions.sample(states, rng), self._queries().named(states)
 
     def online(self, max_lag: int | None = None) -> OnlineDecoder:
-        """A decoder that is fed chunks of observations, with the parameters as they are now."""
+        """A decoder for a stream of observations, with the parameters as they are now.
+
+        A model with `stop` has none, since a stream has no end to score.
+
+        Parameters
+        ----------
+        max_lag : int, optional
+            The most frames that may stay undecided, as in `hd.OnlineDecoder`. By default there is no limit.
+
+        Returns
+        -------
+        OnlineDecoder
+            It is fed chunks of observations. It gives states by number, and lists their `state_names`.
+        """
         decoder = decoder_of(self._complete(), self._columns, max_lag)
         decoder.state_names = self._queries().state_names
         return decoder
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the settings and the fit to one .npz file. Until it is whole, `path` stays as it was."""
+        """Writes the constructor's arguments and the fit to one .npz file, with no pickle.
+
+        Only built-in families can be saved. A `random_state` that is not an integer is saved as None.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. An old one is replaced only once the new one is complete.
+        """
         settings = as_dicts(self.get_params(deep=False))
         if not isinstance(self.random_state, numbers.Integral):
             settings["random_state"] = None
@@ -184,7 +331,23 @@ class Estimator(Conventions):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The model that `save` wrote. Nothing is unpickled."""
+        """Reads a model that `save` wrote. Nothing is unpickled.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to read.
+
+        Returns
+        -------
+        Self
+            The model, with its arguments and its fit.
+
+        Raises
+        ------
+        InputError
+            If the file is damaged, or holds another kind of model.
+        """
         with files.reading(path, cls.__name__) as (settings, fitted):
             model = cls(**settings)
             vars(model).update(fitted)
@@ -257,7 +420,7 @@ class Estimator(Conventions):
         self._keep(search, n, review)
 
     def _named_values(self, suffix: str = "_") -> tuple[list[str] | None, dict[str, Any]]:
-        """The names of the states, if they have any, and what `_parameters` is made of, in their order."""
+        """The names of the states, if any, and the raw parameters, with labelled tables put in that order."""
         values = {name: getattr(self, name + suffix, getattr(self, name)) for name in self._learned}
         classes = np.asarray(getattr(self, "classes_", ()) if suffix else ())
         return unlabelled(values, classes.tolist() if classes.dtype.kind in "UO" else None)
@@ -278,12 +441,13 @@ class Estimator(Conventions):
         return parameters
 
     def _keep(self, search: Search, n: int, review: Review) -> None:
+        """Stores the best start in the fitted attributes."""
         summary, best = review.summary, review.ordered(search.best.parameters)
         names = summary.names
         classes = np.arange(n) if names is None else np.array(names + [f"#{k}" for k in range(len(names), n)])
         fitted = {f"{name}_": getattr(best, name) for name in self._learned}
         fitted |= {"classes_": classes, "reports_": [run.report for run in search.runs.values()]}
-        if not isinstance(fitted["emissions_"], Categorical | Numeric):  # which know it themselves
+        if not isinstance(fitted["emissions_"], Categorical | Numeric):  # these count their own features
             fitted["n_features_in_"] = summary.features
         if summary.columns is not None:
             fitted["feature_names_in_"] = np.fromiter(summary.columns, object)

@@ -21,7 +21,7 @@ def unlabelled(
 ) -> tuple[list[str] | None, dict[str, Any]]:
     """The names of the states, and the arguments with each labelled table as an array in that order.
 
-    The order is `known`, or that of the tables. Labels that are the states' numbers are not names.
+    The order is `known` if given, and else that of the tables. Integer labels are state numbers, not names.
     """
     if {*map(type, map(arguments.get, _TABLES))} <= PLAIN:
         return known, arguments
@@ -45,7 +45,7 @@ def unlabelled(
 
 
 def as_dicts(arguments: dict[str, Any]) -> dict[str, Any]:
-    """With each labelled table as a dict by name, which a file can hold, or as an array if it has numbers."""
+    """The arguments, ready to save: a labelled table becomes a dict, or an array if labelled by number."""
     names, plain = unlabelled(arguments)
     if names is None:
         return plain

@@ -16,7 +16,7 @@ from hyperdp.learn.data.parts import Part, Parts, Whole
 
 
 def is_bag(X: Any) -> bool:
-    """Whoever holds a bag has imported Dask."""
+    """Whether X is a Dask bag, without importing Dask: if it is one, Dask is already loaded."""
     return isinstance(X, getattr(sys.modules.get("dask.bag"), "Bag", ()))
 
 

@@ -1,4 +1,4 @@
-"""What a fitted model says about one part of the data."""
+"""The queries of a fitted model, on one part of the data."""
 
 from __future__ import annotations
 

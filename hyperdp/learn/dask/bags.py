@@ -1,4 +1,4 @@
-"""A Dask bag as parts. Dask schedules the tasks, and makes a lost part again from the bag's graph."""
+"""`Parts` for a Dask bag. Dask schedules the tasks, and recomputes a lost partition from the bag's graph."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _FAN_IN = 16
 """Results that one task adds up. The tree of sums is fixed, so a sum does not depend on timing."""
 _ALIKE = "they must be partitioned alike, as two maps of one bag are"
 _REFUSALS = (InputError, NoPathError)
-"""These travel as results, so that the one raised is the first in the bag and not the first in time."""
+"""Tasks return these errors and do not raise them, so the one reported is the first in the bag's order."""
 
 
 @dataclasses.dataclass
 class Scattered:
-    """Parts as Dask's delayed values. What is made from them is computed once, and held until released."""
+    """`Parts` as Dask's delayed values. Derived parts are computed once, and persisted until released."""
 
     parts: list[Any]
     cleanup: contextlib.ExitStack
@@ -72,7 +72,7 @@ class Scattered:
         self.parts = []
 
     def _futures(self) -> list[Any]:
-        """One for each part that a cluster holds, in order."""
+        """The future of each part, in order, if a cluster holds them."""
         distributed = sys.modules.get("distributed")
         return [x for part in self.parts for x in distributed.futures_of(part)] if distributed else []
 
@@ -111,14 +111,14 @@ def answers(
 
 
 class _Place(NamedTuple):
-    """What precedes a partition: so many sequences, and the columns of the first data frame."""
+    """A partition's context: the index of its first sequence, and the columns of the first data frame."""
 
     first: int
     columns: Sequence[Any] | None
 
 
 def _placed(X: Any, y: Any, lengths: ArrayLike | None, columns: Sequence[Any] | None) -> Iterator[Any]:
-    """For each partition: its place, its sequences and its labels. None waits for a later partition."""
+    """Yields each partition's `_Place`, sequences and labels. No task depends on a later partition."""
     if lengths is not None:
         raise InputError("X is a bag of sequences, which have their own lengths: leave lengths out")
     if y is not None and y.npartitions != X.npartitions:
@@ -139,7 +139,7 @@ def _task(name: str, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _scheduler() -> str | None:
-    """Without a cluster the parts are in this process, and a pool of processes would copy them each time."""
+    """Threads in place of Dask's process pool, which would copy the parts at every iteration."""
     return "threads" if dask.base.get_scheduler() is dask.multiprocessing.get else None
 
 

@@ -1,7 +1,7 @@
-"""A hint to Dask, once a fit, that gives each worker its share of the parts.
+"""Balances the partitions across Dask's workers, once for each fit.
 
-Dask runs a task where its input lies, and steals work too seldom to even out an iteration of a second.
-So six parts on one worker and two on the other, as reading may leave them, would stay so for the whole fit.
+Dask runs a task where its input lies, and its work stealing is too slow to balance iterations that take a
+second. So if reading left six partitions on one worker and two on the other, they would stay that way.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 
 def evened(futures: Sequence[Any]) -> list[Any]:
-    """The same values, with the surplus of each worker moved to those that have too little."""
+    """Futures of the same values, with partitions moved from overloaded workers to underloaded ones."""
     from distributed import wait
 
     wait(futures)

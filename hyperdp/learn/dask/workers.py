@@ -17,7 +17,7 @@ from hyperdp.passes.runtime import threads
 
 
 class _Limit:
-    """The limits are those of the process, so the first task sets them and the last one lifts them."""
+    """Thread limits are process-wide, so the first running task sets them and the last one lifts them."""
 
     def __init__(self) -> None:
         self._lock, self._tasks, self._limits = threading.Lock(), 0, contextlib.ExitStack()
@@ -42,7 +42,7 @@ class _Limit:
 
 @contextlib.contextmanager
 def _shared_blas_limit() -> Iterator[None]:
-    """threadpoolctl lets only the thread that set OpenBLAS's limit lift it, so the limit gets a thread."""
+    """Sets OpenBLAS's limit from a dedicated thread: threadpoolctl lets only the same thread lift it."""
     with ThreadPoolExecutor(1) as owner:
         limit = owner.submit(lambda: _blas().limit(limits=1).__enter__()).result()
         try:

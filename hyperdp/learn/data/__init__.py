@@ -1,1 +1,1 @@
-"""Observations and labels, read into parts that a fit only sums over."""
+"""Reads observations and labels into `Parts`, the partitions over which a fit sums its statistics."""

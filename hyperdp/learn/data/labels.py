@@ -19,7 +19,7 @@ MIXED_LABELS = "y must hold only state numbers or only strings, with -1, NaN or 
 
 
 class KnownStates(NamedTuple):
-    """A state for each frame, -1 where it is unknown. If the labels are strings, it counts in `names`."""
+    """A state for each frame, or -1 if unknown. If the labels are strings, `states` indexes `names`."""
 
     states: Ids
     names: list[str] | None
@@ -45,7 +45,7 @@ def read_label_sequences(y: Sequence[Any], observations: Observations) -> KnownS
 
 
 def check_same_order(X: Any, y: Any) -> None:
-    """Labels are read by position, which is not what a series means that lists X's rows in another order."""
+    """Refuses a series `y` that has the index of `X` in another order, since labels are read by position."""
     if isinstance(X, list | tuple) and is_nested(y):
         for sequence, labels in zip(X, y, strict=False):
             check_same_order(sequence, labels)
@@ -58,7 +58,7 @@ def check_same_order(X: Any, y: Any) -> None:
 
 
 def state_order(seen: set[str], orders: set[tuple[str, ...]], of_tables: list[str] | None) -> list[str]:
-    """The names of the states: as the labelled tables order them, or else the categories, or else sorted."""
+    """The names of the states, in the order of the labelled tables, else of the categories, else sorted."""
     if of_tables is None and len(orders) > 1:
         one, other, *_ = map(list, sorted(orders))
         raise InputError(f"y has the ordered categories {one} and {other}; all sequences must have the same")
@@ -72,7 +72,7 @@ def state_order(seen: set[str], orders: set[tuple[str, ...]], of_tables: list[st
 def refuse_forbidden_move(
     labels: Ids, failure: NoPathError, tables: dict[str, Floats], names: list[str] | None
 ) -> None:
-    """Names the move that left a sequence with these labels no path, if a zero in `tables` forbids it."""
+    """If the labels need a transition of probability zero, raises a `NoPathError` that names it."""
     assert failure.position is not None
     frame, known = failure.position, np.flatnonzero(labels[: failure.position] >= 0)
     if frame < len(labels) and labels[frame] < 0:
@@ -110,7 +110,7 @@ def _reached(states: NDArray[np.bool_], transition: Floats, steps: int) -> NDArr
 
 
 def _orders(y: Sequence[Any]) -> frozenset[tuple[str, ...]]:
-    """Categories that are numbers are the states' own, whatever their order."""
+    """The categories of each ordered categorical of strings. Numeric labels are just state numbers."""
     each = filter(None, map(ordered_categories, y))
     return frozenset(tuple(names) for names in each if all(isinstance(name, str) for name in names))
 

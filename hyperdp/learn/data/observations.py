@@ -15,18 +15,18 @@ from hyperdp.graph.rows import Ids
 from hyperdp.inputs import as_array, column_names, is_tabular
 
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
-"""An index with no name: in Arrow and Parquet, in a CSV that pandas reads, and in one that others read."""
+"""The column names that an unnamed pandas index gets in Arrow or Parquet, and in a CSV that is read back."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Observations:
-    """Sequences end to end. `lengths` is None for a single one."""
+    """Sequences, concatenated. `lengths` is None for a single one."""
 
     values: NDArray[Any]
     lengths: Ids | None
     columns: list[Any] | None
     is_split: bool
-    """Whether the sequences came apart, so that results by frame go back apart."""
+    """Whether the sequences were given separately, so that per-frame results are returned as a list."""
     first: int = 0
     """The index of the first sequence in all the data."""
 
@@ -35,7 +35,7 @@ class Observations:
         return np.array([len(self.values)]) if self.lengths is None else self.lengths
 
     def count_observed(self) -> int:
-        """The frames of which at least one feature is there."""
+        """The number of frames with at least one feature that is not missing."""
         values = self.values.reshape(len(self.values), -1)
         is_there = values == values
         if values.dtype == object:
@@ -46,7 +46,7 @@ class Observations:
         return np.split(by_frame, np.cumsum(self.sizes)[:-1]) if self.is_split else by_frame
 
     def blaming(self, function: Callable[[NDArray[Any]], Any]) -> Any:
-        """`function(values)`. If it refuses them, the error names the first sequence that it refuses."""
+        """`function(values)`. An `InputError` is raised again with the index of the first bad sequence."""
         try:
             return function(self.values)
         except InputError:
@@ -58,7 +58,7 @@ class Observations:
 def read_observations(
     X: Any, lengths: ArrayLike | None, columns: Sequence[Any] | None = None
 ) -> Observations:
-    """Data frames give the `columns` by name; by default those of the first."""
+    """Reads `X` in any layout. Data frames are read by `columns`, which default to those of the first."""
     if not _holds_sequences(X):
         columns = columns_of([X], columns)
         values = _frames(X, columns, "X")
@@ -77,7 +77,7 @@ def read_observations(
 def read_sequences(
     sequences: Sequence[Any], columns: Sequence[Any] | None = None, first: int = 0
 ) -> Observations:
-    """They may have no frames, as in a partition of a bag."""
+    """Reads a list of sequences. It may hold no frames at all, as a partition of a bag may."""
     columns = columns_of(sequences, columns)
     arrays = [_frames(sequence, columns, f"X[{k}]") for k, sequence in enumerate(sequences, first)]
     check_shapes([(k, array.shape[1:]) for k, array in enumerate(arrays, first) if len(array)])
@@ -99,7 +99,7 @@ def columns_of(sequences: Sequence[Any], known: Sequence[Any] | None) -> list[An
 
 
 def check_shapes(shapes: Sequence[tuple[int, tuple[int, ...]]]) -> None:
-    """Of the frames of sequences, each beside its index."""
+    """Requires one frame shape in all sequences. `shapes` has pairs of a sequence's index and that shape."""
     for index, shape in shapes:
         if shape != shapes[0][1]:
             raise InputError(
@@ -109,7 +109,7 @@ def check_shapes(shapes: Sequence[tuple[int, tuple[int, ...]]]) -> None:
 
 
 def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """End to end. Numbers among strings stay numbers."""
+    """Concatenates the arrays, without turning numbers into strings if both occur."""
     filled = [array for array in arrays if len(array)] or [np.empty(0)]
     if len({array.dtype.kind in "US" for array in filled}) > 1:
         filled = [array.astype(object) for array in filled]
@@ -117,7 +117,10 @@ def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def check_unambiguous(X: Any, observations: Observations) -> None:
-    """Few long lists, and long strings that never repeat, are likelier to be sequences than frames."""
+    """Refuses input that reads as one sequence but was probably meant as several.
+
+    That is a few long lists, or long strings that all differ.
+    """
     if not isinstance(X, list | tuple) or observations.is_split:
         return
     shape, are_strings = observations.values.shape, all(isinstance(x, str) for x in X)

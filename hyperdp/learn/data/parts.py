@@ -1,4 +1,4 @@
-"""Data in parts. A fit sees it only through sums over the parts, so it is the same wherever they are."""
+"""Partitioned data. A fit only sums over the parts, so it runs alike in memory and on a cluster."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hyperdp.learn.families.emissions import is_additive
 
 
 class Parts(Protocol):
-    """Each method calls `function(part, *args)` on every part that has frames, where the part is."""
+    """Each method calls `function(part, *args)` on every non-empty part, in the process that holds it."""
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
         """The sum of the results in order, as `added` adds them."""
@@ -52,7 +52,7 @@ class Whole:
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """Sequences as they were read. `labels` has -1 where unknown, and counts in `names` if there are any."""
+    """Raw sequences. `labels` has -1 where unknown, and indexes `names` if the labels were strings."""
 
     observations: Observations
     labels: Ids | None = None
@@ -66,13 +66,13 @@ class Part:
         return Evidence(data, observations.lengths, self.labels, observations.first, sys.getsizeof(self))
 
     def __sizeof__(self) -> int:
-        """Dask weighs this before it moves a part to another worker."""
+        """Dask uses this size to decide whether to move a part to another worker."""
         return self.observations.values.nbytes + (0 if self.labels is None else self.labels.nbytes)
 
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """A part as the emissions have encoded it."""
+    """A part whose observations the emission family has encoded."""
 
     data: Any
     lengths: Ids | None
@@ -80,8 +80,9 @@ class Evidence:
     first: int = 0
     raw_bytes: int = 0
     latest: collections.deque[Any] = dataclasses.field(default_factory=lambda: collections.deque(maxlen=0))
-    """A lone part keeps its last posterior here. If all its tables were freed at once, the allocator would
-    return their pages to the system, and each iteration would pay to fault them in again."""
+    """Keeps the last posterior alive, if this is the only part. If all its arrays were freed at once, the
+    allocator would return their pages to the system, and each iteration would fault them in again.
+    """
 
     def __sizeof__(self) -> int:
         """Numeric families keep about three tables beside the values."""
@@ -90,7 +91,7 @@ class Evidence:
 
 @contextlib.contextmanager
 def counting_from(first: int) -> Iterator[None]:
-    """Makes an impossible sequence of a part be named by its index in all the data."""
+    """Renumbers the sequence in a `NoPathError`, from its index in a part to its index in all the data."""
     try:
         yield
     except NoPathError as error:

@@ -1,4 +1,4 @@
-"""Expectation-maximisation: where it starts, its two steps, and which start wins."""
+"""Expectation-maximisation: initialisation, the E- and M-steps, and the choice among restarts."""
 
 from hyperdp.learn.em.reports import ConvergenceWarning, DegenerateFitWarning, Report
 

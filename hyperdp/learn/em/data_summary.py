@@ -1,4 +1,4 @@
-"""What a fit learns about its data before EM. None of it depends on how the data is split into parts."""
+"""The summary and the subsample of the data that EM starts from. Neither depends on the partitioning."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from hyperdp.learn.em.parameters import TABLES, Parameters
 from hyperdp.learn.families import Emissions
 
 _BLOCK = 512
-"""A sample is made of blocks of this many frames, so that it shows how long the states last."""
+"""The subsample is made of blocks of this many consecutive frames, so that it shows how long states last."""
 _MOST_BLOCKS, _FEWEST_BLOCKS, _MOST_VALUES = 256, 16, 2**22
 _BLOCKS_A_LABEL = 4
 """The first blocks that hold each label join the sample, since labels may be rare."""
@@ -46,17 +46,17 @@ class DataSummary:
     features: int
     columns: list[Any] | None
     labelled: int
-    """The frames that have a label."""
+    """The number of frames that have a label."""
     states: int | None
-    """How many the labels need."""
+    """The number of states that the labels need."""
     names: list[str] | None
-    """Of the states, in order."""
+    """The names of the states, in order."""
     offsets: dict[int, int]
-    """The frames before each part, by the index of its first sequence."""
+    """The number of frames before each part, keyed by the index of its first sequence."""
 
 
 def summary_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
-    """`names` are those that labelled tables give the states."""
+    """Summarises all the parts. `names` are the names that labelled tables give the states, if any."""
     each: list[_Summary] = parts.total(_summarise)
     check_shapes([(x.first_filled, x.shape) for x in each])
     if not any(x.observed for x in each):
@@ -79,7 +79,7 @@ def summary_of(parts: Parts, names: list[str] | None = None) -> DataSummary:
 
 
 def prepared(emissions: Emissions, parts: Parts, summary: DataSummary) -> tuple[Emissions, Parts, Parts]:
-    """The emissions adapted to the data, the data as they encode it, and a sample. `parts` is used up."""
+    """The emissions adapted to the data, the encoded data, and a subsample. `parts` may be released."""
     sample = _sample(parts, summary)
     emissions = _adapted(emissions, parts, sample)
     evidence = parts.mapped(encode, emissions, summary)
@@ -89,7 +89,7 @@ def prepared(emissions: Emissions, parts: Parts, summary: DataSummary) -> tuple[
 
 
 def blame_labels(evidence: Parts, failure: NoPathError, given: Parameters, summary: DataSummary) -> None:
-    """Called once a fit has found no path. If the labels need a forbidden move, the error names it."""
+    """After a fit has found no path: if the labels need a forbidden transition, raises an error naming it."""
     if not summary.labelled or failure.position is None:
         return
     n = max(summary.states or 0, *given.sizes.values(), 0)
@@ -108,13 +108,13 @@ def _blame_labels(part: Evidence, failure: NoPathError, tables: Any, names: list
 
 
 def _sample(parts: Parts, summary: DataSummary) -> Parts:
-    """One part of bounded size, from which starts are guessed: all the data, if it is small."""
+    """A subsample of bounded size, as one part, for initialisation. Small data is used whole."""
     count = -(-summary.frames // _BLOCK)
     wanted = np.clip(_MOST_VALUES // (_BLOCK * max(summary.features, 1)), _FEWEST_BLOCKS, _MOST_BLOCKS)
     if count <= wanted and len(summary.offsets) == 1:
         return parts
-    # At random, since even spacing could fall in step with the data. The floor of a variance comes from
-    # the sample, so the seed is fixed: a fit from given parameters involves no chance.
+    # Random blocks, since evenly spaced ones could alias with periodic data. The seed is fixed because the
+    # variance floor comes from the sample, and a fit from given parameters must be deterministic.
     blocks = np.random.default_rng(0).choice(count, min(count, wanted), replace=False)
     if summary.labelled and count > wanted:
         found = parts.total(_labelled_blocks, summary)
@@ -146,7 +146,7 @@ def _summarise(part: Part) -> list[_Summary]:
 
 
 def _labels(part: Part, summary: DataSummary) -> Ids | None:
-    """Numbered by the names in all the data."""
+    """The part's labels, renumbered by the names of the states in all the data."""
     if not summary.labelled or part.labels is None:
         return None
     if part.names is None or summary.names is None:

@@ -1,6 +1,7 @@
-"""M-steps for a recording that starts while the process is under way.
+"""M-steps for a stationary initial distribution, and for a left-censored first segment.
 
-The first state, or the first segment's length, then depends on the same parameters as the rest.
+In both, the start of a sequence depends on the transitions or the durations, so the usual updates do not
+apply.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from hyperdp.semirings.semiring import Floats
 
 
 def stationary(transition: Floats, lasting: Floats) -> Floats:
-    """Each state's share of the time, where a visit to it lasts `lasting` on average."""
+    """Each state's long-run share of the time, where `lasting` is the mean duration of a visit to it."""
     rates = _generator(transition)
     visits = np.linalg.lstsq((rates / (np.abs(rates).max() or 1) + 1).T, np.ones(len(rates)))[0]
     shares = visits.clip(np.finfo(float).tiny) * lasting
@@ -33,14 +34,17 @@ def check_irreducible(transition: Floats) -> None:
 
 
 def stationary_transition(transition: Floats, moves: Floats, firsts: Floats, lasting: Floats) -> Floats:
-    """The M-step for these counts of moves and of first states, if `stationary` draws the first state."""
+    """The M-step for `transition` when the first state is drawn from its stationary distribution.
+
+    `moves` and `firsts` are the expected counts of transitions and of first states.
+    """
 
     def objective(table: Floats) -> float:
         first = log_likelihood(firsts, np.log(stationary(table, lasting)))
         return first + log_likelihood(moves, logarithm(table))
 
     def step(table: Floats, damping: float) -> Floats:
-        """Extended Baum-Welch: the gradient of the first states' term joins the counts, raised above 0."""
+        """Extended Baum-Welch: adds the gradient of the initial term to the counts, shifted to be >= 0."""
         visits = stationary(table, np.ones(len(table)))
         by_visits = firsts / visits - firsts.sum() * lasting / (visits @ lasting)
         worth = np.linalg.lstsq(-_generator(table), by_visits)[0]
@@ -54,10 +58,14 @@ def stationary_transition(transition: Floats, moves: Floats, firsts: Floats, las
 def left_censored_durations(
     durations: Durations, counts: Floats, firsts: Floats, starts: Floats, smoothing: float
 ) -> Durations:
-    """The M-step, from gradients `counts` with the tail's as a last column, and the counts of first states.
+    """The M-step for durations when the first segment is left-censored.
 
-    A censored first segment is weighed by 1 / mean. That is taken out of the gradients, which leaves true
-    counts, and put back as its tangent for as many `starts`, which keeps the likelihood from falling.
+    `counts` is the gradient of the log-likelihood by the duration table, with that by the tail as a last
+    column. `firsts` has the expected counts of first states.
+
+    The probability of a censored first segment has a factor 1 / mean. Removing its term from the gradient
+    leaves true counts. The term `-starts * log(mean)` is then replaced by its tangent, a lower bound, so that
+    the likelihood cannot fall (a minorise-maximise step).
     """
     (plain, by_length), mean = durations.expected_counts(), durations.mean
     counts = np.maximum(counts + firsts[:, None] * (by_length / mean[:, None] - plain), 0)
@@ -65,6 +73,6 @@ def left_censored_durations(
 
 
 def _generator(transition: Floats) -> Floats:
-    """`transition` less the identity, with all the digits of rare moves."""
+    """`transition` minus the identity. The diagonal is summed from the rest, to avoid cancellation."""
     leaving = transition * (1 - np.eye(len(transition)))
     return np.asarray(leaving - np.diag(leaving.sum(axis=1)))

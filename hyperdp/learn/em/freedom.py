@@ -1,4 +1,4 @@
-"""Which parameters a fit keeps, and how many numbers it is free to choose."""
+"""Which parameters are frozen, and the number of free ones, for AIC and BIC."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""First guesses at the state of each frame. They differ in kind, since some data defeats each kind."""
+"""Initial assignments of frames to states. There are several heuristics, since each fails on some data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _SAMPLE = 4096
 
 
 def guesses(features: Floats, sizes: Ids, n: int, rng: np.random.Generator) -> Iterator[tuple[str, Ids]]:
-    """Without end: the kinds that involve no chance come once, and the others in turns."""
+    """Yields a heuristic's name and its assignment, endlessly: five fixed ones, then random ones in turn."""
     widest = max(len(features) / (4 * n), 4)
 
     def local() -> Floats:
@@ -34,7 +34,7 @@ def guesses(features: Floats, sizes: Ids, n: int, rng: np.random.Generator) -> I
 
 
 def agreeing(guess: Ids, labels: Ids, n: int) -> Ids:
-    """The guess with its states renamed to match the known labels best, and those labels in their places."""
+    """Permutes the guess's states to best match the known labels, then overwrites it with those labels."""
     from scipy.optimize import linear_sum_assignment
 
     known = labels >= 0
@@ -57,7 +57,7 @@ def _clusters(features: Floats, n: int, rng: np.random.Generator) -> Ids:
 
 
 def _far_apart(points: Floats, n: int, rng: np.random.Generator) -> Floats:
-    """The seeds of k-means++. Unlike scipy's, they may be more than the distinct points."""
+    """k-means++ seeding. Unlike SciPy's, it allows more centres than there are distinct points."""
     centres, distances = [], np.full(len(points), np.inf)
     chances = np.ones(len(points))
     for _ in range(n):

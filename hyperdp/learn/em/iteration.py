@@ -16,11 +16,11 @@ from hyperdp.learn.em.reports import ConvergenceWarning, DegenerateFitWarning, R
 Start = tuple[str, Parameters]
 """The kind of a start, and its parameters."""
 _TRIAL = 15
-"""Updates that every start gets."""
+"""The number of iterations that every start gets before any is dropped."""
 _HORIZON = 200
-"""After those, a start is dropped if this many more at its latest gain would not make it the leader."""
+"""A start is dropped if this many more iterations at its latest gain would not catch up with the best."""
 _TIE = 1e-10
-"""Log-likelihoods that are relatively this close are equal, or the order of a sum would choose the winner."""
+"""Log-likelihoods within this relative distance tie, so that rounding does not choose the winner."""
 
 
 class Iterate(NamedTuple):
@@ -30,13 +30,13 @@ class Iterate(NamedTuple):
 
 @dataclasses.dataclass
 class FitState:
-    """The state of a fit: its seed, and for each search the last complete iterate of each start."""
+    """The state of a fit: its seed, and the last complete iterate of each start, by the search's name."""
 
     seed: int
     searches: dict[str, dict[int, Iterate]] = dataclasses.field(default_factory=dict)
 
     def check(self, given: Parameters, n_states: int, n_features: int) -> None:
-        """Called before the first search, to refuse iterates that cannot have come from these."""
+        """Called before the first search, to refuse stored iterates that belong to another model."""
 
     def commit(self) -> None:
         """Called after each iterate."""
@@ -44,7 +44,7 @@ class FitState:
 
 @dataclasses.dataclass
 class Search:
-    """Each decision follows from the journal alone, so a search that is run again goes on where it was."""
+    """EM with restarts. Its decisions depend only on `journal`, so a rerun resumes where it stopped."""
 
     evidence: Parts
     frozen: Collection[str]
@@ -66,9 +66,10 @@ class Search:
         return runs[winner([run.report for run in runs])]
 
     def run(self, starts: Iterable[Start]) -> Iterate:
-        """Every start takes a few updates. Then they go on, best first, for as long as they might win.
+        """Gives every start a few iterations, then continues each, best first, while it might still win.
 
-        A degenerate start wins only if all are, so only others of its kind are dropped for trailing it.
+        A degenerate start wins only if all are, so trailing one is a reason to drop only other degenerate
+        starts.
         """
         failures = []
         for index, (kind, parameters) in enumerate(starts):
@@ -89,6 +90,7 @@ class Search:
         return self.best
 
     def _climb(self, index: int, counts: Counts | None, updates: int, rivals: Sequence[Report] = ()) -> None:
+        """Iterates one start until it converges, has had `updates` iterations, or cannot beat `rivals`."""
         leader = max((x.log_likelihood for x in rivals if not x.degeneracy), default=-math.inf)
         highest = max((x.log_likelihood for x in rivals), default=-math.inf)
         while True:
@@ -128,7 +130,7 @@ def e_step(evidence: Evidence, parameters: Parameters, frozen: Collection[str]) 
 
 
 def warn_about(best: Report) -> None:
-    """Called by `fit`, whose caller is named."""
+    """Warns if the best start is degenerate or has not converged. The warnings point at `fit`'s caller."""
     if best.degeneracy:
         advice = "check the data for outliers and repeated values, or try fewer states or another family"
         message = f"every start ended degenerate; in the likeliest, {best.degeneracy}: {advice}"

@@ -28,16 +28,18 @@ _COUNTED = frozenset({"initial", "transition", "final", "duration", "tail"})
 _ROUNDING = 2e-3
 """How far from 1 a row of printed probabilities may sum."""
 _SMOOTHING, _FIRST_STATE_SMOOTHING = 0.1, 1.0
-"""The defaults. Counts alone forbid whatever the data happen to lack, and a sequence has one first state."""
+"""Default pseudocounts. Without them, whatever the data lack gets probability 0. First states get more,
+since each sequence has only one.
+"""
 
 
 class Counts(NamedTuple):
-    """What the M-step needs. Those of several parts of the data add up, and none grows with the data."""
+    """Expected sufficient statistics. They add up across parts, and do not grow with the data."""
 
     log_likelihood: float
     tables: dict[str, Floats]
     emissions: Any
-    """The family's statistics. For one that is not additive, and so has one part: its data and weights."""
+    """The family's statistics. A family that is not additive has one part, and gets its data and weights."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,20 +87,20 @@ class Parameters:
         return self.censor in ("left", "both")
 
     def balanced(self) -> Parameters:
-        """With a stationary `initial` worked out, if all that it depends on is set."""
+        """A copy with the stationary `initial` computed, if it is wanted and what it depends on is set."""
         if not self.stationary or {*self.unset} - {"initial", "emissions"}:
             return self
         return dataclasses.replace(self, initial=equilibrium.stationary(self.moves, self._lasting))
 
     @property
     def _lasting(self) -> Floats:
-        """A recording that starts inside a segment meets each state in proportion to its mean length."""
+        """Each state's weight in the stationary `initial`: its mean duration if left-censored, or else 1."""
         if self.durations is not None and self.censors_left:
             return self.durations.mean
         return np.ones(len(self.moves))
 
     def logs(self) -> dict[str, Any]:
-        """Every table but the emission, named as the models take them."""
+        """The log of every table but the emission, as keyword arguments of `chain` or `semi_markov`."""
         given = {"transition": self.transition, "initial": self.initial, "final": self.stop}
         with np.errstate(divide="ignore"):
             tables: dict[str, Any] = {name: np.log(x) for name, x in given.items() if x is not None}
@@ -122,7 +124,7 @@ class Parameters:
         return self.distribution(self.emission(evidence), evidence.lengths)
 
     def refuse_far_frames(self, evidence: Evidence) -> None:
-        """Called once a query has failed. Numeric families forbid nothing, but a density can count as 0."""
+        """After a query has failed: names a frame whose density counts as 0 in every state, if any does."""
         if not isinstance(evidence.data, Columns):
             return
         for frame in np.flatnonzero(~(np.abs(self.emission(evidence).max(axis=1)) < -FORBIDDEN)).tolist():
@@ -193,7 +195,7 @@ class Parameters:
         return equilibrium.left_censored_durations(self.durations, counts, firsts, starts, smoothing)
 
     def checked(self, n_states: int | None) -> Parameters:
-        """With its tables as arrays of one number of states, whose rows sum to 1 exactly."""
+        """Validates the tables, and returns a copy in which they are arrays whose rows sum to exactly 1."""
         if isinstance(self.initial, str):
             return self._checked_as_stationary(n_states)
         arrays: dict[str, Any] = {
@@ -226,7 +228,7 @@ class Parameters:
 
 
 def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:
-    """Forbidden entries stay forbidden, and a row that was never used stays as it was."""
+    """Normalises smoothed counts. Zeros of `old` stay zero, and a row with no counts stays as it was."""
     if smoothing:
         counts = counts + smoothing * (old > 0)
     totals = counts.sum(axis=-1, keepdims=True)
@@ -250,7 +252,7 @@ def _probabilities(name: str, table: ArrayLike) -> Floats:
 
 
 def _totals(name: str, table: Floats, may_end: bool) -> Floats:
-    """In a duration model, a row of zeros is a state that nothing follows."""
+    """The row sums, checked to be near 1. With `may_end`, a row of zeros is a state that nothing follows."""
     totals: Floats = np.add.reduce(table, axis=-1)
     if may_end:
         totals = np.where(totals == 0, 1.0, totals)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from hyperdp.learn.em import Report
 
 PATIENCE = 3.0
-"""Seconds before a bar appears unasked."""
+"""Seconds before a bar appears, with `progress=None`."""
 
 
 @contextlib.contextmanager
 def progress_bar(name: str, starts: int, is_wanted: bool | None) -> Iterator[Callable[[Report, bool], None]]:
-    """Yields what to call at each iterate. The bar counts stages: each start has a trial and a finish."""
+    """Yields a callback for each iterate. The bar counts two stages a start: its trial and the rest."""
     with contextlib.ExitStack() as stack:
         due, bar, stages = time.monotonic() + (0 if is_wanted else PATIENCE), None, 0
 

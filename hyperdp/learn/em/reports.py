@@ -15,10 +15,19 @@ class DegenerateFitWarning(UserWarning):
 
 
 class Report(NamedTuple):
-    """How EM went from one start. `history[k]` is the log-likelihood after k updates.
+    """How EM went from one start.
 
-    `degeneracy` says what is degenerate where it ended. It is None if nothing is, and for a start that was
-    dropped for trailing a sound one.
+    Attributes
+    ----------
+    kind : str
+        How the start was initialised, such as "k-means".
+    history : tuple of float
+        `history[k]` is the log-likelihood after k iterations.
+    converged : bool
+        Whether the last iteration changed the log-likelihood by less than `tol`.
+    degeneracy : str or None
+        What is degenerate about the final parameters. None if nothing is, and for a start that was dropped
+        for trailing one that is not degenerate.
     """
 
     kind: str
@@ -28,15 +37,17 @@ class Report(NamedTuple):
 
     @property
     def log_likelihood(self) -> float:
+        """The last log-likelihood."""
         return self.history[-1]
 
     @property
     def n_iter(self) -> int:
+        """The number of iterations taken."""
         return len(self.history) - 1
 
     @property
     def gain(self) -> float:
-        """The size of the last change. With smoothing, EM climbs the posterior and this may be a fall."""
+        """The size of the last change in log-likelihood. With smoothing (MAP-EM), it may have been a fall."""
         return abs(self.history[-1] - self.history[-2]) if self.n_iter else math.inf
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""What becomes of a start once it has ended: the order of its states, and whether it is degenerate."""
+"""Post-processing of a finished start: sorts its states, and tests whether it is degenerate."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from hyperdp.learn.families.family import AtBound
 from hyperdp.semirings.semiring import Floats
 
 _FEW_FRAMES, _SMALL_SHARE = 5.0, 0.25
-"""A state is degenerate with fewer frames than both this number and this much of an equal share."""
+"""A state is degenerate if its expected frames are below both `_FEW_FRAMES` and `_SMALL_SHARE` × T / N."""
 _GAIN_A_STATE, _GAIN_A_FRAME = 5.0, 0.02
-"""States are alike if they gain less log-likelihood over one of them alone than both of these allow."""
+"""States are alike if the log-likelihood beats that of the best single state by less than both of these."""
 _SELDOM = 0.2
-"""A state lasts if it is left at most this often, compared with frames in a random order."""
+"""A state is persistent if it is left at most this fraction as often as it would be in shuffled frames."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Review:
     evidence: Parts
 
     def ordered(self, fitted: Parameters) -> Parameters:
-        """With its states sorted by their means, unless labels or parameters have said which is which."""
+        """Sorts the states by their means, unless labels or given parameters already identify them."""
         families = [x for name in FAMILIES if (x := getattr(self.given, name)) is not None]
         is_named = self.summary.labelled or self.summary.names or self.given.sizes
         if is_named or not all(map(_is_symmetric, families)) or (keys := fitted.emissions.locations) is None:
@@ -45,7 +45,7 @@ class Review:
         return dataclasses.replace(fitted, **new)
 
     def degeneracy(self, fitted: Parameters, log_likelihood: float) -> str | None:
-        """What is degenerate, with states as `ordered` numbers them. Labels on every frame are trusted."""
+        """Describes what is degenerate, numbering states as `ordered` does. A fully labelled fit passes."""
         if self.summary.labelled == self.summary.frames:
             return None
         fitted = self.ordered(fitted)
@@ -67,7 +67,11 @@ class Review:
         return None
 
     def _bound(self, fitted: Parameters, family: Emissions | Durations | None) -> AtBound | None:
-        """A state that holds one value for long stretches, as of a device that is off, is no collapse."""
+        """The family's first parameter at a bound, if any.
+
+        A persistent Gaussian state on its variance floor is exempt: it is a real constant signal, as from a
+        device that is off.
+        """
         bound = None if family is None else family.at_bound()
         if bound is None or type(family) is not Gaussian:
             return bound
@@ -92,16 +96,17 @@ class Review:
 
 
 def _is_symmetric(family: Emissions | Durations) -> bool:
-    """Whether it is known to treat all states alike. One of the user's may hold anything by state."""
+    """Whether its states are known to be exchangeable. A user's family may hold anything per state."""
     limits = (getattr(family, name, None) for name in ("min_length", "max_length"))
     differ = any(isinstance(x, tuple) and len(set(x)) > 1 for x in limits)
     return type(family) in BUILT_IN.values() and not differ
 
 
 def _usage(evidence: Evidence, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
-    """For each state: its expected frames, how many of them repeat it, and the log-likelihood of it alone.
+    """For each state: its expected frames, self-transitions, and the log-likelihood if it emitted all.
 
-    A labelled frame that another state explains better does not count, as only its label keeps it there.
+    The self-transitions are an upper bound. A labelled frame that another state explains better is not
+    counted among the frames, as only its label keeps it there.
     """
     emission = parameters.emission(evidence)
     posterior = parameters.distribution(emission, evidence.lengths).marginals("emission").emission

@@ -18,14 +18,14 @@ from hyperdp.learn.families import Emissions
 from hyperdp.semirings.semiring import Floats
 
 _EFFORT = 100_000
-"""Frames × states × starts, up to which there are more than ten starts: short series have many maxima."""
+"""Short series have many local maxima, so they get over ten starts while frames × states × starts fits."""
 _DOUBT = 0.01
 """The share of each frame that is spread over all states, since EM never revives a probability of 0."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Starts:
-    """Guesses are made in this process, since rounding that differs between machines would change them."""
+    """The starts of one fit. They are made on the client, since rounding differs between machines."""
 
     given: Parameters
     summary: DataSummary
@@ -35,7 +35,7 @@ class Starts:
     rng: np.random.Generator
 
     def __len__(self) -> int:
-        """Restarts are of no use where the labels or the given emissions say what the states are."""
+        """The number of starts: one if the labels or the given emissions already identify the states."""
         is_labelled = self.summary.labelled == self.summary.frames
         if is_labelled or self.given.emissions.is_complete or self.n_states == 1:
             return 1

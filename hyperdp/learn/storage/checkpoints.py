@@ -29,7 +29,7 @@ FORMAT, VERSION = "hyperdp checkpoint", 2
 
 @dataclasses.dataclass
 class Checkpoint(FitState):
-    """A journal in a file. Starts are not stored: they follow from the seed."""
+    """A `FitState` that is written to a file. Initial guesses are not stored: they follow from the seed."""
 
     path: Path = dataclasses.field(kw_only=True)
     identity: dict[str, str] = dataclasses.field(kw_only=True)
@@ -37,7 +37,7 @@ class Checkpoint(FitState):
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], seed: int, settings: files.Values, data: Parts) -> Checkpoint:
-        """Empty if there is no such file. One that this fit did not write is refused."""
+        """Resumes from `path`, or starts empty if there is no such file. A file of another fit is refused."""
         path = archives.checked_path(path)
         if not path.resolve().parent.is_dir() or path.is_dir():
             raise InputError(f"checkpoint is {str(path)!r}; it must name a file in a folder that exists")
@@ -98,7 +98,7 @@ def _is_whole(parameters: Parameters) -> bool:
 
 
 def _form(parameters: Parameters) -> list[Any]:
-    """What EM never changes."""
+    """The structure of a model, which EM never changes."""
     emissions, durations = parameters.emissions, parameters.durations
     options = [getattr(emissions, name, None) for name in ("symbols", "covariance", "n_components", "frozen")]
     ends = parameters.censor, parameters.stationary, parameters.stop is None
@@ -112,7 +112,7 @@ def _hash_of_setting(value: Any) -> str:
 
 
 def _hash_of_part(part: Part) -> int:
-    """A sum over the sequences, so that the same data may come as a list, or in other partitions."""
+    """A sum of one hash for each sequence, so that the total does not depend on the partitioning."""
     x, total = part.observations, 0
     labels = np.full(len(x.values), -1) if part.labels is None else part.labels
     if part.names is not None:
@@ -128,7 +128,7 @@ def _hash_of_part(part: Part) -> int:
 
 
 def _canonical(values: NDArray[Any]) -> bytes:
-    """The same for any dtype and any mark of a missing value, which depend on the rest of the part."""
+    """Bytes to hash, which ignore the dtype and the missing-value marker: both vary with the partitioning."""
     if values.dtype.kind not in "biuf":
         plain = [np.nan if is_missing(x) else x for x in values.ravel().tolist()]
         if not all(isinstance(x, numbers.Real) for x in plain):

@@ -35,7 +35,7 @@ def write(path: str | os.PathLike[str], model: str, settings: Values, fitted: Va
 
 @contextlib.contextmanager
 def reading(path: str | os.PathLike[str], model: str) -> Iterator[tuple[Values, Values]]:
-    """The settings and the fitted attributes. What goes wrong while they are checked is the file's fault."""
+    """Yields the settings and the fitted attributes. An error within the block is reported as a bad file."""
     with archive(path, FORMAT, VERSION, "model", f"cannot load {path}") as (header, vectors):
         if header["model"] != model:
             raise InputError(f"it holds an {header['model']}, not an {model}")
@@ -43,7 +43,7 @@ def reading(path: str | os.PathLike[str], model: str) -> Iterator[tuple[Values, 
 
 
 def check_fitted(fitted: Values, n_states: int) -> None:
-    """The attributes beside the parameters, which have their own checks."""
+    """Validates the fitted attributes other than the parameters, which have their own checks."""
     if others := [name for name in fitted if not name.endswith("_")]:
         raise InputError(f"{others[0]!r} is not the name of a fitted attribute")
     for name, least in ("classes_", n_states), ("feature_names_in_", 1):
@@ -90,7 +90,10 @@ def archive(
 
 
 def encode(value: Any, vectors: Vectors) -> Any:
-    """Scalars and lists stand for themselves; anything else is an object whose one key names its type."""
+    """Converts a value to JSON, appending the bytes of its arrays to `vectors`.
+
+    Scalars and lists stay as they are. Anything else becomes an object whose one key names its type.
+    """
     match value:
         case np.generic():
             return encode(value.item(), vectors)
