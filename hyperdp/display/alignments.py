@@ -35,7 +35,7 @@ def alignment_picture(
     window: tuple[tuple[int, int], tuple[int, int]] | None = None,
     scale: ScaleName = "linear",
 ) -> Drawing:
-    """A cell's colour is the posterior that its letters pair. A path outlines its pairs and joins them."""
+    """Shades cell (i, j) by the posterior that x[i] aligns to y[j], and marks each path's pairs and gaps."""
     require_single(model)
     ink, posterior = Scale(scale), model.marginals("score").score
     paths = named_paths(model, paths, "alignment")
@@ -91,7 +91,7 @@ def alignment_picture(
 
 
 def _shown(shape: tuple[int, ...], routes: list[Ids], window: Any) -> tuple[range, range]:
-    """By default, the corner from which the first path sets out."""
+    """The rows and columns to draw: by default, a square from where the first path starts."""
     if window is None:
         firsts = routes[0][0] if routes and len(routes[0]) else (0, 0)
         starts = [max(min(first, n - _SIDE), 0) for first, n in zip(firsts, shape, strict=True)]
@@ -106,7 +106,7 @@ def _shown(shape: tuple[int, ...], routes: list[Ids], window: Any) -> tuple[rang
 
 
 def _gaps(route: Ids) -> Iterator[tuple[Point, bool]]:
-    """The middle of the border between cells along which each gap runs, and whether it runs down."""
+    """For each gap, the midpoint of the cell border that it is drawn along, and whether that is vertical."""
     read = np.maximum.accumulate(route, axis=0)
     for (i, j), (last_i, last_j) in zip(route.tolist(), read.tolist(), strict=True):
         if j == GAP:

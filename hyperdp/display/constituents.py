@@ -118,7 +118,10 @@ def _likely(posterior: Floats, threshold: float, most: int) -> set[Node]:
 def _places(
     nodes: list[Node], branches: list[tuple[Node, Node]], sentence: Sentence, width: float
 ) -> dict[Node, Point]:
-    """A row for each width of span, and more for unary parents. A span's rival labels lie side by side."""
+    """The centre of each box: a row for each span width, and more for unary parents.
+
+    The labels of one span lie side by side.
+    """
     tiers, cells = dict.fromkeys(nodes, 0), defaultdict(list)
     for parent, child in sorted(branches):  # a unary child has the lower label
         if parent in tiers and child in tiers and parent[:2] == child[:2]:
@@ -135,7 +138,7 @@ def _places(
 
 
 def _curve(parent: Point, child: Point, boxes: Floats, width: float) -> str:
-    """The least bent line that keeps clear of the boxes between, lest it seem to join them."""
+    """The least bent curve that misses the boxes in between, so that it does not seem to join them."""
     start, end = np.add(parent, (0, -_BOX / 2)), np.add(child, (0, _BOX / 2))
     between = boxes[(end[1] < boxes[:, 1]) & (boxes[:, 1] < start[1])]
     t = np.linspace(0, 1, 40)[:, None]

@@ -19,7 +19,7 @@ def constrained_picture(
     paths: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
-    """The model's lattice, with a row for each copy of a state that the automaton tells apart."""
+    """The lattice of the product with the automaton: a state may have a row for each automaton node."""
     require_single(model)
     T, N = model.tables["emission"].shape
     names = names_of("states", model.state_names if states is None else states, N, range(N))

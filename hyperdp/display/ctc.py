@@ -43,7 +43,10 @@ def ctc_picture(
     scale: ScaleName = "linear",
     formatter: type[LatticeFormatter] = LatticeFormatter,
 ) -> Drawing:
-    """Row 2k is the blank after k tokens, and row 2k - 1 the k-th token. `tokens` names the vocabulary."""
+    """The CTC lattice. Row 2k is the blank after k tokens, and row 2k - 1 is the k-th token.
+
+    `tokens` names the vocabulary.
+    """
     require_single(model)
     require_subclass(formatter, LatticeFormatter)
     ink, (T, V), graph = Scale(scale), model.tables["emission"].shape, model.graph
@@ -96,7 +99,7 @@ def ctc_picture(
 
 
 def _route(model: CTC, name: str, path: Any) -> Ids:
-    """The row of each frame."""
+    """The lattice row that the path is in at each frame."""
     if model.log_prob(path) == -np.inf:
         raise InputError(f"paths[{name!r}] does not spell the target, or takes a forbidden score")
     tokens = np.asarray(getattr(path, "tokens", path))

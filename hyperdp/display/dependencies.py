@@ -66,7 +66,7 @@ def arc_picture(
 
 
 def _bow(start: float, end: float, height: float) -> Attrs:
-    """A Bézier curve reaches three quarters of the way to its control points."""
+    """An arc of this height. A Bézier curve rises only 3/4 of the way to its control points."""
     pull = _FOOT + (height - _FOOT) / 0.75
     return _arrow([(start, _FOOT), (start, pull), (end, pull)], end, ((start + end) / 2, height + 8))
 

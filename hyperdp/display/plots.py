@@ -46,9 +46,29 @@ def plot_posterior(
     window: tuple[int, int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A heat map of the posterior of each state at each frame, with the best segmentation over it.
+    """Plots the posterior of each state at each frame as a heat map, with the best path over it.
 
     Beyond 600 frames a column is the mean of several, and a path shows its commonest state in each.
+
+    Parameters
+    ----------
+    model : Chain or SemiMarkov
+        One sequence, from `hd.chain`, `hd.semi_markov` or an estimator's `posterior`.
+    states : sequence, optional
+        A name for each state. By default the model's `state_names`, or the indices.
+    paths : mapping, optional
+        The paths to mark, by name: results of `best()`, or arrays of states. By default the best path; `{}`
+        marks none.
+    window : (int, int), optional
+        The frames to show, as the start and stop of a slice. Posteriors are still those of the whole
+        sequence.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes of the plot.
     """
     T, N = _shape(model)
     edges, marked = _column_edges(window, T), _marked(model, paths)
@@ -83,9 +103,28 @@ def plot_boundaries(
     window: tuple[int, int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability that a new segment begins at each frame, under marks for the best path's boundaries.
+    """Plots the probability that a new segment begins at each frame, and marks the best path's boundaries.
 
-    Beyond 600 frames a column is the sum of several: the expected number of boundaries, and a path's own.
+    In a chain, a boundary is a change of state. Beyond 600 frames a column is the sum of several, so the plot
+    shows the expected number of boundaries beside each path's own number.
+
+    Parameters
+    ----------
+    model : Chain or SemiMarkov
+        One sequence, from `hd.chain`, `hd.semi_markov` or an estimator's `posterior`.
+    paths : mapping, optional
+        The paths to mark, by name: results of `best()`, or arrays of states. By default the best path; `{}`
+        marks none.
+    window : (int, int), optional
+        The frames to show, as the start and stop of a slice. Posteriors are still those of the whole
+        sequence.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes of the plot.
     """
     T, _ = _shape(model)
     edges, marked = _column_edges(window, T), _marked(model, paths)
@@ -120,9 +159,29 @@ def plot_durations(
     longest: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The lengths that the posterior expects of each state's segments, against those that the model assumes.
+    """Plots each state's segment lengths under the posterior (bars) and under the model alone (lines).
 
-    The last length stands for `longest` or more. `only` picks states; by default, the five commonest.
+    Bars that depart from their line mean that the data disagree with the model's durations.
+
+    Parameters
+    ----------
+    model : Chain or SemiMarkov
+        One sequence, from `hd.chain`, `hd.semi_markov` or an estimator's `posterior`.
+    states : sequence, optional
+        A name for each state. By default the model's `state_names`, or the indices.
+    only : sequence of int, optional
+        The states to show. By default, the five with the most expected segments.
+    longest : int, optional
+        The last length shown, which also holds all longer ones. For a duration model it is at most the width
+        of the table, which is the default. For a chain the default covers nearly all segments of the best
+        path, up to 200.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes of the plot.
     """
     _, N = _shape(model)
     names, longest = _state_names(model, states, range(N)), _longest(model, longest)
@@ -156,7 +215,7 @@ def plot_durations(
 
 
 def _shape(model: Chain | SemiMarkov) -> tuple[int, int]:
-    """The frames and the states of the one sequence that a plot shows."""
+    """The numbers of frames and states. Refuses a batch, or a model of another kind."""
     if not isinstance(model, Chain | SemiMarkov):
         raise InputError(f"a plot takes the result of chain() or semi_markov(), not {type(model).__name__}")
     if model.batched:
@@ -182,7 +241,7 @@ def _marked(model: Chain | SemiMarkov, paths: Mapping[str, Any] | None) -> dict[
 
 
 def _longest(model: Chain | SemiMarkov, longest: int | None) -> int:
-    """A duration model has no column beyond its table. A chain gets room for nearly all its best segments."""
+    """The last length to plot: within a duration model's table, or covering most of a chain's segments."""
     if longest is not None and not (isinstance(longest, int | np.integer) and longest >= 1):
         raise InputError(f"longest is {longest!r}; it must be an integer of at least 1")
     start, stop, _ = model.best().segments.T
@@ -204,7 +263,7 @@ def _column_sums(by_frame: Floats, edges: Ids) -> Floats:
 
 
 def _steps(states: Ids, edges: Ids) -> tuple[Ids, Floats]:
-    """A line through the commonest state of each column. It has gaps where risers would hide the heat map."""
+    """A step line through each column's commonest state. If it jumps often, the jumps are left as gaps."""
     rows = [np.bincount(column).argmax() for column in np.split(states, edges)[1:-1]]
     heights, risers = np.array([*rows, rows[-1]], float), np.flatnonzero(np.diff(rows)) + 1
     if len(risers) <= _MOST_RISERS:

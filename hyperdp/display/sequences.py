@@ -36,7 +36,7 @@ _MOST_MOVES = 10_000
 
 
 class _Step(NamedTuple):
-    """Which move: the first fields of a `Move`."""
+    """The fields that identify a `Move`."""
 
     position: int
     source: int
@@ -54,7 +54,7 @@ def read_lattice(
     max_states: int | None,
     scale: Scale,
 ) -> Lattice:
-    """The posteriors and paths of one sequence within `window`. Only the passes touch the rest of it."""
+    """The posteriors and paths of one sequence within `window`. Inference still runs on all of it."""
     has_durations = isinstance(model, SemiMarkov)
     posterior = np.asarray(model.marginals("emission").emission)
     T, N = posterior.shape
@@ -105,7 +105,7 @@ def read_lattice(
 
 
 def _telling_columns(posterior: Floats, routes: list[Ids]) -> tuple[range, str]:
-    """The positions most worth a look, and why, for a caption."""
+    """The default window: the most informative positions, and the reason as text for a caption."""
     T = len(posterior)
     if T <= _WHOLE_COLUMNS:
         return range(T), ""
@@ -137,7 +137,7 @@ def _rows(posterior: Floats, routes: list[Ids], max_states: int | None) -> list[
 
 
 def _segments(path: Any, states: Ids, has_durations: bool) -> Iterator[tuple[int, int]]:
-    """Each start and stop. A duration model reads bare states as maximal runs."""
+    """The start and stop of each segment. In a duration model, an array of states is read as maximal runs."""
     if not has_durations:
         starts = np.arange(len(states))
     elif hasattr(path, "segments"):
@@ -150,7 +150,7 @@ def _segments(path: Any, states: Ids, has_durations: bool) -> Iterator[tuple[int
 def _spans(
     model: Chain | SemiMarkov, posterior: Floats, shown: list[tuple[int, int, int, int]]
 ) -> list[Span]:
-    """From rows of (start, stop, state, path)."""
+    """The `Span` for each row of (start, stop, state, path)."""
     if not (isinstance(model, SemiMarkov) and shown):
         return [Span(*row, float(posterior[row[0], row[2]])) for row in shown]
     left, right = model.censor in ("left", "both"), model.censor in ("right", "both")
@@ -189,7 +189,11 @@ def _steps_taken(spans: list[Span], columns: range) -> dict[_Step, list[int]]:
 def _step_posteriors(
     model: Chain | SemiMarkov, posterior: Floats, posteriors: Posteriors, columns: range, rows: list[int]
 ) -> Iterator[tuple[_Step, float]]:
-    """A transition is a hyperedge. A segment goes on wherever its state holds and no segment begins."""
+    """The posterior of each step within the window.
+
+    That of a transition is the marginal of its hyperedge. That of continuing a segment is the posterior of
+    the state, minus that of a segment beginning there.
+    """
     if len(columns) < 2:
         return
     graph = model.graph

@@ -1,4 +1,4 @@
-"""The notebook display of graphs, paths, distributions and results: a few facts, and never a pass."""
+"""The notebook display of graphs, paths, distributions and results: a few facts that need no inference."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ def _first(values: Sequence[object] | np.ndarray, count: int | None = None) -> s
 
 
 def _table(value: object, facts: Iterable[Fact], title: str = "") -> str:
-    """It sets no colour, so it takes those of the notebook's theme."""
+    """The facts as an HTML table. It sets no colour, so it takes those of the notebook's theme."""
     rows = "".join(f"<tr>{_cell('td', name)}{_cell('td', text)}</tr>" for name, text in facts)
     head = f"<tr>{_cell('th', title or type(value).__name__, columns=2)}</tr>"
     # The classes tell MathJax 2 and 3 that dollar signs in here are text.

@@ -1,4 +1,4 @@
-"""The frame and the parts of a picture whose places are worked out here, so that Graphviz only paints."""
+"""Helpers for pictures whose layout is computed here, so that Graphviz only renders them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def heading(text: str, x: float, y: float) -> dict[str, str]:
 
 
 def box(x: float, y: float, width: float, height: float) -> Attrs:
-    """By its centre and its size, in points."""
+    """The attributes of a box with this centre and size, in points."""
     inches = {"width": round(width / _POINTS_PER_INCH, 4), "height": round(height / _POINTS_PER_INCH, 4)}
     return {"pos": f"{x:g},{y:g}", "fixedsize": "shape", **inches}
 
@@ -29,7 +29,7 @@ def box(x: float, y: float, width: float, height: float) -> Attrs:
 def finished(
     drawing: Drawing, attrs: Attrs, scale: style.Scale | None, paths: Sequence[str], captions: list[str]
 ) -> Drawing:
-    """With its legend, and `attrs` over the usual attributes of a graph."""
+    """Adds the legend and the graph's attributes. `attrs` overrides the defaults."""
     attrs = style.GRAPH | {"layout": "nop2", "outputorder": "edgesfirst"} | attrs
     drawing.attr(**dot_attrs(style.with_legend(attrs, scale, paths, captions)))
     return drawing

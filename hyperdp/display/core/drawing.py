@@ -23,8 +23,13 @@ FilePath = str | os.PathLike[str]
 
 
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
-    """A `graphviz.Digraph` that shows itself in a notebook and needs no `dot` program.
+    """A picture: a `graphviz.Digraph` that shows itself in a notebook and needs no `dot` program.
 
+    `hd.draw` and `model.draw` return one. Its `source` is the DOT text, and you can add nodes and edges to
+    it.
+
+    Examples
+    --------
     >>> drawing = Drawing()
     >>> drawing.edge("a", "b")
     >>> "<svg" in drawing.svg()
@@ -32,7 +37,13 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     """
 
     def svg(self) -> str:
-        """The picture as an SVG document."""
+        """Renders the picture as SVG.
+
+        Returns
+        -------
+        str
+            The SVG document.
+        """
         return str(self.pipe(format="svg", encoding="utf-8"))
 
     def save(
@@ -42,7 +53,23 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         *,
         skip_existing: bool | None = False,
     ) -> str:
-        """Write SVG, PNG, PDF or DOT, as the suffix of `filename` says, and return the file's path."""
+        """Writes the picture, or its source, to a file.
+
+        Parameters
+        ----------
+        filename : str or path, optional
+            Its suffix sets the format: .svg, .png or .pdf, or .dot or .gv for the source. By default,
+            `self.filename`.
+        directory : str or path, optional
+            The folder that `filename` is relative to. Missing folders are made.
+        skip_existing : bool, default False
+            Whether to leave an existing file as it is.
+
+        Returns
+        -------
+        str
+            The path of the file.
+        """
         path = Path(self.directory if directory is None else directory, filename or self.filename)
         suffix = path.suffix.lower()
         if suffix not in _PICTURE_SUFFIXES + _SOURCE_SUFFIXES:
@@ -67,7 +94,34 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         overwrite_source: bool = False,
         **options: Any,
     ) -> str:
-        """Write the source to `filename` and the picture beside it, as `graphviz.Digraph.render` does."""
+        """Writes the source and the picture beside it, as `graphviz.Digraph.render` does.
+
+        Parameters
+        ----------
+        filename, directory : str or path, optional
+            Where the source goes. The picture has the same name, with the format as a further suffix.
+        view : bool, default False
+            Whether to open the picture in the system's viewer.
+        cleanup : bool, default False
+            If True, the source is not written.
+        format : str, optional
+            Such as "svg". By default the suffix of `outfile`, or else `self.format`.
+        outfile : str or path, optional
+            Another name for the picture.
+        quiet_view : bool, default False
+            As `view`, but hides the viewer's error output.
+        raise_if_result_exists : bool, default False
+            Whether to raise `graphviz.FileExistsError` if the picture exists.
+        overwrite_source : bool, default False
+            Whether the picture may have the same path as the source.
+        **options
+            Passed to `pipe`.
+
+        Returns
+        -------
+        str
+            The path of the picture.
+        """
         folder = Path(self.directory if directory is None else directory)
         if outfile is None:
             source = folder / (filename or self.filename)
@@ -91,7 +145,22 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     def unflatten(
         self, stagger: int | None = None, fanout: bool = False, chain: int | None = None
     ) -> Drawing:
-        """A copy with a better aspect ratio, made by the `unflatten` that pygraphviz carries."""
+        """Improves the aspect ratio of a wide graph, with the `unflatten` that pygraphviz carries.
+
+        Parameters
+        ----------
+        stagger : int, optional
+            Staggers the minimum length of the edges to leaves, from 1 to this.
+        fanout : bool, default False
+            Whether to stagger the edges to nodes with one edge in and one out as well.
+        chain : int, optional
+            Joins unconnected nodes into chains of up to this many.
+
+        Returns
+        -------
+        Drawing
+            A changed copy.
+        """
         flags = (
             [f"-l{stagger}"] * (stagger is not None) + ["-f"] * fanout + [f"-c{chain}"] * (chain is not None)
         )
@@ -102,7 +171,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     def _repr_mimebundle_(
         self, include: Iterable[str] | None = None, exclude: Iterable[str] | None = None, **_: object
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """HTML to hover over, and SVG and PNG for other viewers; then the size at which to show the PNG."""
+        """Jupyter's display data (HTML with tooltips, SVG and PNG) and metadata (the PNG's width)."""
         small = self.copy()
         small.attr(dpi=str(_NOTEBOOK_DPI), size=str(_NOTEBOOK_INCHES))
         svg, png = self.svg(), small.pipe(format="png")

@@ -1,4 +1,4 @@
-"""What to call the parts of a chart: an item by its grid, and a hyperedge by the entries that it uses."""
+"""Names for the parts of a chart: an item by its grid and index, a hyperedge by the entries that it uses."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def is_internal(grid: str) -> bool:
 
 
 def node_name(node: Node) -> str:
-    """Its item as the user wrote it. An internal item is called by what it does."""
+    """The node's item as the user wrote it, or "result" or "choice" for an internal item."""
     graph = node.graph
     if any(map(is_internal, tables_of(graph.items))):
         grid, _ = graph.items.locate(int(graph.listing.item_of_node[node.id]))
@@ -52,13 +52,13 @@ class EntryLabels:
         return self._texts[edge]
 
     def of_choice(self, choice: Ids) -> list[str]:
-        """For one row of a path's choices. It needs no numbering of the graph."""
+        """The texts for one row of `path.choices`. Unlike an edge id, that needs no listing of the graph."""
         edge = Derivations(self._graph.program, self._graph.bindings, choice[None])
         return [text for name in self._names for text in _spelled(name, edge.entries(name))]
 
 
 def _spelled(table: str, entries: Ids) -> list[str]:
-    """A run along one axis is a slice, and a long list is cut short."""
+    """The entries as text. Consecutive ones along one axis become a slice, and a long list is cut short."""
     entries = np.unique(entries, axis=0) if entries.shape[1] else entries[:1]
     steps = np.diff(entries, axis=0)
     if len(entries) > 2 and (steps == steps[0]).all() and np.abs(steps[0]).sum() == 1:

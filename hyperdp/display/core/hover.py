@@ -1,4 +1,4 @@
-"""A picture as HTML that shows its tooltips where it is trusted, and still shows where it is sanitised."""
+"""A picture as HTML that has tooltips in a trusted notebook, and falls back to a PNG if sanitised."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _LINE_REACH = "6"
 
 
 def hover_html(svg: str, png: bytes, width: int) -> str:
-    """The PNG, under an inline SVG that holds the sharp picture and a clear shape for each tooltip.
+    """The PNG, under an inline SVG that holds the vector picture and a transparent shape for each tooltip.
 
     The overlay has no text for a sanitiser to leave behind, and no size once its style is dropped.
     """

@@ -18,7 +18,15 @@ _RING = 3.5
 
 @dataclass(frozen=True)
 class Cell:
-    """A state at a position, with its posterior."""
+    """A state at a position, as `LatticeFormatter.cell_attrs` receives it.
+
+    Attributes
+    ----------
+    position, state : int
+        Its column and its row, as indices into the model's tables.
+    posterior : float
+        The posterior of that state there.
+    """
 
     position: int
     state: int
@@ -27,9 +35,20 @@ class Cell:
 
 @dataclass(frozen=True)
 class Move:
-    """The step from `source` at `position - 1` to `target` at `position`, with its posterior.
+    """A step between neighbouring positions, as `LatticeFormatter.move_attrs` receives it.
 
-    In a duration model a step either starts a segment or `continues` one. `paths` numbers those that take it.
+    Attributes
+    ----------
+    position : int
+        The step leads from `position - 1` to `position`.
+    source, target : int
+        The states before and after it.
+    posterior : float
+        The posterior of the step.
+    continues : bool
+        In a duration model, whether it continues a segment. Otherwise it starts one.
+    paths : tuple of int
+        The numbers of the marked paths that take it.
     """
 
     position: int
@@ -42,9 +61,20 @@ class Move:
 
 @dataclass(frozen=True)
 class Span:
-    """Path number `path` holds `state` from `start` until before `stop`. In a chain, that is one position.
+    """A segment of a marked path, as `LatticeFormatter.span_attrs` receives it.
 
-    `posterior` is that of exactly this segment. `open_ends` says at which ends it is censored.
+    Attributes
+    ----------
+    start, stop : int
+        Its first position, and one past its last. In a chain, a span is one position.
+    state : int
+        Its state.
+    path : int
+        The number of its path.
+    posterior : float
+        The posterior of exactly this segment.
+    open_ends : (bool, bool)
+        Whether it is censored on the left, and on the right.
     """
 
     start: int
@@ -71,17 +101,32 @@ class Lattice:
 
 
 class LatticeFormatter:
-    """The style sheet of a lattice. Each hook returns Graphviz attributes; override any of them."""
+    """The style sheet for the lattice of a chain, a duration model or CTC.
+
+    Each hook returns a dict of Graphviz attributes. Override any of them, and pass the class to
+    `model.draw(formatter=...)`.
+
+    Parameters
+    ----------
+    lattice : Lattice
+        What is drawn. `model.draw` supplies it, and hooks may read it as `self.lattice`.
+
+    Examples
+    --------
+    >>> class NoNumbers(LatticeFormatter):
+    ...     def cell_attrs(self, cell):
+    ...         return super().cell_attrs(cell) | {"label": ""}
+    """
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice = lattice
 
     def graph_attrs(self) -> Attrs:
-        """The whole picture. A `label` becomes its caption."""
+        """The attributes of the whole picture. A `label` becomes its caption."""
         return {}
 
     def cell_attrs(self, cell: Cell) -> Attrs:
-        """A state at a position."""
+        """The attributes of the node for `cell`, a state at a position."""
         lattice = self.lattice
         where = f"{lattice.states[cell.state]} at {lattice.positions[cell.position]}"
         attrs: Attrs = {
@@ -97,7 +142,7 @@ class LatticeFormatter:
         return attrs
 
     def move_attrs(self, move: Move) -> Attrs:
-        """A step between two neighbouring columns."""
+        """The attributes of the line for `move`, a step between neighbouring columns."""
         lattice = self.lattice
         source, target = lattice.states[move.source], lattice.states[move.target]
         what = f"{source} goes on" if move.continues else f"{source} → {target}"
@@ -108,7 +153,7 @@ class LatticeFormatter:
         }
 
     def span_attrs(self, span: Span) -> Attrs:
-        """The outline that marks a segment of a path, or one state of a path in a chain."""
+        """The attributes of the outline for `span`: a segment of a path, or in a chain one position."""
         lattice = self.lattice
         extent = f"{span.start} to {span.stop - 1}" if span.stop - span.start > 1 else span.start
         what = f"{lattice.states[span.state]} at {extent}" + ", censored" * any(span.open_ends)
@@ -127,7 +172,7 @@ class LatticeFormatter:
 
 
 def draw_lattice(lattice: Lattice, formatter: LatticeFormatter) -> Drawing:
-    """Place every part of `lattice`, so that Graphviz only paints and its time is linear in the parts."""
+    """Draws `lattice`. Every position is computed here, so Graphviz runs no layout and takes linear time."""
     grid = _Grid(lattice)
     drawing = canvas.blank("lattice")
 
@@ -152,7 +197,7 @@ def draw_lattice(lattice: Lattice, formatter: LatticeFormatter) -> Drawing:
 
 
 class _Grid:
-    """Where things lie. The first cell is at the origin, and y grows upwards."""
+    """The coordinates of a lattice's parts. The first cell is at the origin, and y grows upwards."""
 
     def __init__(self, lattice: Lattice) -> None:
         self._has_durations = lattice.has_durations
@@ -173,7 +218,7 @@ class _Grid:
         return -self._rows[state] * self._row_pitch
 
     def around(self, span: Span) -> Attrs:
-        """The box of a span. Later paths lie further out, and one that is cut or censored juts out."""
+        """The box of a span. Later paths get larger boxes, and a cut or censored end sticks out."""
         left = self.x(max(span.start - span.open_ends[0], self._first - 0.25))
         right = self.x(min(span.stop - 1 + span.open_ends[1], self._last + 0.25))
         size = _CELL + 2 * _RING * (span.path + 1)

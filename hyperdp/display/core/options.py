@@ -1,4 +1,4 @@
-"""The options that lattices, charts and plots read alike."""
+"""Parses the options that lattices, charts and plots share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def require_subclass(formatter: object, base: type) -> None:
 
 
 def named_paths(model: Distribution[Any], paths: Mapping[str, Any] | None, noun: str) -> Mapping[str, Any]:
-    """What to mark: by default the best structure, which the legend calls a `noun`."""
+    """The paths to mark, by name. The default is the best one, called "best <noun>" in the legend."""
     if not isinstance(paths, Mapping | None):
         raise InputError(f"paths must map names to {noun}s, as in {{'gold': gold, 'best': model.best()}}")
     return {f"best {noun}": model.best()} if paths is None else paths

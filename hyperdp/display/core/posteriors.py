@@ -23,7 +23,7 @@ _IN_LOGS = {Real: Log, Log: Log, Viterbi: LogViterbi, LogViterbi: LogViterbi}
 
 
 class Posteriors:
-    """Marginals divided by the total at the root, from charts of logs, which do not underflow."""
+    """Marginals divided by the total at the root. Inside and outside run in logs, to avoid underflow."""
 
     def __init__(self, graph: Hypergraph, weights: Any, weight_type: Semiring) -> None:
         if weight_type not in _IN_LOGS:
@@ -42,17 +42,17 @@ class Posteriors:
             raise NoPathError("the root weighs zero, so there are no posteriors to draw")
 
     def of_nodes(self, ids: ArrayLike) -> Floats:
-        """By node id."""
+        """The posteriors of the nodes with these ids."""
         ids = np.asarray(ids)
         return self._share(self.inside[ids] + self.outside[ids])
 
     def of_edges(self, edges: EdgeTable) -> Floats:
-        """For each row of an edge table."""
+        """The posterior of each row of an edge table."""
         below = with_tails(self._weigh(edges.ids), self.inside, edges.tails)
         return self._share(self.outside[edges.heads] + below)
 
     def of_edge(self, edge: Edge) -> float:
-        """For one hyperedge, remembered since several hooks ask."""
+        """The posterior of one hyperedge. It is cached, since several hooks ask for it."""
         if edge.id not in self._known:
             tails = np.array([[tail.id for tail in edge.tail]], dtype=np.int64)
             row = EdgeTable(np.array([edge.id]), np.array([edge.head.id]), tails)

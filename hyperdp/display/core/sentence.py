@@ -1,4 +1,4 @@
-"""The row of words that the pictures of parsers stand on."""
+"""The row of words at the bottom of a parser's picture."""
 
 from __future__ import annotations
 

@@ -36,7 +36,10 @@ ScaleName = Literal["linear", "log"]
 
 @dataclass(frozen=True)
 class Scale:
-    """Turns a probability into ink. The log scale runs from 1e-6 to 1. `title` and `top` go in the legend."""
+    """Maps a probability to a colour and a line width. The log scale runs from 1e-6 to 1.
+
+    `title` and `top` are the legend's title and its label for the darkest colour.
+    """
 
     name: ScaleName = "linear"
     title: str = "posterior"
@@ -48,7 +51,7 @@ class Scale:
 
     @property
     def faintest(self) -> float:
-        """The probability below which a line would be too faint to be worth its ink."""
+        """The probability below which lines are hidden by default."""
         return 0.01 if self.name == "linear" else 10.0**-_LOG_DECADES
 
     def level(self, probability: float) -> float:
@@ -64,7 +67,7 @@ class Scale:
 
     def line(self, probability: float, paths: Sequence[int] = ()) -> Attrs:
         """The attributes of an edge: the likelier, the wider and darker. It takes the colours of `paths`."""
-        # On the log scale most lines lie high, and would blot the picture out.
+        # On the log scale most lines would be heavy, and would hide the picture.
         level = self.level(probability) ** (4 if self.name == "log" else 1)
         width = 0.6 + 3.9 * level
         if paths:
@@ -79,7 +82,7 @@ class Scale:
 
 
 def scale_of_uses(name: ScaleName, most: float) -> Scale:
-    """For cells that show up to `most`. What one structure can use twice has a count, not a probability."""
+    """The scale for marginals of up to `most`. Above 1 they are expected counts, and the legend says so."""
     return Scale(name, "expected uses", "1 or more") if round(most, 2) > 1 else Scale(name)
 
 

@@ -1,4 +1,4 @@
-"""The one door through which text enters DOT, so that it shows verbatim and never becomes markup."""
+"""Escapes all the text that goes into DOT, so that it shows verbatim and is never read as markup."""
 
 from __future__ import annotations
 
@@ -19,7 +19,14 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 class Markup(str):
-    """A value that goes to Graphviz as it is: an HTML-like label, record fields or escapes such as `\\l`."""
+    """A string that goes to Graphviz unescaped: an HTML-like label, record fields or escapes such as `\\l`.
+
+    Any other label or tooltip shows verbatim.
+
+    Examples
+    --------
+    >>> attrs = {"label": Markup("<<b>bold</b>>")}
+    """
 
 
 def dot_attrs(attrs: Mapping[str, object]) -> dict[str, str]:

@@ -21,10 +21,25 @@ Membership = Sequence[tuple[str, Any]]
 
 
 class HypergraphFormatter:
-    """Draws each item as a box and each hyperedge as a junction between its tails and its head.
+    """The style sheet for `hd.draw`: each item is a box, and each hyperedge a junction of lines.
 
-    With `show_hyperedges=False`, a hyperedge with one tail is a plain arrow.
-    `draw` sets `vertex_labels` and `edge_labels`, which are indexed by id.
+    Subclass it and override any of the hooks, which are PyDecode's. Those that end in `_attrs` return a dict
+    of Graphviz attributes.
+
+    Parameters
+    ----------
+    hypergraph : Hypergraph
+        The graph to draw.
+    vertex_labels, edge_labels : sequence or mapping, optional
+        Texts, indexed by node id and by edge id. `hd.draw` sets them from its own arguments, if given.
+    show_hyperedges : bool, default True
+        If False, a hyperedge with one tail is a plain arrow, with no junction.
+
+    Examples
+    --------
+    >>> class TopDown(HypergraphFormatter):
+    ...     def graph_attrs(self):
+    ...         return {"rankdir": "TB"}
     """
 
     vertex_labels: Any = None
@@ -47,24 +62,24 @@ class HypergraphFormatter:
         self.show_hyperedges = show_hyperedges
 
     def label(self, node: Node) -> str:
-        """The text of a node."""
+        """The text of `node`: its entry of `vertex_labels`, or else the name of its item."""
         return node_name(node) if self.vertex_labels is None else as_text(self.vertex_labels[node.id])
 
     def edge_label(self, edge: Edge) -> str:
-        """The text of a hyperedge."""
+        """The text of `edge`: its entry of `edge_labels`, or else none."""
         return "" if self.edge_labels is None else as_text(self.edge_labels[edge.id])
 
     def edge_tooltip(self, edge: Edge) -> str:
-        """What hovering over a hyperedge shows."""
+        """The text that hovering over `edge` shows."""
         rule = f"{' + '.join(map(self.label, edge.tail))} → {self.label(edge.head)}".lstrip()
         return f"{rule} ({label})" if (label := self.edge_label(edge)) else rule
 
     def graph_attrs(self) -> Attrs:
-        """The whole picture. Ranks count from the root, so `rankdir="TB"` puts it on top."""
+        """The attributes of the picture. Ranks count from the root, so `rankdir="TB"` puts it on top."""
         return {}
 
     def hypernode_attrs(self, node: Node) -> Attrs:
-        """A node."""
+        """The attributes of the box for `node`."""
         label = self.label(node)
         return {
             "label": label,
@@ -75,42 +90,74 @@ class HypergraphFormatter:
         }
 
     def hyperedge_node_attrs(self, edge: Edge) -> Attrs:
-        """The junction of a hyperedge."""
+        """The attributes of the junction where the lines of `edge` meet."""
         label = self.edge_label(edge)
         if not label:
             return {"shape": "point", "width": 0.08}
         return {"shape": "plaintext", "label": label, "fontsize": 10, "width": 0, "height": 0, "margin": 0.03}
 
     def hyperedge_attrs(self, edge: Edge) -> Attrs:
-        """The lines of a hyperedge."""
+        """The attributes of the lines of `edge`."""
         return {}
 
     def hypernode_subgraph(self, node: Node) -> Membership:
-        """The subgraphs that hold a node, as pairs of a name and a sort key (or `None`) within it."""
+        """The Graphviz subgraphs that hold a node.
+
+        Parameters
+        ----------
+        node : Node
+            The node to place.
+
+        Returns
+        -------
+        list of (str, object)
+            The name of each subgraph, and a key that orders the node within it, or None for no order.
+        """
         return []
 
     def hyperedge_subgraph(self, edge: Edge) -> Membership:
-        """The same for the junction of a hyperedge."""
+        """The subgraphs that hold the junction of `edge`, in the form of `hypernode_subgraph`."""
         return []
 
     def subgraph_format(self, subgraph: str) -> Attrs:
-        """A subgraph, by its name. One whose name starts with "cluster" is drawn as a frame."""
+        """The attributes of the subgraph of this name. One whose name starts with "cluster" is framed."""
         return {}
 
     def edge_priority(self, edges: EdgeTable) -> NDArray[np.float64]:
-        """For the rows of an edge table: the higher, the sooner it is kept when the graph is too large."""
+        """Which hyperedges to keep when the graph is too large to draw whole.
+
+        Parameters
+        ----------
+        edges : EdgeTable
+            Some hyperedges, as `graph.edge_table` gives them.
+
+        Returns
+        -------
+        ndarray
+            A priority for each row. Higher ones are kept first.
+        """
         return np.zeros(len(edges.ids))
 
 
 class HypergraphPathFormatter(HypergraphFormatter):
-    """Also marks paths, each in its own colour. Given as a mapping, their names appear in the legend."""
+    """A `HypergraphFormatter` that also marks paths, each in its own colour.
+
+    Parameters
+    ----------
+    hypergraph : Hypergraph
+        The graph to draw.
+    paths : Path, iterable of Path or mapping of str to Path, default ()
+        The paths to mark. The keys of a mapping appear in the legend.
+    **options
+        As for `HypergraphFormatter`.
+    """
 
     def __init__(self, hypergraph: Hypergraph, paths: Paths = (), **options: Any) -> None:
         super().__init__(hypergraph, **options)
         self.set_paths(paths)
 
     def set_paths(self, paths: Paths) -> None:
-        """Choose the paths to mark."""
+        """Replaces the marked paths with `paths`, in any form that the constructor takes."""
         self.path_names = list(paths) if isinstance(paths, Mapping) else []
         if isinstance(paths, Path):
             paths = [paths]
@@ -119,7 +166,7 @@ class HypergraphPathFormatter(HypergraphFormatter):
         self._path_edges = [set(path.edge_ids.tolist()) for path in self.paths]
 
     def paths_through(self, part: Node | Edge) -> list[int]:
-        """The numbers of the paths that hold a node or a hyperedge."""
+        """The numbers of the marked paths that use `part`, a node or a hyperedge."""
         members = self._path_nodes if isinstance(part, Node) else self._path_edges
         return [index for index, ids in enumerate(members) if part.id in ids]
 
@@ -144,10 +191,25 @@ class HypergraphPathFormatter(HypergraphFormatter):
 
 
 class HypergraphMarginalFormatter(HypergraphPathFormatter):
-    """Also fills the nodes, and weighs the lines, by their marginals divided by the total at the root.
+    """A `HypergraphPathFormatter` that also shows posteriors, as the fill of nodes and the width of lines.
 
-    `weight_type` says whether `weights` are probabilities (`Real`) or log scores (`Log`). With `Viterbi` or
-    `LogViterbi` the colours compare the best path through each part with the best path of all.
+    A posterior is a marginal divided by the total at the root.
+
+    Parameters
+    ----------
+    hypergraph : Hypergraph
+        The graph to draw.
+    weights : Weights or array_like
+        The weights of its hyperedges, as the passes take them.
+    paths : Path, iterable of Path or mapping of str to Path, default ()
+        The paths to mark.
+    weight_type : Semiring
+        `Real` for probabilities, or `Log` for log scores. With `Viterbi` or `LogViterbi` the colours show
+        max-marginals: the best path through each part, relative to the best path of all.
+    scale : {"linear", "log"}, default "linear"
+        The colour scale. The log scale runs from 1e-6 to 1.
+    **options
+        As for `HypergraphFormatter`.
     """
 
     scale: Scale

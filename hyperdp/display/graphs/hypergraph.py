@@ -30,12 +30,50 @@ def draw(
     threshold: float | None = None,
     max_edges: MaxEdges = "auto",
 ) -> Drawing:
-    """A picture of `graph`, with labels indexed by edge id and by node id, and `paths` marked.
+    """Draws a hypergraph.
 
-    `entries` labels each hyperedge with the entries that it uses: of all tables if True, or of those named.
-    `window` keeps some items, and `threshold` the hyperedges of that posterior or more. If those are too
-    many to read, or more than `max_edges`, a part is grown from the root in the order of the formatter's
-    `edge_priority`, and a caption says so. `max_edges=None` draws all, however long the layout takes.
+    If there is too much to show, an excerpt is grown from the root in the order of the formatter's
+    `edge_priority`, and a caption says so.
+
+    Parameters
+    ----------
+    graph : Hypergraph
+        A graph whose sizes are bound.
+    edge_labels : sequence or mapping, optional
+        Texts, indexed by edge id.
+    vertex_labels : sequence or mapping, optional
+        Texts, indexed by node id. By default, the names of the items.
+    paths : Path, iterable of Path or mapping of str to Path, optional
+        The paths to mark. The keys of a mapping appear in the legend.
+    formatter : HypergraphFormatter, optional
+        A style sheet, as an instance.
+    entries : bool, str or sequence of str, default False
+        Labels each hyperedge with the entries that it uses, in place of `edge_labels`: those of all tables if
+        True, or of the tables named.
+    window : array_like of items or (int, int), optional
+        The items to keep, such as `at.span[:2]`; or `(start, stop)`, which slices the first axis of each
+        grid.
+    threshold : float, optional
+        Hides nodes and hyperedges with a lower posterior, unless a path takes them. It needs a
+        `HypergraphMarginalFormatter`.
+    max_edges : int, "auto" or None, default "auto"
+        The most hyperedges to draw. With "auto", as many as can be read. None draws all, however long the
+        layout takes.
+
+    Returns
+    -------
+    Drawing
+        It shows itself in a notebook, and `save` writes it to a file.
+
+    Examples
+    --------
+    >>> import hyperdp as hd
+    >>> c = hd.ChartBuilder(range(3), range(2))
+    >>> c.init(0)
+    >>> c.set_t(1, 0, labels=0)
+    >>> c.set_t(2, 1, labels=1)
+    >>> "middle" in draw(c.finish(), vertex_labels=["first", "middle", "last"]).source
+    True
     """
     is_plain = formatter is None
     formatter = formatter or HypergraphPathFormatter(graph, show_hyperedges=False)

@@ -1,4 +1,4 @@
-"""Lays a chart out as the table that it is, where each item depends on its neighbours alone."""
+"""Lays a chart out as a table, if it is one grid whose items depend only on their neighbours."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from hyperdp.graph import Edge, Node
 _ROW_PITCH = 68
 _GAP = 34
 _NARROWEST = 54
-# The most rows that a line of a trellis may cross, and the node widths it needs for each to miss other nodes.
+# The most rows that a trellis line may cross, and the column spacing, in node widths for each row crossed,
+# that keeps it clear of other nodes.
 _STEEPEST, _CLEARANCE = 6, 0.75
 
 

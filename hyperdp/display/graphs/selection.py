@@ -26,7 +26,7 @@ MaxEdges = int | Literal["auto"] | None
 
 
 class Capacity(NamedTuple):
-    """How much a picture may hold. A loop is a line more than a tree has, and loops are what tangle."""
+    """The most that a picture may hold. `loops` counts the lines beyond those of a tree, which tangle it."""
 
     edges: float
     loops: float = math.inf
@@ -57,7 +57,7 @@ def select(
     threshold: float | None,
     max_edges: MaxEdges,
 ) -> Selection:
-    """All that `window` and `threshold` admit or, if that is too much, the part of highest priority."""
+    """All that passes `window` and `threshold` or, if that is too much, the part of highest priority."""
     if max_edges not in (None, "auto") and not (isinstance(max_edges, int | np.integer) and max_edges >= 1):
         raise InputError(f"max_edges is {max_edges!r}; it must be at least 1, 'auto', or None for all")
     if max_edges != "auto" and window is None and not threshold:
@@ -87,10 +87,10 @@ def select(
 
 
 class _Search:
-    """Best first, from the root down.
+    """Best-first search over the hyperedges, from the root down.
 
-    Among equals the nearest wins, where a step down and a step to the next alternative count alike,
-    so that neither one wide node nor one deep path takes the whole picture.
+    Ties go to the nearest, where a step down and a step to a node's next hyperedge each count 1. So neither
+    one node with many hyperedges nor one deep path takes the whole picture.
     """
 
     def __init__(
@@ -115,7 +115,7 @@ class _Search:
         return "the likeliest part" + " near the root" * (self._nearest_first and bool(self._in_window.all()))
 
     def excerpt(self, budget: Capacity) -> Selection:
-        """Leaves out what is too faint to see. A path too long to show whole does not take all the room."""
+        """A readable excerpt, without what is too faint to see. Very long paths show only near the root."""
         self._nearest_first = len(self._on_paths) > _LONGEST_PATHS
         if not self._nearest_first:
             budget = budget._replace(edges=max(budget.edges, len(self._on_paths) + _BESIDE_PATHS))
@@ -126,7 +126,7 @@ class _Search:
         return self.grow(budget)[0]
 
     def grow(self, budget: Capacity) -> tuple[Selection, bool]:
-        """What fits `budget`, and whether that is all."""
+        """The selection that fits `budget`, and whether it holds everything that was admitted."""
         nodes: set[int] = set()
         edges: list[int] = []
         frontier: list[tuple[float, int, int, list[int]]] = []
@@ -170,7 +170,7 @@ class _Search:
         ]
 
     def _starting_nodes(self, threshold: float) -> Ids:
-        """The root, then the other admitted nodes from the top down: those that can be seen come first."""
+        """The admitted nodes: the root, then the others from the top down, with the faint ones last."""
         ids = np.flatnonzero(self._in_window)[::-1]
         is_faint = np.zeros(len(ids), bool)
         if self._weighted:

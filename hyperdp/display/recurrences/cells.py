@@ -1,4 +1,4 @@
-"""Draws a panel cell by cell: a box for each item, and lines for the likely ways and for the paths."""
+"""Draws a panel cell by cell: a box for each item, and lines for likely hyperedges and for the paths."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ Cell = tuple[int, ...]
 
 @dataclass
 class Line:
-    """`paths` numbers those that take it, and `entries` is what they read on the way."""
+    """A line between two cells. `paths` numbers the paths that take it; `entries` is what they read there."""
 
     posterior: float | None = None
     paths: list[int] = field(default_factory=list)
@@ -35,14 +35,14 @@ class Line:
 
 
 class Marks(NamedTuple):
-    """The cells of a path, and those of them where it reads no item though another alternative does."""
+    """The cells of a path. `starts` are those where it reads no item, though another alternative would."""
 
     cells: set[Cell]
     starts: set[Cell]
 
 
 class Cells:
-    """One panel, whose top is at `top`. `lines` is by tail and head; `marks` is by path."""
+    """One panel, with its top at y = `top`. `lines` is keyed by (tail, head), and `marks` by path."""
 
     def __init__(
         self, panel: Panel, lines: dict[tuple[Cell, Cell], Line], marks: list[Marks], top: float
@@ -73,7 +73,7 @@ class Cells:
         self.bottom = self._centres[:, 1].min(initial=self._top) - self._height / 2 - 24
 
     def draw(self, drawing: Drawing, prefix: str, ink: style.Scale) -> None:
-        """The names of its nodes start with `prefix`."""
+        """Adds the panel to `drawing`, with node names that start with `prefix`."""
         panel = self._panel
 
         def name(cell: Cell) -> str:

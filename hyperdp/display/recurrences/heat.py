@@ -1,4 +1,4 @@
-"""Draws a large panel as a heat map. Many strokes of one colour make one edge, for speed."""
+"""Draws a large panel as a heat map. For speed, many strokes of one colour share one Graphviz edge."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _UNSET = "#eceef1"
 _SIDE, _SHORTEST_SIDE, _LARGEST_BLOCK, _OVERLAP = 400, 130, 22, 0.25
 
 Stroke = tuple[float, float, float]
-"""A level line: its left end, its right end and its height."""
+"""A horizontal line: its left x, its right x and its y."""
 
 
 class HeatMap:
-    """One panel, whose top is at `top`. A block of items is coloured by their sum, over the largest."""
+    """One panel, with its top at y = `top`. A block's colour is its items' total, relative to the largest."""
 
     def __init__(self, panel: Panel, marks: list[Ids], top: float) -> None:
         self._panel, self._marks, self._top = panel, marks, top - 24
@@ -42,7 +42,7 @@ class HeatMap:
         return f"{self._panel.title}: uses of each {unit}, as a share of the most"
 
     def draw(self, drawing: Drawing, prefix: str, ink: style.Scale) -> None:
-        """The names of its nodes start with `prefix`."""
+        """Adds the panel to `drawing`, with node names that start with `prefix`."""
         panel, frame = self._panel, prefix + "frame"
         height, width = self._counts * (self._height, self._width)
         outline = canvas.box(width / 2, self._top - height / 2, width + 1, height + 1)
@@ -91,7 +91,7 @@ class HeatMap:
         return np.asarray(values.sum(axis=2))
 
     def _runs(self, blocks: np.ndarray) -> Iterator[Stroke]:
-        """They overlap a little, or the white behind would show at their seams."""
+        """A stroke for each run of true blocks in a row. Strokes overlap a little, to hide their seams."""
         ends = np.argwhere(np.diff(blocks, axis=1, prepend=False, append=False)).reshape(-1, 4)
         for row, start, _, stop in ends.tolist():
             yield self._x(start) - _OVERLAP, self._x(stop) + _OVERLAP, self._y(row + 0.5)
@@ -107,7 +107,7 @@ class HeatMap:
             drawing.node(f"{prefix}row{i}", **canvas.heading(text, -7 - 0.4 * text_width([text]), y) | small)
 
     def _ticks(self, side: Side, shown: range, room: float) -> dict[int, str]:
-        """Every heading, if each has `room` enough; otherwise a few round indices."""
+        """Every heading, if each fits in `room` points; otherwise a few round indices."""
         if room >= 9:
             texts = {index: self._panel.heading(side, index) for index in shown}
             if side == "rows" or text_width(texts.values()) <= room:

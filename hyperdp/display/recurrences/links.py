@@ -1,4 +1,4 @@
-"""The lines of a recurrence's picture: from an item to the item whose alternative reads it."""
+"""The lines of a recurrence's picture, each from a tail of a hyperedge to its head."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Links(NamedTuple):
 
 
 def links_of(path: Path) -> Links:
-    """The tails of a nested choice lead to the item that holds the choice."""
+    """The (tail, head) pairs of a path. A nested choice is skipped: its tails link to the enclosing item."""
     found, heads = [np.zeros((3, 0), np.int64)], path.derivations.heads
     for at, points in path.derivations.taken:
         for tail in at.clause.tails:
@@ -43,7 +43,7 @@ def links_of(path: Path) -> Links:
 
 
 def all_links(graph: Hypergraph, weights: Weights) -> Shares:
-    """One for each tail of each hyperedge; none if the graph is large."""
+    """A link for each tail of each hyperedge, with its marginal; no links if the graph is large."""
     if not graph.is_small or graph.listing.has_many_edges:
         return Shares(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
     edges, items = graph.edge_table(), graph.listing.item_of_node

@@ -29,10 +29,10 @@ _MOST_LAYERS = 6
 
 @dataclass
 class Panel:
-    """`uses` and `is_set` are by row, column and layer. `rows` and `columns` are those that are shown.
+    """Grids that are drawn together. `uses` (marginals) and `is_set` are indexed `[row, column, layer]`.
 
-    A lattice has the grids' first axis as its columns. A grid has a layer for each index of its further axes
-    or, if `is_summed`, one for all of them.
+    `rows` and `columns` are the ranges shown. A lattice has the grids' first axis as its columns. A grid has
+    a layer for each index of its further axes or, if `is_summed`, one for all of them.
     """
 
     grids: list[Table]
@@ -68,7 +68,7 @@ class Panel:
         return describe(grid, (*first[2 - min(rank, 2) :], *rest))
 
     def heading(self, side: Side, index: int) -> str:
-        """With one name fewer than indices, index 0 stands before the first name."""
+        """The heading of a row, column or layer. If there is one name too few, index 0 is left blank."""
         if side in self.names:
             index -= self.extent(side) - len(self.names[side])
             return as_text(self.names[side][index]) if index >= 0 else ""
@@ -105,7 +105,7 @@ class Panel:
 
 
 def panels_of(graph: Hypergraph, uses: Mapping[str, Floats], best: Links, layout: str) -> list[Panel]:
-    """One for each shape among the grids that `uses` names. `best` is the links of any one structure."""
+    """A panel for each shape among the grids in `uses`. `best`, any path's links, helps pick the layout."""
     groups = defaultdict(list)
     for grid in (tables_of(graph.items)[name] for name in uses):
         if math.prod(grid.shape):
@@ -159,7 +159,7 @@ def _as_three_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _set_items(graph: Hypergraph, grid: Table) -> NDArray[np.bool_]:
-    """From the heads of the rules, a bounded number at a time."""
+    """A mask of the grid's items that some rule sets. The heads are listed in chunks, to bound memory."""
     is_set = np.zeros(math.prod(grid.shape), bool)
     for stage in graph.program.stages:
         for rule in (rule for rule in stage.rules if rule.head.grid == grid.name):
@@ -177,9 +177,10 @@ def _nests(panel: Panel, links: Links) -> bool:
 
 
 def _has_states(graph: Hypergraph, grids: list[Table]) -> bool:
-    """Whether an item chooses among all of the second axis, as a tagger chooses the state before.
+    """Whether the grids look like a trellis `[time, state]`.
 
-    The first axis is then time, so the step that is read does not depend on either state.
+    That is, an item chooses among the whole second axis, as a tagger chooses the previous state, and the time
+    that it reads depends on neither state.
     """
     names = {grid.name for grid in grids}
     for at in graph.program.clauses:

@@ -35,7 +35,7 @@ _BETWEEN_PANELS = 14  # in points
 
 @picture.register(RecurrenceDistribution)
 def recurrence_picture(model: RecurrenceDistribution, *, layout: str = "auto", **options: Any) -> Drawing:
-    """Its grids; or, with `layout="graph"` or no grid to show, its hypergraph."""
+    """Draws a recurrence's grids; or its hypergraph, with `layout="graph"` or if it has no grid."""
     require_single(model)
     if layout not in _LAYOUTS:
         raise InputError(f"layout is {layout!r}; it must be one of {', '.join(map(repr, _LAYOUTS))}")
@@ -144,7 +144,7 @@ def _marks(panel: Panel, path: Path, links: Shares) -> Marks:
 def _lines(
     panel: Panel, paths: list[Path], labels: EntryLabels, links: Shares, threshold: float
 ) -> dict[tuple[Cell, Cell], Line]:
-    """Those of the paths, and the likeliest others that reach the threshold."""
+    """The lines that the paths take, and the likeliest others that reach the threshold."""
     shares = defaultdict[tuple[Cell, Cell], float](float)
     for k, ends in _within(panel, links):
         shares[ends] += float(links.uses[k])
@@ -162,7 +162,7 @@ def _lines(
 
 
 def _within(panel: Panel, links: Links | Shares) -> Iterator[tuple[int, tuple[Cell, Cell]]]:
-    """The number and the cells of each link that the panel shows. One from an empty span is clutter."""
+    """The index and the two cells of each link within the panel, except those from empty spans."""
     tails, heads = panel.locate(links.tails), panel.locate(links.heads)
     is_shown = (tails[:, 0] >= 0) & (heads[:, 0] >= 0) & (tails != heads).any(axis=1)
     if panel.has_fenceposts:
