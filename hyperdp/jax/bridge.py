@@ -1,4 +1,4 @@
-"""Runs a `QueryCall` on JAX arrays: a callback under a custom derivative."""
+"""Runs a `QueryCall` on JAX arrays, as a host callback under a custom VJP."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def is_floating(array: Any) -> bool:
 
 
 def concrete(array: Any) -> NDArray[Any] | None:
-    """None while it is traced for its shape alone."""
+    """The array's values in NumPy, or None if it is an abstract tracer, as under `jit`."""
     if isinstance(array, jax.core.Tracer):
         array = jax.lax.stop_gradient(array)
     return None if isinstance(array, jax.core.Tracer) else _array(array)
@@ -38,12 +38,12 @@ def stack(parts: Sequence[Any], like: Any) -> Any:
 
 
 def padded(array: Any, shape: Sequence[int]) -> Any:
-    """With zeros after it along each axis."""
+    """Pads the array with trailing zeros to `shape`."""
     return jnp.pad(array, [(0, room - own) for room, own in zip(shape, array.shape, strict=True)])
 
 
 def apply(call: QueryCall, arrays: Sequence[Any]) -> Any:
-    shapes = call.shapes()  # now, while the tracers that it looks at are alive
+    shapes = call.shapes()  # computed now, since it reads tracers that will expire
     return _apply(dataclasses.replace(call, shapes=lambda: shapes), arrays)
 
 

@@ -27,7 +27,7 @@ def is_floating(tensor: torch.Tensor) -> bool:
 
 
 def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
-    """None inside a transform of `torch.func`, whose tensors have no storage."""
+    """The tensor's values in NumPy, or None inside a `torch.func` transform, where it has no storage."""
     try:
         return _array(tensor)
     except RuntimeError:
@@ -35,7 +35,7 @@ def concrete(tensor: torch.Tensor) -> NDArray[Any] | None:
 
 
 def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
-    """Arrays among the parts join the tensors on their device, as float64 only if a tensor is."""
+    """Stacks tensors and arrays. The arrays move to `like`'s device, as float64 only if some tensor is."""
     dtype = widest([*filter(holds, parts)])
 
     def as_tensor(array: NDArray[Any]) -> torch.Tensor:
@@ -46,7 +46,7 @@ def stack(parts: Sequence[Any], like: torch.Tensor) -> torch.Tensor:
 
 
 def padded(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-    """With zeros after it along each axis."""
+    """Pads the tensor with trailing zeros to `shape`."""
     ends = [room - own for room, own in zip(shape, tensor.shape, strict=True)]
     return torch.nn.functional.pad(tensor, [x for end in reversed(ends) for x in (0, end)])
 
@@ -57,16 +57,21 @@ def widest(tensors: Sequence[torch.Tensor]) -> torch.dtype:
 
 
 def moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
-    """Casts on the host and moves in a step of its own, as the gradient then does: MPS has no float64."""
+    """Moves and casts in two steps, so that the cast is on the CPU in both passes: MPS has no float64."""
     return tensor.to(dtype).to(device) if tensor.is_cpu else tensor.to(device).to(dtype)
 
 
 def apply(call: QueryCall, tensors: Sequence[torch.Tensor]) -> Any:
-    """autograd refuses a backward pass if a saved tensor has changed, so the forward's model can serve it."""
+    """Runs `call` as an autograd node.
+
+    The backward pass reuses the model that the forward pass built. That is safe, since autograd refuses to
+    run it if a saved tensor has changed.
+    """
     call = call if call.kept else dataclasses.replace(call, kept=[])
     if (first := call.direction) is None or not torch.is_grad_enabled():
         return _Function.apply(call, *tensors)  # type: ignore[no-untyped-call]
-    # `hvp` differentiates a second derivative by its direction, which is no third derivative.
+    # `hvp` differentiates a Hessian-vector product by the vector, which must work. Differentiating it by the
+    # tables would be a third derivative, which `_TooHigh` refuses.
     fixed, direction = tensors[:first], tensors[first:]
     zero = _TooHigh.apply(*fixed)  # type: ignore[no-untyped-call]
     found = _Function.apply(call, *(x.detach() for x in fixed), *direction)  # type: ignore[no-untyped-call]
@@ -87,7 +92,7 @@ def _array(tensor: torch.Tensor) -> NDArray[Any]:
 
 
 class _TooHigh(torch.autograd.Function):
-    """A zero that refuses to be differentiated. autograd visits it only if it leads to what is asked for."""
+    """A zero whose backward raises. autograd runs that only if a requested gradient depends on it."""
 
     generate_vmap_rule = True
 
@@ -143,5 +148,5 @@ class _Function(torch.autograd.Function):
         return tuple(map(torch.stack, zip(*rows, strict=True))), (0,) * len(rows[0])
 
 
-# torch asks for it at every call.
+# torch inspects this signature at every call, so it is computed once.
 _Function.forward.__signature__ = inspect.signature(_Function.forward)  # type: ignore[attr-defined]

@@ -34,19 +34,48 @@ _TABLES = ("emission", "transition", "initial", "final")
 
 
 class Tagging(NamedTuple):
-    """A tag for each step that the mask keeps, and the unnormalised log score of them all."""
+    """One result of `CRF.kbest`.
+
+    Attributes
+    ----------
+    tags : list of int
+        A tag for each step that the mask keeps.
+    score : float
+        The unnormalised log score of the whole tagging.
+    """
 
     tags: list[int]
     score: float
 
 
 class CRF(nn.Module):
-    """A conditional random field over `num_tags` tags. O(T N²) time and O(T N) memory a sequence.
+    """A linear-chain conditional random field, with the interface and parameter names of pytorch-crf.
 
-    Inputs are `[steps, batch, ...]`, or `[batch, steps, ...]` with `batch_first`. A step whose `mask` is 0
-    is dropped, wherever it lies. `bio` names the tags, and then `I-X` may only follow `B-X` or `I-X`.
+    A step whose `mask` is 0 is dropped, wherever it lies, and its neighbours are joined by one transition. A
+    sequence of T steps with N tags takes O(T N²) time and O(T N) memory.
 
-    >>> CRF(2).decode(torch.tensor([[[5.0, 0.0]], [[0.0, 5.0]]]))
+    Parameters
+    ----------
+    num_tags : int
+        The number of tags, N.
+    batch_first : bool, default False
+        Whether inputs are `[batch, steps, ...]`. Otherwise they are `[steps, batch, ...]`.
+    bio : iterable of str, optional
+        The names of the tags, in order. `I-X` may then only follow `B-X` or `I-X`.
+
+    Attributes
+    ----------
+    start_transitions, end_transitions : Parameter of shape (N,)
+        The scores of the first tag and of the last.
+    transitions : Parameter of shape (N, N)
+        The scores of neighbouring tags, indexed `[from, to]`.
+
+    Examples
+    --------
+    >>> crf, emissions = CRF(2), torch.tensor([[[5.0, 0.0]], [[0.0, 5.0]]])
+    >>> loss = -crf(emissions, torch.tensor([[0], [1]]))
+    >>> loss.backward()
+    >>> crf.decode(emissions)
     [[0, 1]]
     """
 
@@ -64,7 +93,7 @@ class CRF(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Uniform in ±0.1. Under one seed, the values are pytorch-crf's."""
+        """Draws the parameters uniformly from ±0.1. With the same seed, they equal pytorch-crf's."""
         for table in self.start_transitions, self.end_transitions, self.transitions:
             nn.init.uniform_(table, -0.1, 0.1)
 
@@ -74,9 +103,24 @@ class CRF(nn.Module):
     def forward(
         self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum"
     ) -> Tensor:
-        """The log likelihood of `tags`: negate it for a loss. A tag of -1 or -100 is unknown, and summed out.
+        """The log likelihood of `tags`. Negate it for a loss.
 
-        `reduction` is "none" (one value a sequence), "sum", "mean" or "token_mean" (over the kept steps).
+        Parameters
+        ----------
+        emissions : Tensor of shape (T, B, N), or (B, T, N) with `batch_first`
+            The score of each tag at each step.
+        tags : Tensor of int
+            The gold tag of each step, of shape `emissions.shape[:2]`. A tag of -1 or -100 is unknown, and is
+            summed out.
+        mask : Tensor, optional
+            1 for a step to keep and 0 for one to drop, of shape `emissions.shape[:2]`.
+        reduction : {"sum", "none", "mean", "token_mean"}, default "sum"
+            "mean" divides the sum by the number of sequences, and "token_mean" by the number of kept steps.
+
+        Returns
+        -------
+        Tensor
+            A scalar, or with "none" one value for each sequence.
         """
         steps = self._steps(emissions, mask)
         tags = _kept_tags(tags, emissions, mask)
@@ -104,14 +148,39 @@ class CRF(nn.Module):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
-        """The best tags of each sequence, one for each step that the mask keeps."""
+        """The best tags of each sequence, by the Viterbi algorithm.
+
+        Parameters
+        ----------
+        emissions, mask : Tensor
+            As for `forward`.
+
+        Returns
+        -------
+        list of list of int
+            For each sequence, a tag for each step that the mask keeps.
+        """
         model, lengths = self._detached(emissions, mask)
         with naming_blank_steps(emissions, mask, self.batch_first):
             return _trimmed(model.best().states, lengths)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def kbest(self, emissions: Tensor, k: int, mask: Tensor | None = None) -> list[list[Tagging]]:
-        """For each sequence, its k best taggings in order, or all if there are fewer."""
+        """The k best taggings of each sequence.
+
+        Parameters
+        ----------
+        emissions, mask : Tensor
+            As for `forward`.
+        k : int
+            How many to find.
+
+        Returns
+        -------
+        list of list of Tagging
+            For each sequence, k pairs `(tags, score)`, best first, or all if there are fewer. The scores are
+            not normalised.
+        """
         model, lengths = self._detached(emissions, mask)
         found: list[list[Tagging]] = [[] for _ in lengths]
         for rank in model.kbest(k):
@@ -121,13 +190,35 @@ class CRF(nn.Module):
         return found
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The posterior of each tag at each step, laid out as `emissions`; 0 where masked. Differentiable."""
+        """The posterior of each tag at each step. It is differentiable.
+
+        Parameters
+        ----------
+        emissions, mask : Tensor
+            As for `forward`.
+
+        Returns
+        -------
+        Tensor
+            Of the shape of `emissions`, with 0 at masked steps.
+        """
         steps = self._steps(emissions, mask)
         with naming_blank_steps(emissions, mask, self.batch_first):
             return steps.unpack(self._chain(steps.pack(emissions), steps).marginals("emission").emission)
 
     def distribution(self, emissions: Tensor, mask: Tensor | None = None) -> Any:
-        """The `hd.chain` of the kept steps, as a padded batch: for entropy, samples and the other queries."""
+        """The distribution over taggings, for entropy, samples and the other queries.
+
+        Parameters
+        ----------
+        emissions, mask : Tensor
+            As for `forward`.
+
+        Returns
+        -------
+        Distribution
+            The `hd.chain` of the kept steps, as a padded batch.
+        """
         steps = self._steps(emissions, mask)
         return self._chain(steps.pack(emissions), steps)
 
@@ -139,7 +230,7 @@ class CRF(nn.Module):
             )
 
     def _tables(self, emission: Tensor) -> list[Tensor]:
-        """In the order of `chain`."""
+        """The scores, with `bio` applied, in the order of `chain`'s arguments."""
         transition: Tensor = self.transitions
         initial: Tensor = self.start_transitions
         if self._forbidden is not None:
@@ -158,7 +249,7 @@ class CRF(nn.Module):
         return chain(*tables, lengths=steps.lengths.numpy(force=True), space="log"), steps.lengths.tolist()
 
     def _partly_known(self, emission: Tensor, tags: Tensor, steps: _Steps) -> Tensor:
-        """The share of the partition function that agrees with the known tags."""
+        """The log likelihood of partial labels: log Z of the taggings that agree with them, minus log Z."""
         tables, tags = self._tables(emission), tags[..., None]
         ruled_out = _is_known(tags) & (tags != torch.arange(self.num_tags, device=tags.device))
         # The two logs are large and close, so their difference needs float64, which not every device has.
@@ -175,7 +266,7 @@ class CRF(nn.Module):
 
 
 class _Steps:
-    """Between the caller's layout and a padded batch whose rows start with the steps that the mask keeps."""
+    """Converts between the caller's layout and a batch-first one, with each row's kept steps at its front."""
 
     def __init__(self, emissions: Tensor, mask: Tensor | None, batch_first: bool) -> None:
         self._batch_first, self._rows = batch_first, None
@@ -222,7 +313,7 @@ def _permuted(values: Tensor, rows: Tensor) -> Tensor:
 
 
 def _forbidden_moves(tags: list[str], count: int) -> NDArray[np.bool_]:
-    """Row 0 is for the first tag, and row `1 + i` for the one after tag i."""
+    """The moves that BIO forbids. Row 0 is for the first tag, and row `1 + i` for the tag after tag i."""
     following = Automaton.bio(tags).determinised(count).following
     # In this automaton a tag leads to the same node from every node that takes it.
     return np.asarray(following[[0, *following.max(axis=0)]] == STUCK)

@@ -19,14 +19,23 @@ from hyperdp.semirings.semiring import Floats, as_numbers
 from hyperdp.torch.layers import any_of, is_half, require_tensor, widened
 from hyperdp.torch.overflow import LayerDistribution
 
-# As a share of a feature's spread. Without a floor, a state that settles on one value has no best scale.
+# The floor of a standard deviation, as a fraction of its feature's. Without one, the likelihood of a state
+# that collapses onto one value is unbounded.
 _LEAST_SCALE = 1e-3
 
 
 class Gaussian(nn.Module):
-    """The log density `[..., N]` of frames `[..., F]` under each state's diagonal Gaussian.
+    """Diagonal Gaussian emissions: the `emission` module of an `HSMM` that is given `n_features`.
 
-    Its parameters are in units of the data's spread, so one learning rate suits data of any scale.
+    Its parameters are in units of the data's standard deviation, so one learning rate suits data of any
+    scale. Call `start_from` before training, to set those units.
+
+    Parameters
+    ----------
+    n_states : int
+        The number of states, N.
+    n_features : int
+        The number of features in a frame, F.
     """
 
     centre: Tensor
@@ -41,14 +50,27 @@ class Gaussian(nn.Module):
 
     @property
     def means(self) -> Tensor:
+        """The (N, F) means, in the units of the data."""
         return self.centre + self.spread * self.offsets
 
     @property
     def scales(self) -> Tensor:
-        """The standard deviations."""
+        """The (N, F) standard deviations, in the units of the data."""
         return self.spread * (self.log_scales.exp() + _LEAST_SCALE)
 
     def forward(self, x: Tensor) -> Tensor:
+        """The log density of each frame in each state.
+
+        Parameters
+        ----------
+        x : Tensor of shape (..., T, F)
+            The frames.
+
+        Returns
+        -------
+        Tensor of shape (..., T, N)
+            The log densities.
+        """
         self._check(x)
         if x.requires_grad or is_half(x):  # a network's output, whose overflow must reach the loss as NaN
             x = x + torch.where(x.isinf(), math.nan, 0.0)
@@ -61,7 +83,13 @@ class Gaussian(nn.Module):
 
     @torch.no_grad()
     def start_from(self, x: Tensor) -> None:
-        """Takes the units from these frames, which hold no padding, and the means from their k-means."""
+        """Initialises from data: the units from its mean and standard deviation, the means by k-means.
+
+        Parameters
+        ----------
+        x : Tensor of shape (..., T, F)
+            At least N frames, with no padding.
+        """
         self._check(x)
         _require_finite(x)
         frames, N = x.reshape(-1, x.shape[-1]).cpu().double().numpy(), len(self.offsets)
@@ -86,10 +114,42 @@ class Gaussian(nn.Module):
 
 
 class HSMM(nn.Module):
-    """States that last up to `max_dur` frames, then give way to another. `hd.viterbi_decode` reads it.
+    """A hidden semi-Markov model as a layer, which trains without labels on its own likelihood.
 
-    Give `n_features` for Gaussian emissions, or an `emission` module that maps `x` to log densities
-    `[T, N]` or `[B, T, N]`. The last segment may run on after the last frame, unless `censor` is None.
+    A state lasts up to `max_dur` frames, and is followed by a different one. `hd.viterbi_decode` accepts this
+    layer as its model. A sequence of T frames takes O(T (N² + N D)) time.
+
+    Parameters
+    ----------
+    n_states : int
+        The number of states, N, at least 2.
+    max_dur : int
+        The most frames in a segment, D.
+    n_features : int, optional
+        The number of features in a frame, for diagonal Gaussian emissions.
+    emission : torch.nn.Module, optional
+        In place of `n_features`, a module that maps `x` to log densities `[T, N]` or `[B, T, N]`.
+    censor : "right" or None, default "right"
+        With "right", the last segment may extend beyond the last frame. With None, it ends there.
+
+    Attributes
+    ----------
+    pi_logits : Parameter of shape (N,)
+        The logits of the first state.
+    trans_logits : Parameter of shape (N, N)
+        The logits of the next state, indexed `[from, to]`. The diagonal is not used.
+    dur_logits : Parameter of shape (N, D)
+        `dur_logits[state, d - 1]` is the logit of a segment of d frames.
+    emission : torch.nn.Module
+        The emission model. The Gaussian one has `means`, `scales` and `start_from(x)`.
+
+    Examples
+    --------
+    >>> x = torch.tensor([[0.0], [0.1], [5.0], [5.1]])
+    >>> model = HSMM(n_states=2, max_dur=3, n_features=1)
+    >>> model.emission.start_from(x)
+    >>> loss = -model(x)
+    >>> loss.backward()
     """
 
     def __init__(
@@ -118,14 +178,38 @@ class HSMM(nn.Module):
         return f"n_states={self.n_states}, max_dur={self.max_dur}, censor={self.censor!r}"
 
     def forward(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Tensor:
-        """The log likelihood of one sequence, or of each in a batch whose first axis is the sequences."""
+        """The log likelihood of the observations. Negate it for a loss.
+
+        Parameters
+        ----------
+        x : Tensor of shape (T, ...) or (B, T, ...)
+            One sequence or a batch, as the emission module takes it: (T, F) or (B, T, F) for Gaussians.
+        lengths : Tensor or sequence of int, optional
+            The length of each sequence of a padded batch.
+
+        Returns
+        -------
+        Tensor
+            A scalar, or one value for each sequence of a batch.
+        """
         likelihood: Tensor = self.distribution(x, lengths).log_partition()
         if isinstance(self.emission, Gaussian) and any_of(likelihood.isinf(), under_vmap=False):
             self._refuse_far_frames(x, lengths)
         return likelihood
 
     def distribution(self, x: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Any:
-        """The posterior over segmentations, as `hd.semi_markov` gives it. `lengths` is for a padded batch."""
+        """The posterior over segmentations, for best paths, marginals and the other queries.
+
+        Parameters
+        ----------
+        x, lengths
+            As for `forward`.
+
+        Returns
+        -------
+        Distribution
+            As `hd.semi_markov` gives it.
+        """
         refuse_tracing()
         counts = None
         if lengths is not None:
@@ -141,6 +225,7 @@ class HSMM(nn.Module):
         return LayerDistribution(semi_markov, scores, counts, is_half=is_half(emission), censor=self.censor)
 
     def compute_emission_log_probs(self, x: Tensor) -> Tensor:
+        """The log densities `[T, N]` or `[B, T, N]` that the emission module gives `x`."""
         scores: Tensor = self.emission(x)
         if scores.ndim not in (2, 3) or scores.shape != (*x.shape[: scores.ndim - 1], self.n_states):
             raise InputError(
@@ -150,12 +235,12 @@ class HSMM(nn.Module):
         return scores
 
     def get_masked_transitions(self) -> Tensor:
-        """The logits of the next state, which is never the same one."""
+        """The (N, N) logits of the next state, with -inf on the diagonal."""
         same = torch.eye(self.n_states, dtype=torch.bool, device=self.trans_logits.device)
         return self.trans_logits.masked_fill(same, -math.inf)
 
     def _refuse_far_frames(self, x: Tensor, lengths: Tensor | Sequence[int] | None) -> None:
-        """A Gaussian forbids nothing, so a density that counts as 0 is a matter of units."""
+        """Names a frame whose density counts as 0 in every state. With Gaussians, that means wrong units."""
         if lengths is not None:
             x = torch.where(_padding(x, lengths)[1][..., None], self.emission.centre, x)  # type: ignore[arg-type]
         for index in (self.emission(x) <= FORBIDDEN).all(-1).nonzero().tolist():
@@ -188,6 +273,6 @@ def _padding(x: Tensor, lengths: Tensor | Sequence[int]) -> tuple[list[int], Ten
 
 
 def _log_softmax(logits: Tensor) -> Tensor:
-    """A row that is all forbidden stays so, as in `viterbi_decode`."""
+    """`log_softmax`, except that a row of forbidden logits stays forbidden, as in `viterbi_decode`."""
     forbidden = logits <= FORBIDDEN
     return logits.masked_fill(forbidden, 2 * FORBIDDEN).log_softmax(-1).masked_fill(forbidden, -math.inf)

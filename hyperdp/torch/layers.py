@@ -50,7 +50,7 @@ def refuse(name: str, values: Tensor, wrong: Tensor, wanted: str) -> None:
 
 
 def refuse_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool) -> None:
-    """A kept step that forbids every tag leaves no distribution. Called once a query has found no path."""
+    """After a query has found no path: if an unmasked step forbids every tag, raises an error naming it."""
     blank = (emissions.detach().float() <= FORBIDDEN).all(-1)
     if mask is not None:
         blank = blank & mask.to(blank.device, torch.bool)
@@ -66,7 +66,7 @@ def refuse_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool
 
 
 def is_half(scores: Tensor) -> bool:
-    """float16 overflows at 65,504, so its -inf need not be a mask."""
+    """Whether the scores are float16, where -inf may be an overflow (beyond 65,504) and not a mask."""
     return scores.dtype == torch.float16
 
 
@@ -80,13 +80,13 @@ def naming_blank_steps(emissions: Tensor, mask: Tensor | None, batch_first: bool
 
 
 def widened(*tables: Tensor) -> list[Any]:
-    """In one dtype that has at least the digits and the range of float32."""
+    """Casts the tables to a common dtype: float64 if any of them is, and otherwise float32."""
     dtype = widest(tables)
     return [table.to(dtype) for table in tables]
 
 
 def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:
-    """One value a sequence, or their sum, or that over the number of sequences or of `frames`."""
+    """Reduces one value a sequence: "none", "sum", "mean" over sequences or "token_mean" over `frames`."""
     if reduction == "none":
         return each
     counts: dict[str, int | Tensor] = {"sum": 1, "mean": max(len(each), 1), "token_mean": frames.clamp(min=1)}
@@ -96,7 +96,7 @@ def reduced(each: Tensor, frames: Tensor, reduction: str) -> Tensor:
 
 
 def any_of(flags: Tensor, *, under_vmap: bool) -> bool:
-    """`vmap` lets no code branch on values, so there a shortcut is not taken and a check is not made."""
+    """`flags.any()`, or the answer `under_vmap` inside `torch.vmap`, where code cannot branch on values."""
     try:
         return bool(flags.any())
     except RuntimeError as error:

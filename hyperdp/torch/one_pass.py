@@ -1,4 +1,4 @@
-"""A chain's mean log likelihood and its gradient, from one posterior pass: the usual training step.
+"""A fast path for CRF training: the mean log likelihood and its gradient, from one forward-backward pass.
 
 `log_prob` cannot know how its values will be weighted, so it runs the engine again in `backward`.
 """
@@ -17,11 +17,14 @@ from hyperdp.models.sequence.chain import chain
 from hyperdp.torch.bridge import concrete
 
 _LARGEST = 1e10
-"""Beyond this a score may be a forbidding one, or leave a plain sum too few digits."""
+"""Beyond this magnitude, a score may mean "forbidden", or cost a plain sum too many digits."""
 
 
 def mean_log_prob(tables: list[Tensor], states: Tensor, lengths: Tensor) -> Tensor | None:
-    """None where `log_prob` must serve: no gradient is wanted, tensors are traced, or scores are extreme."""
+    """The mean log likelihood of the states, or None if the caller must fall back on `log_prob`.
+
+    It is None if no gradient is wanted, the tensors are being traced, or the scores are extreme.
+    """
     if torch.compiler.is_compiling() or not (torch.is_grad_enabled() and len(lengths)):
         return None
     arrays: list[Any] = [concrete(x) for x in (*tables, states, lengths)]
@@ -45,9 +48,10 @@ def mean_log_prob(tables: list[Tensor], states: Tensor, lengths: Tensor) -> Tens
 
 
 def _entries(states: Ids, lengths: Ids, count: int) -> dict[str, Ids]:
-    """The flat positions that valid, padded states use in each table, in the order of `chain`.
+    """The flat indices that valid, padded states use in each table, in the order of `chain`'s arguments.
 
-    The chain's own reading checks the states and fills a table of counts, which takes ten times the calls.
+    The chain's own method also validates the states and fills a table of counts, which takes ten times the
+    calls.
     """
     real = np.arange(states.shape[1]) < lengths[:, None]
     flat, ends = states[real], lengths[lengths > 0].cumsum()
@@ -60,7 +64,7 @@ def _entries(states: Ids, lengths: Ids, count: int) -> dict[str, Ids]:
 
 
 class _Known(torch.autograd.Function):
-    """Joins a total to the graph. `excess` is each entry's expected use less its use: minus the gradient."""
+    """Attaches a precomputed total to autograd. `excess`, expected minus observed counts, is -gradient."""
 
     @staticmethod
     def forward(ctx: Any, total: float, excess: list[Tensor], *tensors: Tensor) -> Tensor:

@@ -31,18 +31,48 @@ Segments = list[tuple[int, int, int]]
 
 
 class Segmentation(NamedTuple):
-    """Segments, and the unnormalised log score of them all."""
+    """One result of `SemiCRF.kbest`.
+
+    Attributes
+    ----------
+    segments : list of (int, int, int)
+        The start, the exclusive stop and the tag of each segment, in order.
+    score : float
+        The unnormalised log score of the whole segmentation.
+    """
 
     segments: Segments
     score: float
 
 
 class SemiCRF(nn.Module):
-    """Cuts each sequence into tagged segments of up to `max_duration` frames.
+    """A semi-Markov conditional random field, which cuts each sequence into tagged segments.
 
-    `emissions` is `[T, B, N]` and `mask` is `[T, B]`, true on each sequence's first frames.
-    `spans[t, b, tag, d - 1]` adds to the score of the segment of d frames that starts at t; its axis of
-    tags may have size 1. With `batch_first`, B comes before T. O(T (N² + N D)) time a sequence.
+    Two segments of one tag may follow each other. A sequence of T frames takes O(T (N² + N D)) time.
+
+    Parameters
+    ----------
+    num_tags : int
+        The number of tags, N.
+    max_duration : int
+        The most frames in a segment, D.
+    batch_first : bool, default False
+        Whether inputs are `[batch, frames, ...]`. Otherwise they are `[frames, batch, ...]`.
+
+    Attributes
+    ----------
+    start_transitions, end_transitions : Parameter of shape (N,)
+        The scores of the first segment's tag and of the last's.
+    transitions : Parameter of shape (N, N)
+        The scores of the tags of neighbouring segments, indexed `[from, to]`.
+    durations : Parameter of shape (N, D)
+        `durations[tag, d - 1]` is the score of a segment of d frames.
+
+    Examples
+    --------
+    >>> emissions = torch.tensor([[[5.0, 0.0], [0.0, 5.0], [5.0, 0.0]]])
+    >>> SemiCRF(2, max_duration=3, batch_first=True).decode(emissions)
+    [[(0, 1, 0), (1, 2, 1), (2, 3, 0)]]
     """
 
     def __init__(self, num_tags: int, max_duration: int, batch_first: bool = False) -> None:
@@ -57,6 +87,7 @@ class SemiCRF(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the parameters uniformly from ±0.1."""
         for table in self.start_transitions, self.end_transitions, self.transitions, self.durations:
             nn.init.uniform_(table, -0.1, 0.1)
 
@@ -72,9 +103,26 @@ class SemiCRF(nn.Module):
         *,
         spans: Tensor | None = None,
     ) -> Tensor:
-        """The log likelihood of each sequence's segments, given as `decode` returns them.
+        """The log likelihood of `segments`. Negate it for a loss.
 
-        `reduction` is "none", "sum", "mean" over sequences or "token_mean" over frames.
+        Parameters
+        ----------
+        emissions : Tensor of shape (T, B, N), or (B, T, N) with `batch_first`
+            The score of each tag at each frame. A segment scores the sum over its frames.
+        segments : sequence of array_like
+            For each sequence, rows of (start, exclusive stop, tag) that cover it, as `decode` returns them.
+        mask : Tensor, optional
+            1 on each sequence's first frames and 0 on its padding, of shape `emissions.shape[:2]`.
+        reduction : {"sum", "none", "mean", "token_mean"}, default "sum"
+            "mean" divides the sum by the number of sequences, and "token_mean" by the number of frames.
+        spans : Tensor of shape (T, B, N, D), or (B, T, N, D) with `batch_first`, optional
+            `spans[t, b, tag, d - 1]` adds to the score of the segment of d frames that starts at t. The axis
+            of tags may have size 1.
+
+        Returns
+        -------
+        Tensor
+            A scalar, or with "none" one value for each sequence.
         """
         model, real = self._read(emissions, mask, spans)
         each = model.log_prob(self._rows(segments, real.sum(1).tolist()))
@@ -87,7 +135,18 @@ class SemiCRF(nn.Module):
     def decode(
         self, emissions: Tensor, mask: Tensor | None = None, *, spans: Tensor | None = None
     ) -> list[Segments]:
-        """The best segments of each sequence."""
+        """The best segmentation of each sequence.
+
+        Parameters
+        ----------
+        emissions, mask, spans : Tensor
+            As for `forward`.
+
+        Returns
+        -------
+        list of list of (int, int, int)
+            For each sequence, the start, the exclusive stop and the tag of each segment.
+        """
         model, real = self._read(emissions, mask, spans)
         with naming_blank_steps(emissions, mask, self.batch_first):
             return _by_sequence(model.best().segments, len(real))
@@ -97,7 +156,21 @@ class SemiCRF(nn.Module):
     def kbest(
         self, emissions: Tensor, k: int, mask: Tensor | None = None, *, spans: Tensor | None = None
     ) -> list[list[Segmentation]]:
-        """For each sequence, its k best segmentations in order, or all if there are fewer."""
+        """The k best segmentations of each sequence.
+
+        Parameters
+        ----------
+        emissions, mask, spans : Tensor
+            As for `forward`.
+        k : int
+            How many to find.
+
+        Returns
+        -------
+        list of list of Segmentation
+            For each sequence, k pairs `(segments, score)`, best first, or all if there are fewer. The scores
+            are not normalised.
+        """
         model, real = self._read(emissions, mask, spans)
         ranks = [(_by_sequence(path.segments, len(real)), path.score.tolist()) for path in model.kbest(k)]
         return [
@@ -108,18 +181,32 @@ class SemiCRF(nn.Module):
     def marginals(
         self, emissions: Tensor, mask: Tensor | None = None, *, spans: Tensor | None = None
     ) -> Tensor:
-        """The posterior of each tag at each frame, laid out as `emissions` is; 0 in padding."""
+        """The posterior of each tag at each frame. It is differentiable.
+
+        Parameters
+        ----------
+        emissions, mask, spans : Tensor
+            As for `forward`.
+
+        Returns
+        -------
+        Tensor
+            Of the shape of `emissions`, with 0 in padding.
+        """
         model, real = self._read(emissions, mask, spans)
         with naming_blank_steps(emissions, mask, self.batch_first):
             found = model.marginals("emission").emission
         return self._swapped(found.new_zeros(*real.shape, self.num_tags).index_put((real,), found))
 
     def _swapped(self, values: Tensor) -> Tensor:
-        """Between the caller's layout and batch first."""
+        """Converts between the caller's layout and batch first, in either direction."""
         return values if self.batch_first else values.transpose(0, 1)
 
     def _read(self, emissions: Tensor, mask: Tensor | None, spans: Tensor | None) -> tuple[Any, Tensor]:
-        """The distribution, and which frames are real. Concatenated, so segments never pass for states."""
+        """The distribution, and a batch-first mask of the frames that are not padding.
+
+        The batch is concatenated, so that `log_prob` cannot mistake rows of segments for padded states.
+        """
         check_inputs(emissions, mask, self.num_tags, self.batch_first)
         N, D, leading = self.num_tags, self.max_duration, tuple(emissions.shape[:2])
         if mask is None:
