@@ -17,9 +17,10 @@ from hyperdp.semirings.semiring import as_numbers
 
 
 class Padded(NamedTuple):
-    """`listed` has the shape of each sequence's array, for the arguments that came as lists.
+    """The arguments of a call. `listed` has each sequence's own shape, for the arguments that came as lists.
 
-    With a `bridge`, some arguments are tensors, and a padded list stays a list for it to stack.
+    `bridge` is that of torch or JAX, if some arguments are tensors. A padded list then stays a list, for the
+    bridge to stack.
     """
 
     arguments: dict[str, Any]
@@ -78,12 +79,12 @@ def padded(shapes: Shapes, arguments: Mapping[str, Any], lengths: Any) -> Padded
 
 
 def own_shape(shape: Sequence[int], rank: int) -> tuple[int, ...]:
-    """Without the axis of a batch."""
+    """The shape without its batch axis, if it has one."""
     return tuple(shape[len(shape) - rank :])
 
 
 def count_sequences(shapes: Shapes, found: Mapping[str, Sequence[int]]) -> int | None:
-    """From the arguments that have one more axis than they are declared with; None if none has."""
+    """The batch size, from the arguments that have one more axis than declared; None if none has."""
     counts = {}
     for name, shape in found.items():
         if len(shape) == len(shapes[name]) + 1:
@@ -103,7 +104,7 @@ def count_sequences(shapes: Shapes, found: Mapping[str, Sequence[int]]) -> int |
 
 
 def stacked(parts: Sequence[Any], shape: tuple[int, ...], bridge: Any = None) -> Any:
-    """Each at the start of an array of zeros of this shape."""
+    """Pads each part with trailing zeros to `shape`, and stacks them. With tensors, it returns a list."""
     require_memory(len(parts) * math.prod(shape), 8, "a padded batch of {} entries")
     if bridge and any(map(bridge.holds, parts)):
         return [bridge.padded(x, shape) if bridge.holds(x) else stacked([x], shape)[0] for x in parts]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_UNROLLED = 16
 _LIBRARIES = ("numpy", "scipy", "torch", "jax")
-"""Their functions are no plain helpers, even those that are written in Python."""
+"""Functions of these libraries are never inlined as helpers, even those that are written in Python."""
 
 Scope = tuple[Axis | Formula, ...]
 """The axes and conditions of a comprehension, outermost first."""
@@ -146,7 +146,7 @@ def _comprehended(
 
 
 def turns_of(over: Any, name: str, from_zero: bool, where: str) -> Iterator[tuple[Axis | None, Any]]:
-    """One axis with the value that it stands for; or for a tuple, each value."""
+    """A loop's iterations as (axis, value): one symbolic axis, or for a tuple each value with no axis."""
     if isinstance(over, tuple):
         yield from ((None, value) for value in over)
     elif isinstance(over, Range):

@@ -25,7 +25,10 @@ ROOT = "(result)"
 
 
 class Reading(NamedTuple):
-    """What a function's body has shown so far: which arguments hold integers, and whether it has costs."""
+    """The assumptions under which a body is traced: which arguments are integers, and whether it has costs.
+
+    When the body contradicts them, a `Restart` carries the corrected ones.
+    """
 
     integers: frozenset[str] = frozenset()
     is_cost: bool = False
@@ -38,7 +41,7 @@ class _Assignment(NamedTuple):
     conditions: tuple[Formula, ...]
 
     def may_overtake(self, item: Item, depth: int) -> bool:
-        """Whether it may set an item that was read just before, within `depth` of its loops."""
+        """Whether it may set `item`, which was read earlier, inside the outermost `depth` of its loops."""
         if self.head.operand.grid != item.operand.grid:
             return False
         gaps = [x - y for x, y in zip(self.head.operand.index, item.operand.index, strict=True)]
@@ -46,7 +49,7 @@ class _Assignment(NamedTuple):
 
 
 class Chart:
-    """`derived` has each extent of a grid that is no sum of sizes, as a size of its own."""
+    """Collects grids and assignments. An extent that is not a sum of sizes gets a new size, in `derived`."""
 
     def __init__(self, reading: Reading, skips_prints: bool) -> None:
         self.reading, self.skips_prints, self.returned_at = reading, skips_prints, ""
@@ -81,7 +84,7 @@ class Chart:
             raise ChartError(f"{name} cannot name a grid: rename it")
         self.shapes[name] = tuple(self._extent(x, f"{name}.shape[{k}]") for k, x in enumerate(grid.shape))
         for extent, size in zip(grid.shape, self.shapes[name], strict=True):
-            if may_fail(extent):  # only rules are checked, so it becomes a condition that never holds
+            if may_fail(extent):  # only rules are checked, so put it in a dummy rule's false condition
                 item = Operand(f"(size {len(self.shapes)} of {name})", (), where)
                 self.shapes[item.grid] = ()
                 with self.given(formula(extent) > size):
@@ -112,7 +115,7 @@ class Chart:
 
     @contextlib.contextmanager
     def setting_nothing(self) -> Iterator[None]:
-        """For an expression that Python would evaluate many times, or only sometimes."""
+        """Forbids setting items within an expression that Python would evaluate many times, or not at all."""
         count = len(self._assignments)
         yield
         if len(self._assignments) > count:
@@ -122,7 +125,7 @@ class Chart:
         self._assignments.append(_Assignment(head, ways, tuple(self._loops), tuple(self.conditions)))
 
     def finish(self, result: Ways) -> tuple[tuple[Stage, ...], Operand]:
-        """The stages, and the root. Rules are made only now, since most readings end in a `Restart`."""
+        """The stages, and the root. Rules are made only now, since most traces end in a `Restart`."""
         self.shapes[ROOT], root = (), Operand(ROOT, (), self.returned_at)
         self.set(Item(root, ()), result)
         stages: list[Stage] = []
@@ -142,14 +145,14 @@ class Chart:
             yield from (*early[number], *self._rules_of(assignment))
 
     def _early_read(self, assignment: _Assignment, item: Item, depth: int) -> Iterator[Rule]:
-        """A local name has held the item. These rules read it where that name did, so that it is checked."""
+        """Dummy rules that read `item` where a local name took it, to catch a read before it is set."""
         stand_in = self._stand_in(assignment.head)
         reading = assignment._replace(head=stand_in, ways=reading_only(assignment.ways, item))
         for rule in self._rules_of(reading):
             yield replace(rule, axes=rule.loops[depth:]).within(rule.loops[:depth], {})
 
     def _stand_in(self, head: Item) -> Item:
-        """The same place in a new grid, which is not shown to the user."""
+        """The item with the same index in a new internal grid, which is not shown to the user."""
         name = f"(choice {len(self.shapes)} for {head.operand.grid})"
         self.shapes[name] = head.shape
         return Item(replace(head.operand, grid=name), head.shape)

@@ -1,4 +1,4 @@
-"""The entries of an input as `f.python` sees them, which behave as they do in a kernel."""
+"""Scalar types for the entries of inputs under `f.python`, which mimic a kernel's arithmetic."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def entry(value: Any, is_letter: bool = False) -> Any:
-    """From one of NumPy's scalars."""
+    """Wraps a NumPy scalar in the type for its dtype, or as a letter."""
     if is_letter:
         return _Letter(chr(value))
     return {"f": _Real, "b": bool}.get(value.dtype.kind, _Whole)(value)
 
 
 class _Real(float):
-    """Divides by zero as a kernel does. Its comparisons give Python's bools, which add up as 0 and 1."""
+    """A float whose division by zero gives inf or NaN. Comparisons give Python bools, which can be added."""
 
 
 class _Whole(int):
-    """Compares with a letter as with its code point."""
+    """An int that can be compared with a letter, by the letter's code point."""
 
 
 class _Letter(str):

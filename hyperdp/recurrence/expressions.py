@@ -67,11 +67,11 @@ _ADVICE: dict[type, str] = {
 
 
 class Restart(Exception):
-    """Something has come to light that changes how the function must be read from its start."""
+    """Raised when the body shows that an argument holds integers, or that it has costs: trace it again."""
 
 
 class Expressions:
-    """The names of one call of a function. `Frame` adds its statements, and `calls.py` its calls."""
+    """Evaluates expressions in one call's scope. `Invocation` adds statements, and `calls.py` adds calls."""
 
     def __init__(self, source: Source, names: dict[str, Any]) -> None:
         self.source, self.names = source, names
@@ -87,7 +87,7 @@ class Expressions:
 
     @contextlib.contextmanager
     def blaming(self, node: ast.AST) -> Iterator[None]:
-        """Gives a fault the file and the line of this node, unless it has them."""
+        """Adds this node's file and line to an error, unless it has them."""
         try:
             yield
         except SourceError:

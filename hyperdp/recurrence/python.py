@@ -22,7 +22,11 @@ from hyperdp.recurrence.entries import entry
 
 
 class _Run:
-    """A bad read is no error in an alternative that does not exist, so `check_reads` has the last word."""
+    """The state of one `f.python` call.
+
+    A bad read is harmless in an alternative that does not exist, so `check_reads` decides whether it is an
+    error.
+    """
 
     def __init__(self, is_cost: bool, check_reads: Callable[[], None] | None) -> None:
         self.is_cost, self.has_strayed = is_cost, False
@@ -114,7 +118,7 @@ def _choice(options: tuple[Any, ...], is_cost: bool) -> Any:
 
 
 class _Indexed:
-    """Takes its indices all at once or one at a time, and none wraps round."""
+    """An array that takes `a[i, j]` or `a[i][j]`. Negative indices are out of range and do not wrap round."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.ndim, self.size = shape, len(shape), math.prod(shape)
@@ -148,7 +152,7 @@ class _Row(_Indexed):
 
 
 class _Input(_Indexed):
-    """A read outside gives 1, since only the whole alternative shows whether that is an error."""
+    """An input array. A read out of range gives 1, and is flagged to be checked once the call ends."""
 
     def __init__(self, array: NDArray[Any], run: _Run, is_text: bool) -> None:
         super().__init__(array.shape)

@@ -27,7 +27,7 @@ class Range:
 
     @property
     def numbers(self) -> range | None:
-        """If it is the same in every call."""
+        """The plain `range`, if the bounds and the step are constants; otherwise None."""
         parts = (self.start, self.stop, self.step)
         return range(*(x.args[0] for x in parts)) if all(x.op == "number" for x in parts) else None
 
@@ -65,7 +65,7 @@ class Zipped:
 
 
 def integer(value: Quantity) -> Formula:
-    """For an index or a bound, all of whose inputs must hold integers."""
+    """The value as an index or a bound. Raises `NotWhole` if it reads an input that is taken to be real."""
     found = whole(value)
     if any(node.op == "read" and node.kind == "real" for node in found.nodes):
         raise NotWhole(found)
@@ -73,7 +73,7 @@ def integer(value: Quantity) -> Formula:
 
 
 def _options(found: Formula, extreme: str) -> tuple[Affine, ...]:
-    """Sums of which it is the "min" or the "max"."""
+    """Affine terms whose minimum or maximum, as `extreme` says, equals `found`."""
     other, args = "max" if extreme == "min" else "min", found.args
     if found.op == extreme:
         return _options(args[0], extreme) + _options(args[1], extreme)

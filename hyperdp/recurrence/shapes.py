@@ -22,7 +22,7 @@ class Extent(NamedTuple):
     factors: dict[str, int]
 
     def given(self, sizes: Mapping[str, Any]) -> Any:
-        """The sizes may be integers, arrays or `Size`s."""
+        """Its value at these sizes, which may be integers, arrays or `Size`s."""
         return sum((sizes[name] * factor for name, factor in self.factors.items()), self.constant)
 
     def over(self, sizes: Mapping[str, Affine]) -> Affine:

@@ -16,11 +16,11 @@ from hyperdp.graph.checks.pointwise import located
 
 
 class SourceError(ChartError):
-    """A fault that already names its file and line."""
+    """An error that already names its file and line."""
 
 
 class Source:
-    """The text is taken at once, since the file may change. It is parsed on first use."""
+    """A function's source. It is read at once, since the file may change, and parsed on first use."""
 
     def __init__(self, function: FunctionType) -> None:
         self.function, self.file = function, function.__code__.co_filename

@@ -1,4 +1,4 @@
-"""Runs a recurrence's statements once, with each loop as an axis, and collects the rules that they state."""
+"""Traces a recurrence: runs its statements once, with each loop as a symbolic axis, and collects rules."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Invocation(Expressions):
         return Invocation(source, given | defaults, self.chart, self._depth + 1).run(source.body)
 
     def run(self, statements: Sequence[ast.stmt]) -> Any:
-        """What they return, or None."""
+        """Traces the statements, and gives the value that they return, or None."""
         for k, node in enumerate(statements):
             with self.blaming(node):
                 match node:
@@ -177,7 +177,10 @@ class Invocation(Expressions):
 
     @contextlib.contextmanager
     def _turns(self, axis: Axis, target: ast.expr, body: Sequence[ast.stmt]) -> Iterator[None]:
-        """A name that a loop assigns has no value before that or after the loop, unless it only adds up."""
+        """Scopes the names that a loop assigns. None carries over between iterations or out of the loop.
+
+        The exception is an accumulator that is only added to, which becomes a sum over the axis.
+        """
         assigned = {x.id for x in _names_in([target, *body]) if isinstance(x.ctx, ast.Store)}
         totals = {name: self.names[name] for name in _only_added_to([target, *body]) & self.names.keys()}
         self.names |= dict.fromkeys(assigned & self.names.keys(), Unavailable(_CARRIED))
@@ -220,14 +223,14 @@ def _moved(value: Any, old: Axis, new: Axis) -> Any:
 
 
 def _leaves(node: ast.stmt) -> bool:
-    """Whether it may skip the statements after it."""
+    """Whether the statement may `return` or `continue`, and so skip those after it."""
     if isinstance(node, ast.If):
         return any(map(_leaves, node.body + node.orelse))
     return isinstance(node, ast.Return | ast.Continue)
 
 
 def _names_in(nodes: Iterable[ast.AST]) -> Iterator[ast.Name]:
-    """Outside comprehensions, whose names are their own."""
+    """The names in these nodes, except within comprehensions, which have a scope of their own."""
     for node in nodes:
         if isinstance(node, ast.Name):
             yield node

@@ -1,7 +1,7 @@
 """What an expression can stand for while a recurrence is read, and the operations on those values.
 
-A number is a `Formula`, an item or a choice is `Weighted`, and an array or a grid is a `ArrayView`. Tuples,
-strings, None, modules and functions stand for themselves.
+A number is a `Formula`, an item or a choice is `Weighted`, and an array or a grid is an `ArrayView`.
+Tuples, strings, None, modules and functions stand for themselves.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _UNNAMED = "a grid needs a name: assign hd.grid(...) to a variable of its own"
 
 @dataclass(frozen=True, eq=False)
 class ArrayView:
-    """An argument or a grid, and its first few indices. A grid has no `kind`, and at first no name."""
+    """An argument or a grid, with its leading indices. A grid has no `kind`, and no name until assigned."""
 
     name: str
     shape: tuple[Any, ...]
@@ -61,13 +61,13 @@ class ArrayView:
 
 @dataclass(frozen=True)
 class Unavailable:
-    """In place of the value of a local name, why it has none here."""
+    """Stands for a local name that has no value here, with the reason for the error message."""
 
     reason: str
 
 
 def described(value: Any) -> str:
-    """For a message, in the user's terms."""
+    """What kind of value this is, in the user's terms, for an error message."""
     kinds = {Formula: "a number", Weighted: "an item", ArrayView: "an array", tuple: "a tuple"}
     kinds |= {Range: "a range", Enumerated: "an enumeration", Zipped: "a zip"}
     for kind, description in kinds.items():
@@ -133,7 +133,7 @@ def compared(op: str, left: Any, right: Any) -> Formula:
 
 
 def _equal_objects(left: Any, right: Any) -> Formula | None:
-    """For tuples and options. None for numbers, and for a number and a letter."""
+    """`left == right` for tuples, None, strings and truth values. None if it is a numeric comparison."""
     if isinstance(left, tuple) and isinstance(right, tuple):
         if len(left) != len(right):
             return formula(False)
@@ -148,7 +148,7 @@ def _equal_objects(left: Any, right: Any) -> Formula | None:
 
 
 def _letter(value: Any, other: Any) -> Any:
-    """A string is given as its code points, so a letter that is compared with an entry is one too."""
+    """A letter that is compared with a number becomes its code point, since string inputs hold those."""
     is_letter = isinstance(value, str) and len(value) == 1
     return formula(ord(value)) if is_letter and isinstance(other, Formula) else value
 

@@ -1,4 +1,4 @@
-"""The right side of an assignment as a tree of choices and sums, and its clauses once multiplied out."""
+"""The right side of an assignment as a tree of choices and sums, and its expansion into clauses."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MOST_CLAUSES, _MOST_MULTIPLIED = 256, 8
 
 
 class Moment(NamedTuple):
-    """A place in a function: after so many assignments to items, and within so many loops."""
+    """A point in the trace: the number of assignments to items before it, and of loops around it."""
 
     assignments: int
     depth: int
@@ -76,7 +76,7 @@ def items_in(ways: Ways) -> Iterator[Item]:
 
 
 def reading_only(ways: Ways, kept: Item) -> Ways:
-    """The same alternatives, with no score and no other item."""
+    """The same alternatives with no scores, reading no item but `kept`."""
     match ways:
         case Item(operand, shape) if ways is not kept:
             return Given(
@@ -92,16 +92,17 @@ def reading_only(ways: Ways, kept: Item) -> Ways:
 
 
 class Expander:
-    """`new_item` sets an item of its own to some clauses, and returns it.
+    """Distributes sums over choices, to turn a tree of `Ways` into a flat list of clauses.
 
-    That spares a sum of two long choices from becoming one choice among all their pairs.
+    `new_item` makes an internal item from some clauses, and returns it. With it, a sum of two large choices
+    need not become one choice among all their pairs.
     """
 
     def __init__(self, is_cost: bool, new_item: Callable[[list[Clause]], Operand]) -> None:
         self._is_cost, self._new_item = is_cost, new_item
 
     def clauses(self, ways: Ways, given: System, known: Sequence[Formula]) -> list[Clause]:
-        """`given` and `known` hold at each head."""
+        """The clauses of `ways`. The inequalities `given` and the conditions `known` hold at each head."""
         self._heads, self._known = given, list(known)
         return self._finished(self._expanded(ways, given, ()))
 
@@ -114,7 +115,7 @@ class Expander:
         return found
 
     def _expanded(self, ways: Ways, given: System, outer: tuple[Formula, ...] | None) -> list[Clause]:
-        """`outer` has the conditions around it; None within a choice over an axis."""
+        """The clauses of a subtree. `outer` has the enclosing conditions, or is None under an `Over`."""
         match ways:
             case Item(operand, shape):
                 when = undecided(inside(operand.index, shape), given, self._known)
@@ -152,7 +153,7 @@ class Expander:
 
 
 def _may_exist(clauses: Sequence[Clause]) -> Formula:
-    """False where the bounds and the borders leave none of them an alternative."""
+    """A condition that is false where the axes' bounds and the grids' borders leave no alternative."""
     found = formula(False)
     for clause in clauses:
         for system in cases(filter(is_linear, clause.when), within(clause.axes)):
@@ -163,7 +164,7 @@ def _may_exist(clauses: Sequence[Clause]) -> Formula:
 
 
 def _scoring(score: Formula) -> Clause:
-    """Entries that are only added become labels. Any other score stays whole, to round as written."""
+    """A clause for a score. A plain sum of entries becomes labels; any other stays whole, to round alike."""
     parts = [x for x in addends(score) if not (x.op == "number" and x.args[0] == 0)]
     if not all(x.op in ("read", "sum") for x in parts):
         return Clause(scores=(score,))
@@ -172,7 +173,7 @@ def _scoring(score: Formula) -> Clause:
 
 
 def _joined(first: Clause, second: Clause) -> Clause:
-    """An alternative that one side rules out reads nothing on the other, not even a bound."""
+    """The clause for a sum of two. Where one's border conditions fail, the other reads not even a bound."""
 
     def borders(clause: Clause) -> list[Formula]:
         return [x for x in clause.when if is_linear(x) and not any(map(x.uses, clause.axes))]
@@ -190,7 +191,10 @@ def _guarded(clause: Clause, conditions: Sequence[Formula]) -> Clause:
 
 
 def under(axis: Axis, conditions: Sequence[Formula]) -> Axis:
-    """Conditions are tested within all loops, so a bound that only they make safe must test them itself."""
+    """The axis, with each bound that may fail evaluated only where `conditions` hold.
+
+    Conditions are tested inside all the loops, so they would not otherwise protect a loop's bounds.
+    """
     if not conditions or not any(map(may_fail, axis.bounds)):
         return axis
     test = functools.reduce(operator.and_, conditions)
