@@ -17,31 +17,54 @@ from hyperdp.semirings.semiring import Floats
 
 Tables = tuple[Floats, Floats | None]
 
-# One number sets the width of a table, so a slip or a small file could ask for any amount of memory.
+# One number sets the width of a table, so a typo or a crafted file could ask for any amount of memory.
 MOST_ENTRIES = 2**25
 
 
 class Durations(ABC):
-    """How long each state lasts. A family of your own needs only `tables` and `updated`.
+    """The base class of duration families: the distribution of each state's segment lengths.
 
-    For a formula with a few parameters, `ParametricDurations` supplies both.
+    A family of your own needs only `tables` and `updated`. For a formula with a few parameters, subclass
+    `ParametricDurations`, which supplies both.
     """
 
     @abstractmethod
     def tables(self) -> Tables:
-        """The logs `duration[N, D]` and `tail[N]` (or None), as `semi_markov` takes them."""
+        """The log probabilities of the lengths, as `hd.semi_markov` takes them.
+
+        Returns
+        -------
+        duration : ndarray of shape (N, D)
+            Column `d - 1` is for a segment of d frames.
+        tail : ndarray of shape (N,) or None
+            What each frame beyond D adds. None if no segment is longer than D.
+        """
 
     @abstractmethod
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
-        """The M-step: the family that maximises `(counts * duration).sum() + tail_counts @ tail`.
+        """The M-step.
 
-        The last column of `counts` is for all lengths from D on; `tail_counts` sums their frames beyond D.
+        Parameters
+        ----------
+        counts : ndarray of shape (N, D)
+            The expected number of segments of each length. The last column is for all lengths from D on.
+        tail_counts : ndarray of shape (N,) or None
+            The expected number of frames by which those segments exceed D.
+        smoothing : float, default 0
+            The weight of a prior, in segments for each state.
+
+        Returns
+        -------
+        Self
+            A new family that maximises `(counts * duration).sum() + tail_counts @ tail`.
         """
 
     def updated_at_cost(self, counts: Floats, tail_counts: Floats, cost: Floats, smoothing: float) -> Self:
-        """The M-step with `cost @ mean` taken off, as a recording is likelier to start in a long segment.
+        """The M-step for left-censored data: the objective of `updated`, minus `cost @ mean`.
 
-        By default, `updated` also counts the segments that would have been too short for that (Vardi's EM).
+        The penalty corrects for length bias: a recording is likelier to start inside a long segment. This
+        default calls `updated` repeatedly, with counts added for the short segments that the start of a
+        recording would have missed (Vardi's EM).
         """
         observed, has_tail = np.column_stack([counts, tail_counts]), self.tables()[1] is not None
 
@@ -58,9 +81,19 @@ class Durations(ABC):
 
         return ascend(self, objective, step)
 
+    def length_probabilities(self) -> tuple[Floats, Floats]:
+        """The (N, D) probabilities of the lengths, and the (N,) probability of continuing in the tail.
+
+        The last column is for all lengths from D on.
+        """
+        duration, tail = self.tables()
+        shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
+        shares[:, -1] /= 1 - stay
+        return shares, stay
+
     def expected_counts(self) -> tuple[Floats, Floats]:
-        """What one segment adds to the counts, with the tail's last; and that times its length."""
-        shares, stay = self._shares()
+        """The expected counts of one segment, with the tail count last; and the same weighted by length."""
+        shares, stay = self.length_probabilities()
         cap, beyond = shares.shape[1], stay / (1 - stay)
         plain = np.column_stack([shares, shares[:, -1] * beyond])
         by_length = plain * np.arange(1, cap + 2)
@@ -72,12 +105,15 @@ class Durations(ABC):
         return None
 
     def started(self, means: Any, cap: int) -> Self:
-        """With every unset parameter chosen for these mean lengths, and `cap` columns unless it has a cap."""
+        """A copy to start EM from, whose unset parameters are chosen to give the mean lengths `means`.
+
+        Its table has `cap` columns, unless the family has a cap of its own.
+        """
         return self
 
     def sample(self, states: Any, rng: np.random.Generator) -> NDArray[np.intp]:
-        """A length for each of `states`."""
-        shares, stay = self._shares()
+        """Draws a segment length for each of `states`."""
+        shares, stay = self.length_probabilities()
         lengths = draw_columns(shares, states, rng) + 1
         long = lengths == shares.shape[1]
         lengths[long] += rng.geometric(1 - stay[np.asarray(states)[long]]) - 1
@@ -86,7 +122,7 @@ class Durations(ABC):
     @property
     def mean(self) -> Floats:
         """The mean length in each state."""
-        shares, stay = self._shares()
+        shares, stay = self.length_probabilities()
         return np.asarray(shares @ np.arange(1, shares.shape[1] + 1) + shares[:, -1] * stay / (1 - stay))
 
     @property
@@ -96,24 +132,18 @@ class Durations(ABC):
 
     @property
     def n_parameters(self) -> int:
-        """How many numbers are free to be learned."""
+        """The number of free parameters, for AIC and BIC."""
         raise InputError(f"{type(self).__name__} does not count its parameters; define its n_parameters")
 
     @property
     def n_states(self) -> int | None:
+        """The number of states, or None if it is not yet known."""
         return len(self.tables()[0]) if self.is_complete else None
 
     @property
     def is_complete(self) -> bool:
         """Whether every parameter has a value: by default, whether no attribute is None."""
         return all(value is not None for value in vars(self).values())
-
-    def _shares(self) -> tuple[Floats, Floats]:
-        """The probability of each column, the last for all lengths from D on; and that of going on there."""
-        duration, tail = self.tables()
-        shares, stay = np.exp(duration), np.zeros(len(duration)) if tail is None else np.exp(tail)
-        shares[:, -1] /= 1 - stay
-        return shares, stay
 
 
 class Limited(Family, Durations):
@@ -138,13 +168,16 @@ class Limited(Family, Durations):
             self._set("cap", int(self.cap))
 
     @abstractmethod
-    def _tabulated(self) -> tuple[Floats, Floats]: ...
+    def _tabulated(self) -> tuple[Floats, Floats]:
+        """The log tables `duration` and `tail`, with -inf for no tail."""
 
     @abstractmethod
-    def _guessed(self, means: Floats) -> Self: ...
+    def guessed_from_means(self, means: Floats) -> Self:
+        """The family's step of `started`, once `means` is within the limits and `cap` is set."""
 
     @abstractmethod
-    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self: ...
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self:
+        """The family's step of `updated`, once the counts are checked and smoothed."""
 
     def tables(self) -> Tables:
         return self._tables
@@ -156,11 +189,11 @@ class Limited(Family, Durations):
         self._require_states(len(means))
         self._check_limits(len(means))
         inside = np.maximum(np.minimum(means, self._longest), self._shortest + 0.1)
-        return self._filled(cap=self._width(cap))._guessed(inside)
+        return self._filled(cap=self._width(cap)).guessed_from_means(inside)
 
     def updated(self, counts: Floats, tail_counts: Floats | None, smoothing: float = 0.0) -> Self:
-        """`smoothing` adds that many segments to each state."""
-        return self._capped()._fitted(*self._smoothed(counts, tail_counts, smoothing))
+        """The M-step. `smoothing` adds that many pseudo-segments to each state."""
+        return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing))
 
     def _capped(self) -> Self:
         return self if self.cap else self.replace(cap=self.tables()[0].shape[1])
@@ -180,7 +213,7 @@ class Limited(Family, Durations):
         return np.where(duration > -np.inf, both[:, :-1], 0.0), beyond
 
     def _prior_counts(self) -> Floats:
-        """Those of one segment of `smoothing`, whose length is distributed as lengths are now."""
+        """The counts of one pseudo-segment, whose length follows the current distribution."""
         return self.expected_counts()[0]
 
     @cached_property

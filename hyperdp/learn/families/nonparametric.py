@@ -17,10 +17,20 @@ FLOOR = 1e-10
 
 
 class Nonparametric(Limited):
-    """`probabilities[state, d - 1]` is that of length d; the last column is for all lengths from D on.
+    """Durations with a free probability for each length up to D, and a geometric tail.
 
-    There, a segment goes on with probability `stay`, which is 0 if only `probabilities` is given.
+    Parameters
+    ----------
+    probabilities : array_like of shape (N, D), optional
+        `probabilities[state, d - 1]` is that of length d. The last column is for all lengths from D on.
+        Learned if not given.
+    stay : array_like of shape (N,), optional
+        The probability that a segment of D or more frames goes on. It is 0 if only `probabilities` is given.
+    min_length, max_length, cap, frozen
+        As for `ParametricDurations`.
 
+    Examples
+    --------
     >>> Nonparametric([[0.5, 0.5], [0.5, 0.5]], stay=[0, 0.5]).mean
     array([1.5, 2. ])
     """
@@ -46,11 +56,11 @@ class Nonparametric(Limited):
                 f"probabilities and stay give state {wrong.argmax()} a length outside its limits"
             )
 
-    def _guessed(self, means: Floats) -> Self:
+    def guessed_from_means(self, means: Floats) -> Self:
         if self.is_complete:
             return self
         geometric = Geometric(min_length=self.min_length, max_length=self.max_length, cap=self.cap)
-        shares, stay = geometric._guessed(means)._shares()
+        shares, stay = geometric.guessed_from_means(means).length_probabilities()
         floor = np.where(self._allowed(np.arange(1.0, shares.shape[1] + 1)), FLOOR, 0.0)
         return self._filled(probabilities=_floored(shares, floor), stay=stay)
 
@@ -59,7 +69,7 @@ class Nonparametric(Limited):
         duration[:, -1] += np.log1p(-self.stay)
         return duration, logarithm(self.stay)
 
-    def _fitted(self, counts: Floats, tail_counts: Floats) -> Self:
+    def fitted_to_counts(self, counts: Floats, tail_counts: Floats) -> Self:
         shares = _floored(proportions(counts, self.probabilities), np.minimum(FLOOR, self.probabilities))
         stay = ratio(tail_counts, tail_counts + counts[:, -1], self.stay)
         return self._learned(
@@ -67,13 +77,13 @@ class Nonparametric(Limited):
             stay=np.clip(stay, np.minimum(FLOOR, self.stay), np.maximum(1 - FLOOR, self.stay)),
         )
 
-    def _freedom(self, name: str) -> int:
+    def degrees_of_freedom(self, name: str) -> int:
         possible = int(np.count_nonzero(getattr(self, name)))
         return possible if name == "stay" else possible - len(self.probabilities)
 
 
 def _floored(shares: Floats, floor: Floats) -> Floats:
-    """Rows raised to `floor`, at the cost of the entries above it."""
+    """Raises entries to `floor`, and scales the others down so that each row still sums to 1."""
     raised = np.where(shares < floor, floor, 0)
     kept = np.where(shares < floor, 0, shares)
     return np.asarray(raised + kept * ((1 - raised.sum(axis=1)) / kept.sum(axis=1))[:, None])
