@@ -103,7 +103,8 @@ def _storage(plan: Plan, head: Operand) -> str:
         return "one cell"
     name = head.grid if head.grid.isidentifier() else "a grid of its own for the first of two choices"
     blank = ", all forbidden at first since some that are read may never be set" if plan.has_gaps else ""
-    return f"{name}, whole, with axis {place.order[-1]} innermost: {place.size:,} cells{blank}"
+    layout = "by diagonals" if place.is_sheared else f"with axis {place.order[-1]} innermost"
+    return f"{name}, whole, {layout}: {place.size:,} cells{blank}"
 
 
 def _method(rule: Rule, block: Block) -> str:

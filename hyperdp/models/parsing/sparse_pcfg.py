@@ -96,7 +96,7 @@ class RulesInUse(Gather):
     def select(self, name: str, table: Floats) -> Floats:
         scores: Floats = np.append(as_float64(table), 0.0)
         if name == "step":
-            return scores[self._steps]
+            return scores.take(self._steps)
         emission = np.full(self._shape, -np.inf)
         emission[self._where] = scores[self._lexical]
         return emission

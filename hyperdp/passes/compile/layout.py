@@ -22,6 +22,21 @@ from hyperdp.passes.compile.timeline import ORIGIN, TimedGrid, Timeline
 from hyperdp.passes.kernels.context import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
 
+_STEEPEST = 3
+_CACHE_PERIOD = 128
+"""Rows whose width is a multiple of this many floats compete for the same lines of the cache."""
+
+
+class Walk(NamedTuple):
+    """A direction in a grid: one step along `axis`, and `slope` steps along the `other`."""
+
+    axis: int
+    other: int = 0
+    slope: int = 0
+
+
+Votes = dict[TimedGrid, collections.Counter[Walk]]
+
 
 class Place(NamedTuple):
     """Where a grid lies in storage.
@@ -37,10 +52,17 @@ class Place(NamedTuple):
     slides: bool
     """Whether it is a sliding window that holds only the rows from `ORIGIN` on."""
     size: int
+    shift: int = 0
+    """How far the first entry lies from `offset`, where a stride is negative."""
+    is_sheared: bool = False
+
+    @property
+    def first(self) -> int:
+        return self.offset + self.shift
 
     def address(self, index: tuple[Affine, ...]) -> Affine:
         index = (index[0] - ORIGIN, *index[1:]) if self.slides else index
-        return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.offset))
+        return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.first))
 
 
 class Allocator:
@@ -125,14 +147,14 @@ class Layout:
         self.cells, self.scratch, self.own = Allocator(), Allocator(), Allocator()
         rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
         self._sliding = timeline.grids if timeline else {}
-        votes = collections.Counter(_votes(program))
+        votes = _votes(program)
         items, labels, inputs = (
             shapes_of(space, sizes.fixed | rows) for space in (program.items, program.labels, program.inputs)
         )
         self.items = self._place_all(items, votes, True, ())
         self.labels = self._place_all(labels, votes, False, pinned)
         read = {name: (labels | inputs)[name] for name in program.read}
-        self.inputs = self._place_all(read, collections.Counter(), False, ())
+        self.inputs = self._place_all(read, {}, False, ())
 
     def addresses(self, ids: Ids, is_item: bool) -> Ids:
         """The address of each id. A dropped tail maps to the `ZERO` cell, other negatives to `ONE`."""
@@ -141,56 +163,75 @@ class Layout:
             count = math.prod(place.shape)
             mine = (ids >= first) & (ids < first + count)
             within = ids[mine] - first
-            if place.padded or list(place.order) != sorted(place.order):
+            if place.padded or place.is_sheared or list(place.order) != sorted(place.order):
                 within = np.dot(place.strides, np.unravel_index(within, place.shape))
-            result[mine] = within + place.offset
+            result[mine] = within + place.first
             first += count
         return result
 
     def _place_all(
-        self,
-        shapes: dict[str, tuple[int, ...]],
-        votes: collections.Counter[tuple[bool, str, int]],
-        is_item: bool,
-        pinned: tuple[str, ...],
+        self, shapes: dict[str, tuple[int, ...]], votes: Votes, is_item: bool, pinned: tuple[str, ...]
     ) -> dict[str, Place]:
         places = {}
         for name, shape in shapes.items():
-            axes = list(range(len(shape)))
-            inner = max(reversed(axes), key=lambda axis: votes[is_item, name, axis], default=0)
-            inner = len(shape) - 1 if name in pinned else inner
-            order = tuple(sorted(axes, key=lambda axis: axis == inner))
-            padded = votes[is_item, name, inner] > 0
-            strides, count = [0] * len(shape), 1
-            for axis in reversed(order):
-                strides[axis] = count
-                count *= shape[axis] + (
-                    -shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0
-                )
-            places[name] = Place(
-                self.cells.reserve(count),
-                shape,
-                tuple(strides),
-                order,
-                padded,
-                TimedGrid(name, is_item) in self._sliding,
-                count,
+            last, counts = len(shape) - 1, votes.get(TimedGrid(name, is_item), collections.Counter())
+            walks = [Walk(last)] if name in pinned else [*map(Walk, range(last, -1, -1)), *counts]
+            walk = max(walks, key=counts.__getitem__, default=Walk(0))
+            place = _sheared(shape, walk) if walk.slope else _by_rows(shape, walk.axis, counts[walk] > 0)
+            places[name] = place._replace(
+                offset=self.cells.reserve(place.size), slides=TimedGrid(name, is_item) in self._sliding
             )
         return places
 
 
-def _votes(program: Program) -> Iterator[tuple[bool, str, int]]:
-    """Votes for each grid's innermost axis: (is an item, grid, axis) for each unit-stride vector access."""
+def _by_rows(shape: tuple[int, ...], inner: int, padded: bool) -> Place:
+    order = tuple(sorted(range(len(shape)), key=lambda axis: axis == inner))
+    strides, count = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = count
+        count *= shape[axis] + (-shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0)
+    return Place(0, shape, tuple(strides), order, padded, False, count)
+
+
+def _sheared(shape: tuple[int, ...], walk: Walk) -> Place:
+    """Each diagonal is a row: `[i, j]` lies at `(j - slope * i) * width + i`. Other axes are outermost."""
+    rows, columns = max(shape[walk.axis], 1), max(shape[walk.other], 1)
+    width = min(rows, (columns - 1) // abs(walk.slope) + 1) if walk.slope < 0 else rows
+    width += -width % jit.LANES
+    width += jit.LANES * (width % _CACHE_PERIOD == 0)
+    strides = [0] * len(shape)
+    strides[walk.axis], strides[walk.other] = 1 - walk.slope * width, width
+    count = abs(strides[walk.axis]) * (rows - 1) + width * columns
+    for axis in (axis for axis in reversed(range(len(shape))) if axis not in (walk.axis, walk.other)):
+        strides[axis], count = count, count * shape[axis]
+    shift = max(-strides[walk.axis], 0) * (rows - 1)
+    return Place(0, shape, tuple(strides), tuple(range(len(shape))), False, False, count, shift, True)
+
+
+def _votes(program: Program) -> Votes:
+    """For each grid, how often vectors read it in each direction. Only items are stored by diagonals."""
+    votes: Votes = collections.defaultdict(collections.Counter)
     for stage in program.stages:
         for rule in stage.rules:
-            lane = lane_axis(rule)
+            if (lane := lane_axis(rule)) is None:
+                continue
             operands: list[tuple[bool, Operand]] = [(True, rule.head)]
             for clause in rule.clauses:
                 operands += [(True, x) for x in clause.tails] + [
                     (False, x) for x in clause.labels + clause.running if isinstance(x, Operand)
                 ]
             for is_item, operand in operands:
-                grid, index = operand.grid, operand.index
-                moving = [k for k, x in enumerate(index) if lane is not None and x.uses(lane)]
-                if grid != BY_ID and len(moving) == 1 and index[moving[0]].terms.get(lane) == 1:  # type: ignore[arg-type]
-                    yield from [(is_item, grid, moving[0])] * (8 if is_repeated(stage) else 1)
+                if (walk := walk_of(operand, lane)) and (is_item or not walk.slope):
+                    votes[TimedGrid(operand.grid, is_item)][walk] += 8 if is_repeated(stage) else 1
+    return votes
+
+
+def walk_of(operand: Operand, lane: Axis) -> Walk | None:
+    """The direction in which lanes move through a grid, if some layout makes them neighbours."""
+    steps = [(x.terms.get(lane, 0), k) for k, x in enumerate(operand.index) if x.uses(lane)]
+    match sorted(steps, key=lambda step: step[0] != 1) if operand.grid != BY_ID else []:
+        case [(1, axis)]:
+            return Walk(axis)
+        case [(1, axis), (slope, other)] if 0 < abs(slope) <= _STEEPEST:
+            return Walk(axis, other, slope)
+    return None

@@ -21,7 +21,7 @@ from hyperdp.graph.rules import BY_ID, Clause, Origin, Rule, Stage, moved, once
 from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque, affine
 from hyperdp.graph.symbolic.conditions import simplified, tightened, with_axis
 from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
-from hyperdp.passes.compile.layout import lane_axis
+from hyperdp.passes.compile.layout import lane_axis, walk_of
 
 _SKEWS = (0, 1, 2, 3)
 """The new outer loop runs over skew * i + j, where j was the loop inside i. A skew of 0 is an interchange."""
@@ -177,8 +177,16 @@ def _cost(rule: Rule) -> float:
     if lane is None:
         each = 0.6 if deepest else 1.0
     else:
-        moving = [x.uses(lane) for x in rule.head.index]
-        each = 0.5 if sum(moving) > 1 else 0.25 if moving[-1] else 0.3
+        walk = walk_of(rule.head, lane)  # along a diagonal, items are neighbours but tables are not
+        each = (
+            0.5
+            if walk is None
+            else 0.35
+            if walk.slope
+            else 0.25
+            if walk.axis == len(rule.head.index) - 1
+            else 0.3
+        )
     return float(each * 10 ** (len(rule.loops) + len(rule.axes) + deepest))
 
 

@@ -181,17 +181,20 @@ class Plan:
         calls = []
         for grid in grids:
             numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
-            rows = (
-                [extents[0] - ORIGIN, HIGH - ORIGIN]
-                if place.slides
-                else [extents[k] for k in place.order[:1]]
-            )
-            stops = [x * place.strides[place.order[0]] + place.offset for x in rows] or [
-                affine(place.offset + 1)
-            ]
+            if place.is_sheared:  # from one corner to the opposite one
+                reaches = [
+                    (stride, (x - 1) * stride) for x, stride in zip(extents, place.strides, strict=True)
+                ]
+                start = sum((x for stride, x in reaches if stride < 0), affine(place.first))
+                stops = [sum((x for stride, x in reaches if stride > 0), affine(place.first + 1))]
+            else:
+                rows = [extents[k] for k in place.order[:1]]
+                rows = [extents[0] - ORIGIN, HIGH - ORIGIN] if place.slides else rows
+                start = affine(place.offset)
+                stops = [x * place.strides[place.order[0]] + start for x in rows] or [start + 1]
             calls.append(
                 KernelCall(
-                    driver.clear, (numbers.form(place.offset), tuple(map(numbers.form, stops)), what), numbers
+                    driver.clear, (numbers.form(start), tuple(map(numbers.form, stops)), what), numbers
                 )
             )
         return calls
@@ -252,6 +255,8 @@ def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
     """The checkpointed plan for the same sizes and any length; None if the chart has no timeline."""
 
     def make() -> Plan | None:
+        if any(place.is_sheared for place in whole.layout.items.values()):
+            return None
         sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))
         timeline = timeline_of(
             whole.program, graph.root_item, sizes.fixed, lambda x: whole.place(x).strides[0]

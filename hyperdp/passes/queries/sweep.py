@@ -79,7 +79,7 @@ class Sweep:
     def _grid(self, name: str, by_cell: NDArray[Any]) -> NDArray[Any]:
         place, size = self._routine.plan.layout.items[name], by_cell.itemsize
         strides = [size * stride for stride in place.strides]
-        return np.ndarray(self._shapes[name], by_cell.dtype, by_cell, size * place.offset, strides)
+        return np.ndarray(self._shapes[name], by_cell.dtype, by_cell, size * place.first, strides)
 
 
 def _routine(plan: Plan, ring: Semiring, names: tuple[str, ...]) -> Routine:
