@@ -32,13 +32,13 @@ from hyperdp.models.constraints.constrained import constrain
 from hyperdp.models.core.codec import Codec
 from hyperdp.models.core.distribution import Distribution
 from hyperdp.models.core.feature_counts import Forbidden, Uses
+from hyperdp.models.core.frames import Frames
 from hyperdp.models.core.maps import Gather, TableMap
 from hyperdp.models.online.decoder import OnlineDecoder
 from hyperdp.models.parsing.cky import cky
 from hyperdp.models.parsing.eisner import eisner
 from hyperdp.models.parsing.grammar import Grammar, Word
 from hyperdp.models.parsing.pcfg import pcfg
-from hyperdp.models.results import Result
 from hyperdp.models.sequence.chain import chain
 from hyperdp.models.sequence.neural import viterbi_decode
 from hyperdp.models.sequence.semi_markov import semi_markov
@@ -107,6 +107,7 @@ __all__ = [
     "Domain",
     "Edge",
     "Forbidden",
+    "Frames",
     "Gather",
     "Grammar",
     "Hypergraph",
@@ -125,7 +126,6 @@ __all__ = [
     "Path",
     "Real",
     "Recurrence",
-    "Result",
     "Semiring",
     "Size",
     "TableMap",

@@ -17,6 +17,7 @@ from hyperdp.graph.symbolic.conditions import undecided
 from hyperdp.graph.symbolic.formulas import Formula, formula
 from hyperdp.graph.symbolic.inequalities import within
 from hyperdp.recurrence.expressions import Restart
+from hyperdp.recurrence.shapes import simplest
 from hyperdp.recurrence.source import SourceError
 from hyperdp.recurrence.values import ArrayView
 from hyperdp.recurrence.ways import Choice, Expander, Item, Moment, Ways, items_in, may_fail, reading_only
@@ -95,7 +96,7 @@ class Chart:
         if not extent.terms and extent.constant < 0:
             raise ChartError(f"a grid cannot have the extent {extent}")
         if all(isinstance(atom, Size) and factor > 0 for atom, factor in extent.terms.items()):
-            return extent
+            return simplest(extent)
         size = next((size for size, x in self.derived.items() if x.key == extent.key), None)
         size = Length(name, least=0) if size is None else size
         self.derived[size] = extent

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -86,6 +87,7 @@ class Compiled:
             program = Program(*spaces, stages, root, None, Inputs(**inputs), every_size, has_gaps=True)
             self.graph, self._derived = Hypergraph(program, is_checked=True), chart.derived
 
+    @functools.cached_property
     def chart(self) -> Hypergraph:
         """In its quickest order, and as a plain chart, if that is provably valid for all sizes."""
         ordered = order_of(self.graph.program, may_guess=False).program

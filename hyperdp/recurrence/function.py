@@ -133,7 +133,7 @@ class Recurrence:
         variant = Variant(fixed, fixed=frozenset({*sizes, *shapes}.difference(lengths)), least=1)
         if (compiled := self._variant(variant)).is_cost:
             raise InputError(f"a chart holds log scores, but {self._name} has costs: write it with hd.max")
-        return compiled.chart()
+        return compiled.chart
 
     def python(self, /, *args: Any, lengths: Mapping[str, Any] | None = None, **options: Any) -> Any:
         """Runs the function as ordinary Python, for `print` and the debugger.

@@ -26,10 +26,15 @@ class Extent(NamedTuple):
         return sum((sizes[name] * factor for name, factor in self.factors.items()), self.constant)
 
     def over(self, sizes: Mapping[str, Affine]) -> Affine:
-        return affine(self.given(sizes))
+        return simplest(affine(self.given(sizes)))
 
 
 Shapes = dict[str, tuple[Extent, ...]]
+
+
+def simplest(extent: Affine) -> Affine:
+    """A sum of one size as that size itself, by which a batch knows what can be concatenated."""
+    return next(iter(extent.terms)) if [*extent.terms.values()] == [1] and not extent.constant else extent
 
 
 def parsed(name: str, shape: object) -> tuple[Extent, ...]:

@@ -32,6 +32,13 @@ MODELS = {
         ),
         DURATIONS,
     ),
+    "an order each": (
+        lambda *x: hd.constrain(
+            with_tail("right", lengths=[4, 3])(*x), [hd.Automaton.order([1, 0, 1]), hd.Automaton.order([0])]
+        ),
+        [(2, 4, 2), (2, 2), (2, 4, 2, 2), (2,)],
+    ),
+    "labelled": (lambda arc: hd.eisner(arc, labelled=True), [(4, 4, 2)]),
     "cky": (hd.cky, [(3, 3, 2)]),
     "eisner": (lambda arc: hd.eisner(arc, lengths=[3, 2]), [(2, 4, 4)]),
     "pcfg": (hd.pcfg, [(2, 4, 4), (4, 2), (2,)]),

@@ -187,7 +187,7 @@ def chain(T=5):
         (lambda: hd.constrain(chain(), hd.Automaton.order([0, 3])), "state 3"),
         (lambda: hd.constrain(chain(), hd.Automaton.order([0, 0])), "neighbouring segments"),
         (lambda: hd.constrain(chain(0), hd.Automaton.exactly(1)), "sequence 0 is empty"),
-        (lambda: hd.constrain(chain(), hd.Automaton.at_most(3000)), "9,000 pairs"),
+        (lambda: hd.Automaton.at_most(10**7), "0 to 1,000,000"),
         (lambda: hd.constrain(chain(), "OBI"), "hd.Automaton"),
         (lambda: hd.constrain(None, HOLDS_A_ONE), "chain or a duration model"),
         (

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import hyperdp as hd
 from hyperdp.models.sequence.recurrences import chain_chart, stream_chart
@@ -288,9 +289,24 @@ def test_bad_arguments_are_named(arguments, message):
         hd.OnlineDecoder(**{"transition": STICKY} | arguments)
 
 
-def test_a_sparse_transition_is_refused():
-    with pytest.raises(hd.InputError, match="must be dense"):
-        hd.OnlineDecoder(pytest.importorskip("scipy.sparse").csr_array(STICKY))
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sparse_transition_decodes_as_the_dense_one_does(kind):
+    rng = np.random.default_rng(0)
+    emission, tables = random_problem(rng, kind, 60, 4, 3, holes=0)
+    tables["transition"][[0, 1, 2, 3, 3], [2, 3, 0, 1, 3]] = -np.inf
+    allowed = np.nonzero(tables["transition"] > -np.inf)
+    moves = sparse.coo_array((tables["transition"][allowed], allowed))
+    decoder, dense = (
+        hd.OnlineDecoder(**tables | {"transition": moves}),
+        hd.OnlineDecoder(**tables).feed(emission),
+    )
+    updates = [decoder.feed(chunk) for chunk in np.split(emission, 6)]
+    assert (
+        joined([*updates, decoder.finish()], "states").tolist()
+        == offline(emission, tables).best().states.tolist()
+    )
+    np.testing.assert_allclose(joined(updates, "filtered"), offline(emission, tables).filtered(), atol=1e-12)
+    np.testing.assert_allclose(joined(updates, "remaining"), dense.remaining)
 
 
 def test_an_empty_stream_has_an_empty_path():

@@ -180,6 +180,7 @@ class Aligner(Distribution[Alignment]):
         super().__init__(
             batch, arrays, BothSides(numbers) if numbers else IDENTITY, _codec(mode, "extend" in arrays)
         )
+        self.check_scores({name: x for name, x in arrays.items() if name != "score"})
 
     def select(self, sequence: int) -> Aligner:
         n, m = both_lengths(self.batch)[sequence]

@@ -113,6 +113,8 @@ class Constrained(Segmented):
         return Constrained(self.free[sequence], [(x[sequence % len(x)],) for x in self.constraints])
 
     def forward_scores(self) -> Floats:
+        if len(self.copies.products) > 1 and (lengths := Frames(self.batch).lengths).any():
+            return np.concatenate([self.select(k).forward_scores() for k in np.flatnonzero(lengths).tolist()])
         return self._by_state(self.expanded().forward_scores(), np.logaddexp, -np.inf)
 
     def start_posteriors(self, originals: Ids) -> Floats:

@@ -413,9 +413,9 @@ class Distribution(Shown, Generic[Structure]):
         tables = self.log_scores()
         if self.map is not IDENTITY:
             scores, made = tables, self.map.forward(tables)
-            # The passes check what they read, but would name the chart's entries and not the user's.
-            self.check_scores({name: x for name, x in scores.items() if made.get(name) is not x})
             tables = {name: made[name] for name in tables_of(self.batch.graph.program.labels)}
+            # The passes check what they read, but would name the chart's entries and not the user's.
+            self.check_scores({name: x for name, x in scores.items() if tables.get(name) is not x})
         return Problem(self.batch, tables, self.codec.centred, self.codec.picks)
 
     def check_small_tables(self) -> None:
@@ -537,8 +537,13 @@ class Distribution(Shown, Generic[Structure]):
             with np.errstate(all="ignore"):
                 every = self.space.forward(self.given)
                 chart, batch = self.map.forward(every), self.batch
-                read = {k: batch.used(k, chart[k]).astype(float) for k in batch.graph.program.plain}
-                used = self.map.vjp(every, read).get(name, 0) != 0
+                wrong = {
+                    k: batch.used(k, x := chart[k]) & ~(as_float64(x) < np.inf)
+                    for k in batch.graph.program.plain
+                }
+                used = (
+                    self.map.vjp(every, {k: np.array(x, float) for k, x in wrong.items()}).get(name, 0) != 0
+                )
             (PROBABILITIES if isinstance(self.space, Logs) else Log).check(name, self.given[name], used)
 
     def _check_out(self, names: Names, out: Any) -> Names:

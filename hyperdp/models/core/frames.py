@@ -13,15 +13,26 @@ from hyperdp.graph import Length
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.points import ranks_within
 from hyperdp.graph.rows import Ids
+from hyperdp.models.core.feature_counts import Uses
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.semirings.semiring import as_whole
 
 
 class Frames:
-    """`shape` is the emission's without its last axis. A real frame is one that is not padding."""
+    """The real frames of a batch, which are the rows of a `table` that are not padding, end to end.
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch, self.shape = batch, batch.rows_of("emission")
+    Attributes
+    ----------
+    lengths : ndarray
+        Of each sequence.
+    sequence, position : ndarray
+        Of each real frame.
+    shape : tuple of int
+        The table's without its last axis.
+    """
+
+    def __init__(self, batch: Batch, table: str = "emission") -> None:
+        self._batch, self._table, self.shape = batch, table, batch.rows_of(table)
         self.is_batched, self.count = batch.is_batched, batch.count
 
     @functools.cached_property
@@ -58,7 +69,7 @@ class Frames:
         """The frames of one sequence, and their index in an array that is laid out as the emission is."""
         start, length = self.origins[sequence], self.lengths[sequence]
         at = slice(start, start + length) if len(self.shape) == 1 else (sequence, slice(length))
-        return Frames(self._batch.alone(sequence)), at
+        return Frames(self._batch.alone(sequence), self._table), at
 
     def rows(self, name: str, sequence: Ids, position: Ids) -> tuple[Ids, ...]:
         """The leading indices of a table's entries for these frames: none, if it is one for all."""
@@ -68,6 +79,12 @@ class Frames:
             return (self._batch.starts[sequence] + position,)
         first = () if mode is Mode.SHARED else (sequence * (mode is Mode.PADDED),)
         return first + (position,) * isinstance(labels[name].shape[0], Length)
+
+    def uses(self, columns: Ids) -> Uses:
+        """One entry of the table for each real frame."""
+        return Uses(
+            self._table, (*self.rows(self._table, self.sequence, self.position), columns), self.sequence
+        )
 
     def segments(self, states: Ids, begins: NDArray[np.bool_] | None = None) -> Ids:
         """Rows of (sequence, start, stop, state). Without `begins`, the segments are maximal runs."""

@@ -21,7 +21,7 @@ class TableMap:
     """A differentiable function from a user's tables to the chart's tables of log scores.
 
     A subclass defines `forward`, `jvp` and `vjp`. Each takes and returns dicts of arrays by name, and its
-    first argument is the user's tables. `hd.check_map` tests them against each other.
+    first argument is the user's tables.
     A map that only moves entries about is shorter as a `Gather`.
     """
 

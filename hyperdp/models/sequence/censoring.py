@@ -126,12 +126,8 @@ class CensoringByFrame(Censoring):
         survival = np.zeros((self._frames.count, *derived["survival"].shape[1:]))
         survival[self._sequence, :, self._column] = derived["survival"][self._own]
         survival = survival if self._frames.is_batched else survival[0]
-        return {
-            "survival": survival,
-            "excess": survival,
-            "rate": np.zeros(survival.shape[:-1]),
-            "beyond": beyond,
-        }
+        unread = np.zeros(survival.shape)  # the other two are for the left end
+        return {"survival": survival, "excess": unread, "rate": unread[..., 0], "beyond": beyond}
 
 
 def beyond_of(tables: Arrays) -> Floats:

@@ -106,9 +106,7 @@ class StateCodec(Codec):
         sequence, start, stop, state = columns
         yield Forbidden(sequence[state < 0])
         states, state = np.maximum(states, 0), np.maximum(state, 0)
-        yield Uses(
-            "emission", (*frames.rows("emission", frames.sequence, frames.position), states), frames.sequence
-        )
+        yield frames.uses(states)
         for name, chosen in ("initial", start == 0), ("final", stop == frames.lengths[sequence]):
             yield Uses(name, (state[chosen],), sequence[chosen])
         later = np.flatnonzero(start > 0)
