@@ -18,6 +18,8 @@ plugins:
       handlers:
         python:
           options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
             extensions: [docs/doctests.py]
             filters: ["!^_"]
             heading_level: 3
@@ -36,6 +38,7 @@ nav:
       - Writing a recurrence: recurrences.md
       - A gallery of recurrences: gallery.md
       - Writing a chart: charts.md
+      - A model of your own: own_models.md
       - Passes and semirings: passes.md
       - Operations on graphs: operations.md
   - Models:
