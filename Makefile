@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CHECKED ?= tests/graph tests/passes tests/recurrence/test_programs.py tests/recurrence/test_arithmetic.py \
-	$(foreach model,alignment chain ctc eisner pcfg,tests/models/test_$(model).py)
+CHECKED ?= tests/graph tests/passes tests/test_limits.py \
+	tests/recurrence/test_programs.py tests/recurrence/test_arithmetic.py \
+	tests/models/alignment tests/models/sequence/test_chain.py \
+	tests/models/parsing/test_eisner.py tests/models/parsing/test_pcfg.py
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Installs the Debian packages that the Python code $(2) prints when $(1) runs it, if there are any.

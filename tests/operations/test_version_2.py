@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import hyperdp as hd
 from hyperdp.graph.checks.pointwise import check, check_demands
-from tests.graph.test_formulas import bracketings, edit_scores, edits, segment_scores, segments
+from tests.graph.symbolic.test_formulas import bracketings, edit_scores, edits, segment_scores, segments
 from tests.operations import test_files
 from tests.operations.derivations import described
 from tests.operations.gallery import model_of

@@ -10,7 +10,7 @@ from scipy import sparse
 import hyperdp as hd
 from tests.models.contract import DistributionContract, assert_close
 from tests.models.oracles import enumerate_chain, enumerate_semi_markov
-from tests.models.test_semi_markov import pairs_of, rows_of
+from tests.models.sequence.test_semi_markov import pairs_of, rows_of
 
 
 class TestChainByFrame(DistributionContract):

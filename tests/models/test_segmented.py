@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hyperdp as hd
-from tests.models.test_semi_markov import rows_of
-from tests.models.test_table_forms import MODELS, model_of, truth_of
+from tests.models.sequence.test_input_tables import MODELS, model_of, truth_of
+from tests.models.sequence.test_semi_markov import rows_of
 
 T, N = 7, 2
 

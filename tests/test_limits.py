@@ -26,7 +26,7 @@ def outcomes(tmp_path_factory):
         "tests.passes.too_large",
         tmp_path_factory.mktemp("limits") / "graph.npz",
     ]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -30,7 +30,7 @@ def draw(**environment):
     """The packages that `make` would install, what became of each format, and standard error."""
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         env=os.environ | environment,
         capture_output=True,
         text=True,

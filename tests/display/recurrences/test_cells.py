@@ -8,8 +8,8 @@ import pytest
 import hyperdp as hd
 from examples import gallery
 from hyperdp.display.core import style
+from tests.display.recurrences.test_picture import cells, centre, lines, normal
 from tests.display.svg import SVG, Picture
-from tests.display.test_recurrences import cells, centre, lines, normal
 
 
 @hd.recurrence(word="n K", rule="K K K", unary="K")

@@ -4,9 +4,9 @@ import pytest
 import hyperdp as hd
 from hyperdp.errors import InputError
 from hyperdp.graph.listing import Listing
+from tests.display.graphs.test_hypergraph import parses
 from tests.display.svg import Picture
-from tests.display.test_hypergraph import parses
-from tests.graph.test_blocks import edit_distance
+from tests.graph.building.test_blocks import edit_distance
 
 
 def trees(n):

@@ -93,5 +93,5 @@ def test_unflatten_staggers_leaves_with_no_system_program(drawing):
 def test_importing_the_package_loads_no_heavy_library():
     heavy = {"torch", "jax", "scipy", "networkx", "matplotlib", "pygraphviz"}
     code = f"import sys, hyperdp; hyperdp.display.Drawing; print(sorted({heavy} & set(sys.modules)))"
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip() == "[]"

@@ -12,7 +12,7 @@ import hyperdp as hd
 from hyperdp.learn.em.iteration import Search
 from tests.learn.stored.write import CHECKPOINTED, MODELS, answers
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 DEFAULTS_OF_VERSION_1 = {
     "HMM": {"smoothing": 0},
     "HSMM": {"smoothing": 0, "durations": "negative-binomial", "censor": "right"},

@@ -8,7 +8,7 @@ import pytest
 import hyperdp as hd
 from hyperdp.passes.runtime import schedule
 from hyperdp.passes.runtime.checkpointing import Stretched
-from tests.passes.test_shortcuts import answers, tables
+from tests.passes.compile.test_shortcuts import answers, tables
 
 
 def both_ways(monkeypatch, make):
