@@ -176,19 +176,23 @@ def mutate(header, arrays, rng):
         owner[key] = not owner[key] if type(owner[key]) is bool else json.loads(json.dumps(other[other_key]))
 
 
-@pytest.mark.parametrize("name", ["segments", "sparse", "rows", "filtered"])
-def test_changed_contents_are_refused_or_make_a_valid_graph(name, file):
-    header, arrays = unpacked(GRAPHS[name](), file)
-    rng, refused, trials = np.random.default_rng(0), 0, 250
+def accepted_mutants(graph, file, trials, load):
+    """What `load` makes of the saved graph with one change each time. It must refuse most, and not all."""
+    header, arrays = unpacked(graph, file)
+    rng, accepted = np.random.default_rng(0), []
     for _ in range(trials):
         changed = json.loads(json.dumps(header)), dict(arrays)
         mutate(*changed, rng)
         pack(file, *changed)
-        try:
-            graph = bound(hd.load(file, limit=10**5))
-        except hd.InputError:
-            refused += 1
-            continue
+        with contextlib.suppress(hd.InputError):
+            accepted.append(load(file))
+    assert 0 < len(accepted) < trials / 2
+    return accepted
+
+
+@pytest.mark.parametrize("name", ["segments", "sparse", "rows", "filtered"])
+def test_changed_contents_are_refused_or_make_a_valid_graph(name, file):
+    for graph in accepted_mutants(GRAPHS[name](), file, 250, lambda x: bound(hd.load(x, limit=10**5))):
         ranges = [x.stops for stage in graph.program.stages for x in [stage.step]]
         if count_of(graph.items) > 10**5 or any(abs(x.constant) > 10**5 for stops in ranges for x in stops):
             continue
@@ -196,7 +200,6 @@ def test_changed_contents_are_refused_or_make_a_valid_graph(name, file):
         for edge in graph.edges[:50]:
             assert all(tail.id < edge.head.id for tail in edge.tail)
             assert all(-1 <= x < count_of(graph.labels) for x in np.ravel(edge.label))
-    assert trials / 2 < refused < trials
 
 
 @pytest.mark.parametrize(

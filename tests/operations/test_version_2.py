@@ -12,7 +12,7 @@ from tests.graph.symbolic.test_formulas import bracketings, edit_scores, edits, 
 from tests.operations import test_files
 from tests.operations.derivations import described
 from tests.operations.gallery import model_of
-from tests.operations.test_files import FIXTURES, mutate, pack, unpacked
+from tests.operations.test_files import FIXTURES, accepted_mutants, pack, unpacked
 
 
 @pytest.fixture
@@ -132,18 +132,7 @@ def test_a_formula_too_deep_to_load_is_not_saved(file):
     [lambda: edits().bind(n=2, m=1, x=[0, 1], y=[1]), lambda: pruned("mccaskill"), lambda: pruned("hsmm")],
 )
 def test_changed_contents_are_refused_or_make_a_valid_graph(make, file):
-    header, arrays = unpacked(make(), file)
-    rng, refused, trials = np.random.default_rng(0), 0, 80
-    for _ in range(trials):
-        changed = json.loads(json.dumps(header)), dict(arrays)
-        mutate(*changed, rng)
-        pack(file, *changed)
-        try:
-            graph = hd.load(file, limit=10**6)
-        except hd.InputError:
-            refused += 1
-            continue
+    for graph in accepted_mutants(make(), file, 80, lambda x: hd.load(x, limit=10**6)):
         if graph.is_small:
             check_demands(graph.program, graph.bindings)
             check(graph.program, graph.listing, graph.describe)
-    assert trials / 2 < refused < trials
