@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS ?= @tests/quick.txt
 CHECKED ?= tests/graph tests/passes tests/test_limits.py \
 	tests/recurrence/test_programs.py tests/recurrence/test_arithmetic.py \
 	tests/models/alignment tests/models/sequence/test_chain.py \
@@ -17,7 +18,7 @@ endef
 FOR_VENV := import importlib.util, sys; importlib.util.find_spec("ensurepip") or print("python%d.%d-venv" % sys.version_info[:2])
 FOR_PICTURES := from hyperdp.display.core import renderer; print(renderer.packages_to_install())
 
-.PHONY: demo test checked lint manual bench
+.PHONY: demo test test-rest checked lint manual bench
 
 demo: .venv/installed-examples
 	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
@@ -25,7 +26,11 @@ demo: .venv/installed-examples
 
 test: .venv/installed-test
 	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 $(TESTS) $(ARGS)
+
+test-rest: .venv/installed-test
+	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
+	$(BIN)/python -m pytest -n 2 --rest $(ARGS)
 
 checked: .venv/installed-test
 	HYPERDP_CHECKED=1 $(BIN)/python -m pytest -n 2 $(CHECKED)

@@ -8,6 +8,21 @@ import pytest
 pytest.register_assert_rewrite("tests.models.contract", "tests.models.sequence_contract")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rest", action="store_true", help="leave out the tests that tests/quick.txt lists")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--rest"):
+        return
+    # `--deselect test_a` would drop `test_a_b` too, which `pytest test_a` does not run.
+    lines = Path(__file__).with_name("quick.txt").read_text(encoding="utf-8").splitlines()
+    parents = tuple(line + separator for line in lines for separator in ("/", "::", "["))
+    quick = {item for item in items if item.nodeid in lines or item.nodeid.startswith(parents)}
+    config.hook.pytest_deselected(items=list(quick))
+    items[:] = [item for item in items if item not in quick]
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which the repository does not ship."""
