@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CHECKED ?= tests/graph tests/passes tests/recurrence/test_programs.py tests/recurrence/test_arithmetic.py \
-	$(foreach model,alignment chain ctc eisner pcfg,tests/models/test_$(model).py)
+TESTS ?= @tests/quick.txt
+CHECKED ?= tests/graph tests/passes tests/test_limits.py \
+	tests/recurrence/test_programs.py tests/recurrence/test_arithmetic.py \
+	tests/models/alignment tests/models/sequence/test_chain.py \
+	tests/models/parsing/test_eisner.py tests/models/parsing/test_pcfg.py
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Installs the Debian packages that the Python code $(2) prints when $(1) runs it, if there are any.
@@ -15,7 +18,7 @@ endef
 FOR_VENV := import importlib.util, sys; importlib.util.find_spec("ensurepip") or print("python%d.%d-venv" % sys.version_info[:2])
 FOR_PICTURES := from hyperdp.display.core import renderer; print(renderer.packages_to_install())
 
-.PHONY: demo test checked lint manual bench
+.PHONY: demo test test-rest checked lint manual bench
 
 demo: .venv/installed-examples
 	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
@@ -23,7 +26,11 @@ demo: .venv/installed-examples
 
 test: .venv/installed-test
 	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 $(TESTS) $(ARGS)
+
+test-rest: .venv/installed-test
+	$(call apt_install,$(BIN)/python,$(FOR_PICTURES))
+	$(BIN)/python -m pytest -n 2 --rest $(ARGS)
 
 checked: .venv/installed-test
 	HYPERDP_CHECKED=1 $(BIN)/python -m pytest -n 2 $(CHECKED)
