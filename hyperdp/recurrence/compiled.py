@@ -16,14 +16,14 @@ from hyperdp.graph.checks.proof import is_provably_valid
 from hyperdp.graph.grids import Inputs, tables_of
 from hyperdp.graph.hypergraph import input_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import Clause, Stage
+from hyperdp.graph.rules import Clause, Operand, Rule, Stage, once
 from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine
 from hyperdp.graph.symbolic.formulas import formula
 from hyperdp.graph.symbolic.inequalities import atoms_of
 from hyperdp.passes.compile.layout import is_repeated, lane_axis
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.runtime.batch import Batch, Mode
-from hyperdp.recurrence.chart import Chart, Reading
+from hyperdp.recurrence.chart import ROOT, Chart, Reading
 from hyperdp.recurrence.expressions import Restart
 from hyperdp.recurrence.shapes import Shapes, sizes_in
 from hyperdp.recurrence.source import Source
@@ -90,16 +90,9 @@ class Compiled:
     @functools.cached_property
     def chart(self) -> Hypergraph:
         """In its quickest order, and as a plain chart, if that is provably valid for all sizes."""
-        ordered = order_of(self.graph.program, may_guess=False).program
-        stages, root = [_without_origins(stage) for stage in ordered.stages], ordered.root
-        items, (*_, last) = dict(tables_of(ordered.items)), stages[-1].rules
-        match last.clauses:
-            case [Clause(axes=(), tails=[tail], labels=(), when=(), scores=())]:  # it returns an item
-                stages, root = stages[:-1], tail
-                del items[last.head.grid]
-        spaces = Items(**{name: table.shape for name, table in items.items()})
-        plain = replace(ordered, items=spaces, stages=tuple(stages), root=root, scalars=(), has_gaps=False)
-        return Hypergraph(plain) if plain.sizes == ordered.sizes and is_provably_valid(plain) else self.graph
+        plain = _as_plain(order_of(self.graph.program, may_guess=False).program)
+        is_valid = plain.sizes == self.graph.program.sizes and is_provably_valid(plain)
+        return Hypergraph(plain) if is_valid else self.graph
 
     def sizes_to_fix(self) -> frozenset[str]:
         """Those that number states: a kernel for one value is faster, and a table padded for any is large."""
@@ -155,6 +148,25 @@ class Compiled:
         return np.asarray(-as_float64(array)) if self.is_cost and name not in self.integers else array
 
 
-def _without_origins(stage: Stage) -> Stage:
-    rules = (replace(x, clauses=tuple(replace(y, origin=None) for y in x.clauses)) for x in stage.rules)
-    return Stage(stage.step, tuple(rules))
+def _as_plain(ordered: Program) -> Program:
+    """As `ChartBuilder` would have it: an item that is set to 0 is a leaf, and the result is the root."""
+
+    def plain(rule: Rule) -> Rule:
+        clauses = [replace(x, origin=None) for x in rule.clauses]
+        match clauses:
+            case [Clause(axes=(), tails=(), labels=(), when=(), scores=())]:
+                clauses = [Clause(leaf=True)]
+        return replace(rule, clauses=tuple(clauses))
+
+    stages = [Stage(stage.step, tuple(map(plain, stage.rules))) for stage in ordered.stages]
+    shapes = {name: table.shape for name, table in tables_of(ordered.items).items() if name != ROOT}
+    (last,), root = stages.pop().rules, Operand("root" if "root" not in shapes else ROOT, ())
+    match last.clauses:
+        case [Clause(axes=(), tails=[item], labels=(), when=(), scores=())]:
+            root = item
+        case _:
+            shapes[root.grid] = ()
+            stages.append(once(replace(last, head=root)))
+    return replace(
+        ordered, items=Items(**shapes), stages=tuple(stages), root=root, scalars=(), has_gaps=False
+    )

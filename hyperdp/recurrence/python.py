@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import builtins
 import functools
+import inspect
 import math
 import operator
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from types import FunctionType
@@ -200,7 +200,7 @@ class _Grid(_Indexed):
 
     def _place(self, index: tuple[int, ...]) -> tuple[str, str]:
         """The user's line that is running, and the item as that code names it."""
-        frame: Any = sys._getframe()
+        frame: Any = inspect.currentframe()
         while frame.f_code.co_filename == __file__:
             frame = frame.f_back
         name = next((name for name, x in frame.f_locals.items() if x is self), "grid")

@@ -34,7 +34,8 @@ MODELS = {
     ),
     "an order each": (
         lambda *x: hd.constrain(
-            with_tail("right", lengths=[4, 3])(*x), [hd.Automaton.order([1, 0, 1]), hd.Automaton.order([0])]
+            with_tail("right", lengths=[4, 3])(*x),
+            [hd.Automaton.order([1, 0, 1]), hd.Automaton.order([0, 1])],
         ),
         [(2, 4, 2), (2, 2), (2, 4, 2, 2), (2,)],
     ),

@@ -116,10 +116,11 @@ def test_forked_loader_workers_answer_as_the_parent_does():
     close(list(torch.utils.data.DataLoader(emissions, None, **options)), expected)
 
 
-def test_a_query_without_a_gradient_is_not_silently_constant():
+def test_a_query_without_a_gradient_gives_an_array_and_no_constant_tensor():
     model = hd.chain(*tensors_of("chain"))
-    with pytest.raises(AttributeError, match="numpy"):
-        model.kl(model)
+    for query in "filtered", "segment_starts":
+        assert isinstance(getattr(model, query)(), np.ndarray)
+        close(getattr(model, query)(), getattr(model.numpy(), query)())
 
 
 def test_arguments_that_are_refilled_before_the_backward_pass_change_nothing():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
-from hyperdp.models.sequence.chain import Chain
+from hyperdp.models.sequence.chain import ChainCodec
 
 torch = pytest.importorskip("torch")
 
@@ -106,8 +106,8 @@ def test_a_list_may_mix_tensors_with_any_arrays():
 
 
 def test_the_best_structure_is_decoded_once(monkeypatch):
-    calls, best = [], Chain.best
-    monkeypatch.setattr(Chain, "best", lambda *x, **options: calls.append(x) or best(*x, **options))
+    calls, best = [], ChainCodec.decode
+    monkeypatch.setattr(ChainCodec, "decode", lambda *x, **options: calls.append(x) or best(*x, **options))
     found = hd.chain(torch.tensor([[0.0, 2]]), torch.zeros(2, 2)).best()
     assert (found.score, found.states.tolist(), len(calls)) == (2, [1], 1)
 

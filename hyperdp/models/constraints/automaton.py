@@ -126,7 +126,7 @@ class Automaton:
                 for state, target in leaving[node]:
                     targets[state].add(target)
             anywhere = targets.pop(None, set())
-            rows.append(np.full(count, number(anywhere)))
+            rows.append([number(anywhere)] * count)
             for state in sorted(targets):  # type: ignore[type-var]
                 rows[-1][state] = number(targets[state] | anywhere)
         return Deterministic(np.array(rows), np.array([bool(x & self.accepting) for x in subsets]))

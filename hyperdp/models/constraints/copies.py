@@ -19,6 +19,7 @@ from hyperdp.semirings.semiring import Floats
 _MOST_DENSE = 2**16
 """With more entries than this, a table of moves is sparse unless one in `_DENSITY` is allowed."""
 _DENSITY = 16
+_MASKED = ("transition", "initial", "final")
 
 
 class Copies:
@@ -32,7 +33,7 @@ class Copies:
         keys = [x.target * count + x.source for x in products]
         stored = np.unique(np.concatenate([np.zeros(0, np.int64), *keys]))
         is_dense = len(products) * count**2 <= _MOST_DENSE or len(stored) * _DENSITY >= count**2
-        per_frame = given.moves.per_frame
+        per_frame, self.free_count = given.moves.per_frame, given.count
         self.moves: Moves = (
             DenseMoves(per_frame) if is_dense else SparseMoves(count, stored.tobytes(), per_frame)
         )
@@ -70,7 +71,10 @@ class GatherCopies(Gather):
     """For some of the tables."""
 
     def __init__(self, copies: Copies, names: Iterable[str]) -> None:
-        self.copies, self.sources = copies, {name: name for name in names}
+        states = np.arange(copies.free_count)[None]
+        is_as_given = np.array_equal(copies.originals, states)  # as under BIO, where only moves are forbidden
+        changed = (name for name in names if not is_as_given or name in _MASKED)
+        self.copies, self.sources = copies, {name: name for name in changed}
 
     def select(self, name: str, table: Floats) -> Floats:
         (before, after), take = self.copies.ranks, self.copies.takes[name]

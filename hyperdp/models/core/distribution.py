@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -14,28 +14,23 @@ from numpy.typing import ArrayLike, NDArray
 from hyperdp.autodiff import derivatives
 from hyperdp.autodiff.tensors import Decoded, Tensors, bridge_for
 from hyperdp.errors import InputError, at_least
-from hyperdp.graph import Hypergraph, Weights
 from hyperdp.graph.grids import tables_of
-from hyperdp.graph.hypergraph import require_graph
-from hyperdp.graph.shown import Shown
 from hyperdp.models.core import feature_counts
-from hyperdp.models.core.codec import Codec, repeated
-from hyperdp.models.core.maps import IDENTITY, Names, TableMap, Tables
-from hyperdp.models.core.spaces import PROBABILITIES, Logs, Negation, is_below_infinity
+from hyperdp.models.core.codec import repeated
+from hyperdp.models.core.maps import Names
+from hyperdp.models.core.model import Model, known
+from hyperdp.models.core.spaces import Negation, is_below_infinity
 from hyperdp.models.results import Marginals
 from hyperdp.passes.queries import inference, ranking, sampling, statistics
 from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.batch import Batch
-from hyperdp.passes.runtime.matching import Lengths, batch_of, rows_of_lengths
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.builtin import OVERFLOWS
-from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
+from hyperdp.semirings.semiring import Floats
 
 Structure = TypeVar("Structure")
 Function = TypeVar("Function", bound=Callable[..., Any])
 OnEmpty = Literal["raise", "skip"]
-_PATHS = Codec()
-_CHECKED_AT_ONCE = 2**16
 
 
 def takes_tensors(kind: Callable[[], Any], **tables: str) -> Callable[[Function], Function]:
@@ -70,7 +65,7 @@ def on_arrays(query: Function) -> Function:
     return method  # type: ignore[return-value]
 
 
-class Distribution(Shown, Generic[Structure]):
+class Distribution(Model, Generic[Structure]):
     """A distribution over the paths of a chart, in proportion to exp(sum of the scores of their labels).
 
     Every query reads and checks the tables as they are at that moment. If a table is a torch tensor or a
@@ -91,47 +86,6 @@ class Distribution(Shown, Generic[Structure]):
     lengths : array_like or dict, optional
         Each sequence's `Length`, in a padded or a concatenated batch.
     """
-
-    space: TableMap = IDENTITY
-    """From the entries as given to log scores. Unlike `map`, it has no part in the marginals."""
-    tensors: Tensors | None = None
-    """If the tables are tensors, the model has only this, from which each query builds it on arrays."""
-
-    def __init__(
-        self,
-        chart: Hypergraph | Batch,
-        tables: Mapping[str, Any] | None = None,
-        /,
-        map: TableMap = IDENTITY,
-        codec: Codec = _PATHS,
-        *,
-        lengths: Lengths | None = None,
-        **named: ArrayLike,
-    ) -> None:
-        self.map, self.codec = map, codec
-        if type(chart) is Batch:  # a ready model has read its tables, and matched them to the chart
-            self.batch, self.given = chart, tables or {}
-            return
-        require_graph(chart)
-        if not (isinstance(map, TableMap) and isinstance(codec, Codec)):
-            raise InputError("map takes an hd.TableMap and codec an hd.Codec; tables so named go in a dict")
-        tables = {**(tables or {}), **named}
-        if bridge := bridge_for(*tables.values()):
-
-            def build(tables: Arrays, lengths: Any) -> Distribution[Any]:
-                return Distribution(chart, tables, map, codec, lengths=lengths)
-
-            self.tensors = Tensors(bridge, build, {"tables": tables, "lengths": lengths})
-            return
-        self.batch, self.given = _matched(chart, tables, map, lengths)  # type: ignore[arg-type]
-        self.check_small_tables()
-
-    @classmethod
-    def on_tensors(cls, tensors: Tensors) -> Self:
-        """A model of this class whose constructor runs later, on the values of these tensors."""
-        model = cls.__new__(cls)
-        model.tensors = tensors
-        return model
 
     # Structures.
 
@@ -260,7 +214,7 @@ class Distribution(Shown, Generic[Structure]):
                 raise InputError("out is for arrays; on tensors, call it on .numpy()")
             return Marginals(*self.tensors.marginals(names, on_empty))
         problem, into = self.problem(), {}
-        names = _known(names, self.given, "table") if out is None else self._check_out(names, out)
+        names = known(names, self.given, "table") if out is None else self._check_out(names, out)
         if out is not None and problem.tables.get(names[0]) is self.given[names[0]]:
             into = {names[0]: out.reshape(self.given[names[0]].shape)}
         totals, counts = inference.posteriors(problem, self.needed_for(names), into)
@@ -274,7 +228,7 @@ class Distribution(Shown, Generic[Structure]):
     @on_arrays
     def max_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """For each entry of these tables, or all: the best score or cost of a structure that uses it."""
-        names = _known(names, self.given, "table")
+        names = known(names, self.given, "table")
         totals, best = inference.maxima(self.problem(), self.needed_for(names))
         feasible = self.require_paths(self._scores(totals), on_empty)
         best = self.map.maxima(self.log_scores(), best)
@@ -285,7 +239,7 @@ class Distribution(Shown, Generic[Structure]):
     def item_marginals(self, *names: str, on_empty: OnEmpty = "raise") -> Marginals:
         """The expected uses of each item in these grids of the chart, or in all. Padding is 0."""
         grids = {k: x for k, x in tables_of(self.batch.graph.program.items).items() if k.isidentifier()}
-        totals, counts = inference.item_posteriors(self.problem(), _known(names, grids, "grid of items"))
+        totals, counts = inference.item_posteriors(self.problem(), known(names, grids, "grid of items"))
         return Marginals(counts, self.require_paths(self._scores(totals), on_empty))
 
     def entropy(self, *, on_empty: OnEmpty = "raise") -> Any:
@@ -325,156 +279,6 @@ class Distribution(Shown, Generic[Structure]):
         """A picture of the chart, coloured by its marginals, with the best path marked."""
         return picture(self, **options)
 
-    # What it holds.
-
-    @property
-    def batched(self) -> bool:
-        """Whether it holds a batch of sequences, and not one."""
-        return bool((self.tensors.template() if self.tensors else self).batch.is_batched)
-
-    @property
-    def is_cost(self) -> bool:
-        return isinstance(self.space, Negation)
-
-    @property
-    def tables(self) -> dict[str, Any]:
-        """The tables as log scores."""
-        model = self.numpy()
-        return {k: model.codec.decode_table(k, as_float64(x)) for k, x in model.log_scores().items()}
-
-    @functools.cached_property
-    def graph(self) -> Hypergraph:
-        """The chart, bound to the sizes of this sequence."""
-        batch = self.numpy().batch
-        if batch.is_batched:
-            raise InputError("a batch has one graph for each sequence: select one, as in distribution[0]")
-        if batch.is_empty(0):
-            raise InputError("an empty sequence has no graph")
-        return batch.bound(0)
-
-    @property
-    def weights(self) -> Weights:
-        """Log scores for `graph`, to use with any pass."""
-        return Weights(self.graph, self.numpy().problem().tables, Log)
-
-    def numpy(self) -> Self:
-        """The same distribution on NumPy arrays, with no gradients."""
-        return self.tensors.numpy() if self.tensors else self
-
-    def __getitem__(self, sequence: int) -> Self:
-        """The distribution of one sequence of a batch."""
-        if self.tensors:
-            raise InputError(
-                "a distribution over tensors cannot be indexed: index its tables, or its .numpy()"
-            )
-        if not self.batched:
-            raise InputError("this distribution holds one sequence, and cannot be indexed")
-        if not isinstance(sequence, int | np.integer):
-            raise InputError(
-                f"a batch is indexed by one integer, not by {sequence!r}; slice its tables instead"
-            )
-        if not -self.batch.count <= sequence < self.batch.count:
-            raise IndexError(f"sequence {sequence} is out of range for a batch of {self.batch.count}")
-        return self.select(sequence % self.batch.count)  # type: ignore[no-any-return]
-
-    def select(self, sequence: int) -> Any:
-        """What indexing returns. A model overrides it if its map changes the shape of a batched table."""
-        chart = self.problem().tables
-        alike = {k: x for k, x in self.given.items() if k in chart and chart[k].shape == x.shape}
-        kind = type(self) if type(self).__init__ is Distribution.__init__ else Distribution
-        tables = {**self.given, **self.batch.select(alike, sequence)}
-        single = kind(self.batch.alone(sequence), tables, self.map, self.codec)
-        if self.map is not IDENTITY:
-            found = single.problem().tables
-            if not all(np.array_equal(found[k], x) for k, x in self.batch.select(chart, sequence).items()):
-                raise InputError("this model's map hides which entries are one sequence's: override select")
-        return single
-
-    def __repr__(self) -> str:
-        tables = self.tensors.by_name() if self.tensors else self.given
-        facts = [f"{name}: {tuple(table.shape)}" for name, table in tables.items()]
-        if not self.tensors and self.batched:
-            facts.append(f"{self.batch.count} sequences")
-        return f"{type(self).__name__}({', '.join(facts)})"
-
-    # Between the user's tables and the chart's, for models and for derivatives.
-
-    def log_scores(self) -> Arrays:
-        """The user's tables as log scores, in the shapes in which they are held."""
-        if self.space is IDENTITY:
-            return self.given
-        scores = self.space.forward(self.given)
-        if isinstance(self.space, Logs):
-            self.check_scores(scores)
-        return scores
-
-    def problem(self) -> Problem:
-        """The batch with the chart's tables, as the passes take it."""
-        tables = self.log_scores()
-        if self.map is not IDENTITY:
-            scores, made = tables, self.map.forward(tables)
-            tables = {name: made[name] for name in tables_of(self.batch.graph.program.labels)}
-            # The passes check what they read, but would name the chart's entries and not the user's.
-            self.check_scores({name: x for name, x in scores.items() if tables.get(name) is not x})
-        return Problem(self.batch, tables, self.codec.centred, self.codec.picks)
-
-    def check_small_tables(self) -> None:
-        """For constructors. Every query checks all tables, and reading a large one twice would cost much."""
-        self.check_scores({name: x for name, x in self.log_scores().items() if x.size <= _CHECKED_AT_ONCE})
-
-    def needed_for(self, names: Names) -> Names:
-        """The chart's tables that depend on these of the user's."""
-        if self.map is IDENTITY:
-            return names
-        outputs, labels = self.map.outputs(names), tables_of(self.batch.graph.program.labels)
-        return tuple(name for name in labels if outputs is None or name in outputs)
-
-    def features(self, features: Mapping[str, Any]) -> Tables:
-        """A user's features, each in the shape in which its table is held."""
-        names = _known(tuple(features), self.given, "table") if features else ()
-        return {name: self.codec.encode_table(name, features[name], self.given[name].shape) for name in names}
-
-    def push_forward(self, tangents: Arrays) -> Arrays:
-        """A change in some of the user's log scores, as one in the chart's."""
-        if self.map is IDENTITY or not tangents:
-            return tangents
-        found = self.map.jvp(self.log_scores(), self._filled(tangents))
-        return {name: found[name] for name in self.needed_for(tuple(tangents)) if name in found}
-
-    def pull_back(self, gradient: Tables, direction: Arrays | None = None) -> Tables:
-        """A gradient by the chart's tables, as one by the user's log scores.
-
-        With a `direction`, how that changes along it while the gradient by the chart's tables stays fixed.
-        """
-        if direction is not None:
-            return self.map.hvp(self.log_scores(), gradient, self._filled(direction))
-        return gradient if self.map is IDENTITY else self.map.vjp(self.log_scores(), gradient)
-
-    def score_gradient(self, structure: Any, weights: Floats, direction: Arrays | None = None) -> Tables:
-        """The gradient of `weights @ scores`, with one unnormalised score for each value of `log_prob`.
-
-        Like a marginal, it is by log score. A forbidden or skipped structure must have weight 0.
-        With a `direction`, it is how that gradient changes along it.
-        """
-        if self._are_results(structure):
-            raise InputError("log_prob has no gradient for a list of results: call it for each, and stack")
-        batch, is_mapped = self.batch_for(structure), not self.codec.encodes_given
-        weights, terms = np.asarray(weights, np.float64).ravel(), [*self.codec.encode(batch, structure)]
-        tables = self.problem().tables if is_mapped else self.given
-        along = self.push_forward(direction) if direction is not None and is_mapped else direction
-        counts = feature_counts.counts(terms, tables, weights, along)
-        found, bend = self.pull_back(counts) if is_mapped else counts, {}
-        if direction is not None and not self.map.is_linear:
-            bend = self.pull_back(feature_counts.counts(terms, tables, weights, None), direction)
-        return {
-            name: np.asarray(found[name] + bend[name] if name in bend else found[name]) for name in self.given
-        }
-
-    def batch_for(self, structure: Any) -> Batch:
-        """The batch, with a sequence for each structure if one sequence is given several."""
-        count = None if self.batch.is_batched else self.codec.count(self.batch, structure)
-        return self.batch if count is None else repeated(self.batch, count)
-
     def require_paths(self, scores: Any, on_empty: OnEmpty) -> Any:
         """Which sequences have a path. Unless `on_empty` is "skip", it raises for the first that has none."""
         feasible = scores > -math.inf
@@ -508,17 +312,6 @@ class Distribution(Shown, Generic[Structure]):
     def _measured(self, totals: Floats, values: Floats, on_empty: OnEmpty) -> Any:
         return self._per_sequence(np.where(self.require_paths(self._scores(totals), on_empty), values, 0.0))
 
-    def _filled(self, tangents: Arrays) -> Arrays:
-        return {k: tangents[k] if k in tangents else np.zeros(x.shape) for k, x in self.given.items()}
-
-    def _are_results(self, structure: Any) -> bool:
-        """Whether it is a list of results. Each has a score for each sequence, unlike a `Path` of a batch."""
-        return (
-            isinstance(structure, list | tuple)
-            and len(structure) > 0
-            and all(hasattr(x, "score") and np.ndim(x.score) == self.batched for x in structure)
-        )
-
     def _alike(self, other: Self) -> Problem:
         is_alike = isinstance(other, Distribution) and type(other.codec) is type(self.codec)
         if is_alike and (difference := self.codec.difference(other.codec)):
@@ -529,29 +322,12 @@ class Distribution(Shown, Generic[Structure]):
             )
         return other.problem()
 
-    def check_scores(self, scores: Arrays) -> None:
-        """Raises for the first of these log scores that is NaN or +inf, and that the chart may read."""
-        for name, table in scores.items():
-            if is_below_infinity(table):
-                continue
-            with np.errstate(all="ignore"):
-                every = self.space.forward(self.given)
-                chart, batch = self.map.forward(every), self.batch
-                wrong = {
-                    k: batch.used(k, x := chart[k]) & ~(as_float64(x) < np.inf)
-                    for k in batch.graph.program.plain
-                }
-                used = (
-                    self.map.vjp(every, {k: np.array(x, float) for k, x in wrong.items()}).get(name, 0) != 0
-                )
-            (PROBABILITIES if isinstance(self.space, Logs) else Log).check(name, self.given[name], used)
-
     def _check_out(self, names: Names, out: Any) -> Names:
         if len(names) != 1:
             raise InputError(
                 'out holds the marginals of one table: name it, as in marginals("emission", out=...)'
             )
-        (name,) = _known(names, self.given, "table")
+        (name,) = known(names, self.given, "table")
         table = self.codec.decode_table(name, self.given[name])
         if not isinstance(table, np.ndarray):
             raise InputError(f"the marginals of {name} are sparse, so they cannot go into out")
@@ -565,31 +341,6 @@ class Distribution(Shown, Generic[Structure]):
         if any(np.may_share_memory(out, x) for x in self.given.values()):
             raise InputError("out shares memory with a table, which the passes still read while they write")
         return names
-
-
-def _matched(
-    graph: Hypergraph, tables: Mapping[str, Any], table_map: TableMap, lengths: Lengths | None
-) -> tuple[Batch, Arrays]:
-    """The batch that a user's tables make of a chart, and those tables but for the integer inputs."""
-    integers = tables_of(graph.program.inputs)
-    names = [name for name in graph.program.tables if name not in integers or name not in graph.inputs]
-    if reserved := {"lengths", "feasible", "log_partition", "on_empty"}.intersection([*names, *tables]):
-        raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
-    arrays = {name: as_numbers(name, table) for name, table in tables.items()}
-    given = {name: x for name, x in arrays.items() if name not in integers}
-    made = {**arrays, **table_map.forward(given)}
-    if not made.keys() >= set(names) or (table_map is IDENTITY and len(made) > len(names)):
-        raise InputError(f"got the tables {sorted(made)}, but the chart's labels are {sorted(names)}")
-    if table_map is IDENTITY:
-        given = {name: given[name] for name in names if name in given}
-    return batch_of(graph, {name: made[name] for name in names}, rows_of_lengths(graph, lengths)), given
-
-
-def _known(names: Names, known: Mapping[str, Any], noun: str) -> Names:
-    for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise InputError(f"no {noun} is named {name!r}; there are: {', '.join(known)}")
-    return names or tuple(known)
 
 
 @functools.singledispatch

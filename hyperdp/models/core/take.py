@@ -46,7 +46,7 @@ class Take(NamedTuple):
             firsts = np.flatnonzero(np.diff(index[order], prepend=-1))
             sums = add.reduceat(target.swapaxes(self.axis, -1).take(order, axis=-1), firsts, axis=-1)
             entries, places = source.swapaxes(self.axis, -1), index[order[firsts]]
-            entries[..., places] = add(entries[..., places], sums)
+            entries[..., places] = add(entries.take(places, axis=-1), sums, out=sums)
 
     def _pieces(self, table: Floats, taken: Floats) -> Iterator[tuple[Ids, Any, Any]]:
         start = 0

@@ -25,6 +25,9 @@ DERIVED = ("survival", "excess", "rate", "beyond")
 class Censoring(TableMap):
     """Adds the four tables. A censored segment has no one length, so it adds to no max-marginal."""
 
+    _last: tuple[Floats, Tables] | None = None
+    """The latest durations and what was derived from them, which a derivative needs again."""
+
     def forward(self, tables: Arrays) -> Arrays:
         return {**tables, **self.derive(tables)}
 
@@ -49,11 +52,15 @@ class Censoring(TableMap):
         return names if set(names).isdisjoint(SOURCES) else names + DERIVED
 
     def derive(self, tables: Arrays) -> Tables:
-        duration, beyond = _durations(tables), beyond_of(tables)
+        duration, beyond, last = _durations(tables), beyond_of(tables), self._last
+        if last and np.array_equal(last[0], duration) and np.array_equal(last[1]["beyond"], beyond):
+            return dict(last[1])
         survival = _sums_onward(duration, beyond)
         excess = _sums_onward(survival, beyond)
         rate = _ratio(survival[..., 0], excess[..., 0], 0.0)
-        return {"survival": survival, "excess": excess, "rate": rate, "beyond": beyond}
+        derived = {"survival": survival, "excess": excess, "rate": rate, "beyond": beyond}
+        self._last = duration, derived
+        return dict(derived)
 
     def push(self, tables: Arrays, tangents: Arrays) -> Tables:
         """How the derived tables change with `duration` and `tail`."""
@@ -133,7 +140,7 @@ class CensoringByFrame(Censoring):
 def beyond_of(tables: Arrays) -> Floats:
     if "tail" not in tables:
         return np.zeros(tables["duration"].shape[-2])
-    for index in np.argwhere(tables["tail"] >= 0):
+    for index in np.argwhere(wrong) if (wrong := tables["tail"] >= 0).any() else ():
         raise InputError(
             f"tail[{index[-1]}] is {tables['tail'][*index]} as a log score; censoring sums over all longer "
             "segments, so it must be negative (a probability below 1)"

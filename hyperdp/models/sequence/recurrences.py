@@ -24,9 +24,10 @@ from hyperdp.recurrence import grid, maximum, recurrence
 
 def viterbi(emission, transition, initial, final, first, source):
     T, N = emission.shape
-    state = grid(T, N)
+    start, state = grid(), grid(T, N)
+    start[()] = 0
     for s in range(N):
-        state[0, s] = initial[s] + emission[0, s]
+        state[0, s] = start[()] + initial[s] + emission[0, s]
     for t in range(1, T):
         move = transition if transition.ndim == (2 if source is None else 1) else transition[t]
         for s in range(N):

@@ -83,7 +83,8 @@ def load(
     ring, shift = machine.ring, _CompensatedSum(context.viewed_as("f64") + Field.SHIFT)
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     huge = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
-    converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) else None
+    is_by_rows = shape.at.stride(shape.loops[shape.order[-1]].name) is not None
+    converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) and is_by_rows else None
 
     def convert(row: _Row, top: jit.Operand) -> None:
         for at in row.vectors():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperdp.graph import Hypergraph
-from hyperdp.graph.grids import shapes_of
+from hyperdp.graph.grids import shapes_of, tables_of
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.compile.plan import Plan, plan_for, shortcuts
 from hyperdp.passes.kernels.context import Field
@@ -33,7 +33,7 @@ class Sweep:
     ) -> None:
         tables = {name: np.asarray(table, np.float64, order="C") for name, table in tables.items()}
         batch, self.root = batch_of(graph, tables, None), graph.root_item.grid
-        names = (*names, self.root)
+        names = tuple(name for name in tables_of(graph.items) if name in (*names, self.root))
         self._problem, self._ring = Problem(batch, tables), ring
         key = (Sweep, ring.family, names, shortcuts.get())
         if key not in batch.routines:
