@@ -9,6 +9,7 @@ from hyperdp.jit.control import Variable, block, body, countdown, forever, give_
 from hyperdp.jit.exceptions import raise_alarm_at, reraise
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
+    FirstLanes,
     any_lane,
     bits_of,
     bytes_of,
@@ -39,6 +40,7 @@ __all__ = [
     "LANES",
     "STRAYED",
     "Fence",
+    "FirstLanes",
     "Kernel",
     "Operand",
     "Pointer",

@@ -83,6 +83,20 @@ def lane_numbers(lanes: int) -> Value:
     return constant(0) if lanes == 1 else Value(ir.Constant(ir.VectorType(INT, lanes), list(range(lanes))))
 
 
+class FirstLanes(Value):
+    """The mask of the first `count` lanes. Whether those are all is known without making the mask."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, count: Operand, lanes: int) -> None:
+        super().__init__((lane_numbers(lanes) < count).code)
+        self.count = count
+
+
+def all_lanes(mask: Value) -> Value:
+    return constant(mask.count) >= mask.lanes if isinstance(mask, FirstLanes) else ~any_lane(~mask)
+
+
 def any_lane(mask: Value) -> Value:
     return mask if mask.lanes == 1 else bits_of(mask) != 0
 

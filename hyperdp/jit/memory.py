@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from llvmlite import ir
 
+from hyperdp.jit.control import Variable, otherwise
 from hyperdp.jit.fences import IS_CHECKED, Fence
-from hyperdp.jit.functions import lane_numbers
+from hyperdp.jit.functions import all_lanes, lane_numbers
+from hyperdp.jit.processor import has_avx512
 from hyperdp.jit.values import FLOAT, INT, INT32, Operand, Value, builder, call_llvm, constant, vector_of
 
 Kind = Literal["f64", "f32", "i64", "i32"]
@@ -73,13 +75,51 @@ class Pointer:
         call_llvm("llvm.prefetch.p0", ir.VoidType(), cell, INT32(0), INT32(3), INT32(1))
 
     def gather(self, indices: Value, mask: Value) -> Value:
-        return self._masked_read("gather", f"v{indices.lanes}p0", self._each(indices, mask), mask)
+        """Load an element for each lane. Lanes outside `mask` touch nothing of the array and give 0."""
+        cells = self._each(indices, mask)
+        if not has_avx512():  # LLVM would branch for each lane, so the idle ones read a spare cell instead
+            with builder().goto_entry_block():
+                spare = builder().alloca(self._element)
+                builder().store(self._element(0), spare)
+            idle = Value(builder().ptrtoint(spare, INT)).spread(mask.lanes)
+            cells, mask = (
+                builder().select(mask.code, cells, builder().inttoptr(idle.code, cells.type)),
+                mask | ~mask,
+            )
+        return self._masked_read("gather", f"v{indices.lanes}p0", cells, mask)
+
+    def load_strided(self, first: Operand, stride: Operand, mask: Value) -> Value:
+        """`gather` for indices a constant `stride` apart, without vector addresses if no lane is idle."""
+        if isinstance(stride, int) and stride == -1:
+            backward = list(reversed(range(mask.lanes)))
+            return self.load(constant(first) - backward[0], mask.lanes, mask.shuffle(backward)).shuffle(
+                backward
+            )
+        found = Variable([0.0 if self.kind[0] == "f" else 0], mask.lanes)
+        with otherwise(all_lanes(mask), likely=True) as (is_full, is_partial):
+            with is_full:
+                vector = found.value.code
+                for k in range(mask.lanes):
+                    vector = builder().insert_element(
+                        vector, self[constant(stride) * k + first].code, INT32(k)
+                    )
+                found.value = Value(vector)
+            with is_partial:
+                found.value = self.gather(lane_numbers(mask.lanes) * stride + first, mask)
+        return found.value
 
     def store(self, index: Operand, value: Value, mask: Value | None = None) -> None:
         if mask is None or value.lanes == 1:
             builder().store(value.code, self._at(index, value.lanes), align=4)
-        else:
+            return
+        if has_avx512():
             self._masked_write("store", "p0", self._at(index, value.lanes, mask), value, mask)
+            return
+        with otherwise(all_lanes(mask)) as (is_full, is_partial):  # a masked store costs ten plain ones
+            with is_full:
+                self.store(index, value)
+            with is_partial:
+                self._masked_write("store", "p0", self._at(index, value.lanes, mask), value, mask)
 
     def scatter(self, indices: Value, value: Value, mask: Value) -> None:
         self._masked_write("scatter", f"v{indices.lanes}p0", self._each(indices, mask), value, mask)

@@ -133,7 +133,11 @@ class Value:
         return Value(getattr(builder(), instruction)(self.code, vector_of(element, self.lanes)))
 
     def to_float(self) -> Value:
-        return self.cast("sitofp", FLOAT)
+        if self.lanes == 1 or self.element != INT:
+            return self.cast("sitofp", FLOAT)
+        # Only AVX-512 converts a vector of int64. Both halves are exact, so their sum rounds as it would.
+        high = (self >> 32).cast("trunc", INT32).cast("sitofp", FLOAT)
+        return high * 2.0**32 + ((self & 0xFFFFFFFF | 0x4330000000000000).cast("bitcast", FLOAT) - 2.0**52)
 
     def to_int(self) -> Value:
         if self.element == INT:

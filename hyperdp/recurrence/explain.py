@@ -103,7 +103,11 @@ def _storage(plan: Plan, head: Operand) -> str:
         return "one cell"
     name = head.grid if head.grid.isidentifier() else "a grid of its own for the first of two choices"
     blank = ", all forbidden at first since some that are read may never be set" if plan.has_gaps else ""
-    layout = "by diagonals" if place.is_sheared else f"with axis {place.order[-1]} innermost"
+    layout = (
+        "by diagonals" + (f" from {place.band[0]:,} to {place.band[1]:,}" if place.band else "")
+        if place.is_sheared
+        else f"with axis {place.order[-1]} innermost"
+    )
     return f"{name}, whole, {layout}: {place.size:,} cells{blank}"
 
 

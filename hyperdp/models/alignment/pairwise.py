@@ -21,7 +21,7 @@ from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.maps import IDENTITY, Gather, blank
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.results import Result
-from hyperdp.passes.compile.layout import by_diagonal
+from hyperdp.passes.compile.layout import diagonal_picks
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
@@ -203,7 +203,7 @@ class ColumnCodec(Codec):
     def __init__(self, mode: Mode, has_extend: bool) -> None:
         self.mode, self.has_extend = mode, has_extend
         grids = tables_of(alignment_chart(mode, has_extend).items)
-        self.picks = tuple(by_diagonal(name) for name, grid in grids.items() if grid.shape)
+        self.picks = tuple(diagonal_picks(name) for name, grid in grids.items() if grid.shape)
 
     def columns_of(self, batch: Batch, structure: Any) -> Ids:
         """The columns of a result or an array, checked to be an alignment of these sequences in this mode."""

@@ -127,7 +127,7 @@ class Automaton:
                     targets[state].add(target)
             anywhere = targets.pop(None, set())
             rows.append([number(anywhere)] * count)
-            for state in sorted(targets):  # type: ignore[type-var]
+            for state in sorted(x for x in targets if x is not None):
                 rows[-1][state] = number(targets[state] | anywhere)
         return Deterministic(np.array(rows), np.array([bool(x & self.accepting) for x in subsets]))
 

@@ -234,7 +234,7 @@ def _routine(
     given: tuple[str, ...],
     of_labels: bool,
 ) -> Routine:
-    calls = [plan.constants(), *(plan.copy("input", grid) for grid in plan.inputs), *plan.blank()]
+    calls = [plan.constants(), *(plan.copy("input", grid) for grid in plan.inputs), *plan.blank(plan.items)]
     calls += [plan.load("scores", x, x.name in singles) for x in plan.labels if x.name in plan.plain]
     calls += (
         [plan.load(_INSIDE, grid) for grid in plan.items]

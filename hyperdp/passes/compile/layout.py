@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,54 +14,18 @@ from hyperdp.graph.grids import shapes_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.rules import BY_ID, DROPPED, Clause, Operand, Rule, Stage
-from hyperdp.graph.symbolic.affine import Affine, Axis, affine
+from hyperdp.graph.symbolic.affine import Affine, Axis
 from hyperdp.graph.symbolic.formulas import Formula, Term
 from hyperdp.graph.symbolic.ranges import Sizes
-from hyperdp.passes.compile.timeline import ORIGIN, TimedGrid, Timeline
+from hyperdp.passes.compile.bands import Bands
+from hyperdp.passes.compile.places import Direction, GridKey, Place, by_diagonals, by_rows
+from hyperdp.passes.compile.timeline import Timeline
 from hyperdp.passes.kernels.context import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
 
 _STEEPEST = 3
-_CACHE_PERIOD = 128
-"""Rows whose width is a multiple of this many floats compete for the same lines of the cache."""
 
-
-class Walk(NamedTuple):
-    """A direction in a grid: one step along `axis`, and `slope` steps along the `other`."""
-
-    axis: int
-    other: int = 0
-    slope: int = 0
-
-
-Votes = dict[TimedGrid, collections.Counter[Walk]]
-
-
-class Place(NamedTuple):
-    """Where a grid lies in storage.
-
-    `order` lists its axes from outermost to innermost. With `padded`, each row is a whole number of vectors.
-    """
-
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    order: tuple[int, ...]
-    padded: bool
-    slides: bool
-    """Whether it is a sliding window that holds only the rows from `ORIGIN` on."""
-    size: int
-    shift: int = 0
-    """How far the first entry lies from `offset`, where a stride is negative."""
-    is_sheared: bool = False
-
-    @property
-    def first(self) -> int:
-        return self.offset + self.shift
-
-    def address(self, index: tuple[Affine, ...]) -> Affine:
-        index = (index[0] - ORIGIN, *index[1:]) if self.slides else index
-        return sum((x * stride for x, stride in zip(index, self.strides, strict=True)), affine(self.first))
+Votes = dict[GridKey, collections.Counter[Direction]]
 
 
 class Allocator:
@@ -77,7 +40,7 @@ class Allocator:
         return offset
 
 
-def by_diagonal(grid: str) -> str:
+def diagonal_picks(grid: str) -> str:
     """Among picks, a grid of items with its anti-diagonals as rows: `[i, j]` is `[i + j, i]`."""
     return f"{grid} by diagonal"
 
@@ -90,11 +53,6 @@ def tile_for(vectors: int) -> int:
         if vectors <= most
         else min(range(most, most // 2, -1), key=lambda tile: -vectors % tile)
     )
-
-
-def lanes_for(extent: int | None) -> int:
-    """The narrowest SIMD width that holds `extent` elements, up to the full width."""
-    return jit.LANES if extent is None else min(jit.LANES, 1 << max(extent - 1, 1).bit_length())
 
 
 def is_repeated(stage: Stage) -> bool:
@@ -145,11 +103,11 @@ class Layout:
         self, program: Program, sizes: Sizes, pinned: tuple[str, ...], timeline: Timeline | None
     ) -> None:
         self.cells, self.scratch, self.own = Allocator(), Allocator(), Allocator()
-        rows = dict.fromkeys(sizes.lengths, timeline.reach + timeline.stretch) if timeline else sizes.lengths
-        self._sliding = timeline.grids if timeline else {}
+        self.bands, self._timeline = Bands(program, sizes), timeline
         votes = _votes(program)
         items, labels, inputs = (
-            shapes_of(space, sizes.fixed | rows) for space in (program.items, program.labels, program.inputs)
+            shapes_of(space, sizes.fixed | sizes.lengths)
+            for space in (program.items, program.labels, program.inputs)
         )
         self.items = self._place_all(items, votes, True, ())
         self.labels = self._place_all(labels, votes, False, pinned)
@@ -174,38 +132,20 @@ class Layout:
     ) -> dict[str, Place]:
         places = {}
         for name, shape in shapes.items():
-            last, counts = len(shape) - 1, votes.get(TimedGrid(name, is_item), collections.Counter())
-            walks = [Walk(last)] if name in pinned else [*map(Walk, range(last, -1, -1)), *counts]
-            walk = max(walks, key=counts.__getitem__, default=Walk(0))
-            place = _sheared(shape, walk) if walk.slope else _by_rows(shape, walk.axis, counts[walk] > 0)
-            places[name] = place._replace(
-                offset=self.cells.reserve(place.size), slides=TimedGrid(name, is_item) in self._sliding
+            last, counts = len(shape) - 1, votes.get(GridKey(name, is_item), collections.Counter())
+            directions = (
+                [Direction(last)] if name in pinned else [*map(Direction, range(last, -1, -1)), *counts]
             )
+            direction = max(directions, key=counts.__getitem__, default=Direction(0))
+            if direction.slope:
+                band = self.bands.of(name, shape) if abs(direction.slope) == 1 else None
+                place = by_diagonals(shape, direction, band)
+            else:
+                place = by_rows(shape, direction.axis, counts[direction] > 0)
+            if self._timeline and GridKey(name, is_item) in self._timeline.grids:
+                place = place.window(self._timeline.reach + self._timeline.stretch)
+            places[name] = place._replace(offset=self.cells.reserve(place.size))
         return places
-
-
-def _by_rows(shape: tuple[int, ...], inner: int, padded: bool) -> Place:
-    order = tuple(sorted(range(len(shape)), key=lambda axis: axis == inner))
-    strides, count = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis] = count
-        count *= shape[axis] + (-shape[axis] % lanes_for(shape[axis]) if padded and axis == inner else 0)
-    return Place(0, shape, tuple(strides), order, padded, False, count)
-
-
-def _sheared(shape: tuple[int, ...], walk: Walk) -> Place:
-    """Each diagonal is a row: `[i, j]` lies at `(j - slope * i) * width + i`. Other axes are outermost."""
-    rows, columns = max(shape[walk.axis], 1), max(shape[walk.other], 1)
-    width = min(rows, (columns - 1) // abs(walk.slope) + 1) if walk.slope < 0 else rows
-    width += -width % jit.LANES
-    width += jit.LANES * (width % _CACHE_PERIOD == 0)
-    strides = [0] * len(shape)
-    strides[walk.axis], strides[walk.other] = 1 - walk.slope * width, width
-    count = abs(strides[walk.axis]) * (rows - 1) + width * columns
-    for axis in (axis for axis in reversed(range(len(shape))) if axis not in (walk.axis, walk.other)):
-        strides[axis], count = count, count * shape[axis]
-    shift = max(-strides[walk.axis], 0) * (rows - 1)
-    return Place(0, shape, tuple(strides), tuple(range(len(shape))), False, False, count, shift, True)
 
 
 def _votes(program: Program) -> Votes:
@@ -221,17 +161,17 @@ def _votes(program: Program) -> Votes:
                     (False, x) for x in clause.labels + clause.running if isinstance(x, Operand)
                 ]
             for is_item, operand in operands:
-                if (walk := walk_of(operand, lane)) and (is_item or not walk.slope):
-                    votes[TimedGrid(operand.grid, is_item)][walk] += 8 if is_repeated(stage) else 1
+                if (direction := direction_of(operand, lane)) and (is_item or not direction.slope):
+                    votes[GridKey(operand.grid, is_item)][direction] += 8 if is_repeated(stage) else 1
     return votes
 
 
-def walk_of(operand: Operand, lane: Axis) -> Walk | None:
+def direction_of(operand: Operand, lane: Axis) -> Direction | None:
     """The direction in which lanes move through a grid, if some layout makes them neighbours."""
     steps = [(x.terms.get(lane, 0), k) for k, x in enumerate(operand.index) if x.uses(lane)]
     match sorted(steps, key=lambda step: step[0] != 1) if operand.grid != BY_ID else []:
         case [(1, axis)]:
-            return Walk(axis)
+            return Direction(axis)
         case [(1, axis), (slope, other)] if 0 < abs(slope) <= _STEEPEST:
-            return Walk(axis, other, slope)
+            return Direction(axis, other, slope)
     return None

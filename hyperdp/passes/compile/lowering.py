@@ -13,10 +13,11 @@ from hyperdp import jit
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque
 from hyperdp.graph.symbolic.formulas import Formula
-from hyperdp.passes.compile.layout import Layout, by_diagonal, is_repeated, lane_axis, lanes_for, tile_for
+from hyperdp.passes.compile.layout import Layout, diagonal_picks, is_repeated, lane_axis, tile_for
 from hyperdp.passes.compile.numbers import Environment, Numbers
+from hyperdp.passes.compile.places import HIGH, LOW, lanes_for
 from hyperdp.passes.compile.shortcuts import Finder
-from hyperdp.passes.compile.timeline import HIGH, LOW
+from hyperdp.passes.compile.timeline import Clock
 from hyperdp.passes.kernels.shapes import (
     RUN_PLANES,
     STEP,
@@ -36,8 +37,8 @@ from hyperdp.passes.kernels.shapes import (
 class Lowering(Numbers):
     """One lowered stage: its `shape`, and the numbers that its kernels read."""
 
-    def __init__(self, environment: Environment, stage: Stage, stretch: int | None) -> None:
-        """With a `stretch`, the stage runs at most that many steps at a time: those from LOW to HIGH."""
+    def __init__(self, environment: Environment, stage: Stage, clock: Clock | None, stretch: int) -> None:
+        """With a `clock`, the stage runs only the times from LOW to HIGH, which are at most `stretch`."""
         super().__init__(environment)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
@@ -46,11 +47,18 @@ class Lowering(Numbers):
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
         for role in "choices", "state", "detours":  # their slots must not depend on which query comes first
             self.port(role)
-        self.most_steps = stretch or self.sizes.most(stage.step)
-        step = self.loop(stage.step, STEP, 1)
-        if stretch:
-            step = Loop(STEP, (*step.starts, self.form(LOW, 0)), (*step.stops, self.form(HIGH, 0)))
-        self.shape = StageShape(step, tuple(map(self._block, stage.rules)))
+        self._clock = clock
+        self.most_steps = stretch if clock and clock.axis is stage.step else self.sizes.most(stage.step)
+        step = self._within_stretch(stage.step, self.loop(stage.step, STEP, 1))
+        self.shape = StageShape(
+            step, tuple(self._block(environment.layout.bands.guarded(x)) for x in stage.rules)
+        )
+
+    def _within_stretch(self, axis: Axis, loop: Loop) -> Loop:
+        if self._clock is None or self._clock.axis is not axis:
+            return loop
+        start, stop = (self.form(x - self._clock.offset, 0) for x in (LOW, HIGH))
+        return Loop(loop.name, (*loop.starts, start), (*loop.stops, stop))
 
     def _block(self, rule: Rule) -> Block:
         for axis in rule.loops:
@@ -126,9 +134,8 @@ class Lowering(Numbers):
         return Sum(loops, common, varying, running, scratch, origin, *conditions)
 
     def _loop(self, axis: Axis, name: str) -> Loop:
-        return self.loop(
-            axis, name, jit.LANES if self._repeated and self.sizes.count(axis) is not None else -1
-        )
+        is_known = self._repeated and self.sizes.count(axis) is not None
+        return self._within_stretch(axis, self.loop(axis, name, jit.LANES if is_known else -1))
 
     def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
         layout = self.environment.layout
@@ -142,8 +149,8 @@ class Lowering(Numbers):
         place = (layout.items if is_item else layout.labels)[operand.grid]
         pick = None
         name, index = operand.grid, operand.index
-        if is_item and by_diagonal(name) in self.environment.picks:
-            name, index = by_diagonal(name), (index[0] + index[1], index[0])
+        if is_item and diagonal_picks(name) in self.environment.picks:
+            name, index = diagonal_picks(name), (index[0] + index[1], index[0])
         if name in self.environment.picks:
             *row, column = (self.form(x, 0) for x in index)
             pick = Pick(self.port("pick", name), tuple(row), column)

@@ -11,7 +11,8 @@ from hyperdp.graph.rules import Origin
 from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, affine
 from hyperdp.graph.symbolic.formulas import Formula, Term
 from hyperdp.graph.symbolic.ranges import Sizes
-from hyperdp.passes.compile.layout import Layout, Place
+from hyperdp.passes.compile.layout import Layout
+from hyperdp.passes.compile.places import Place
 from hyperdp.passes.kernels.shapes import (
     Computed,
     Entry,

@@ -21,7 +21,8 @@ from hyperdp.graph.rules import BY_ID, Clause, Origin, Rule, Stage, moved, once
 from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme, Opaque, affine
 from hyperdp.graph.symbolic.conditions import simplified, tightened, with_axis
 from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
-from hyperdp.passes.compile.layout import lane_axis, walk_of
+from hyperdp.passes.compile.borders import split_at_borders, with_lane
+from hyperdp.passes.compile.layout import direction_of, lane_axis
 
 _SKEWS = (0, 1, 2, 3)
 """The new outer loop runs over skew * i + j, where j was the loop inside i. A skew of 0 is an interchange."""
@@ -172,22 +173,32 @@ def _skewed(group: list[Statement]) -> Iterator[tuple[list[Statement], dict[Affi
 
 def _cost(rule: Rule) -> float:
     """A time estimate, in which each loop has ten iterations and a scalar edge costs 1."""
-    rule = _from_zero(rule)
+    rule = _from_zero(_upward(rule))
     lane, deepest = lane_axis(rule), max((len(x.axes) for x in rule.clauses), default=0)
     if lane is None:
         each = 0.6 if deepest else 1.0
     else:
-        walk = walk_of(rule.head, lane)  # along a diagonal, items are neighbours but tables are not
+        direction = direction_of(rule.head, lane)  # along a diagonal, items are neighbours but tables are not
         each = (
             0.5
-            if walk is None
+            if direction is None
             else 0.35
-            if walk.slope
+            if direction.slope
             else 0.25
-            if walk.axis == len(rule.head.index) - 1
+            if direction.axis == len(rule.head.index) - 1
             else 0.3
         )
     return float(each * 10 ** (len(rule.loops) + len(rule.axes) + deepest))
+
+
+def _upward(rule: Rule) -> Rule:
+    """Heads that are set together have no order, so lanes that run down every index are turned round."""
+    lane = lane_axis(rule)
+    if lane is None or any(x.terms.get(lane, 0) >= 0 for x in rule.head.index if x.uses(lane)):
+        return rule
+    starts, stops = (tuple(1 - x for x in bounds) for bounds in (lane.stops, lane.starts))
+    name = lane.name[1:] if lane.name.startswith("-") else f"-{lane.name}"
+    return with_lane(rule, lane, up := Axis(Extreme(False, starts), Extreme(True, stops), name=name), -up)
 
 
 def _from_zero(rule: Rule) -> Rule:
@@ -216,8 +227,9 @@ def _as_stages(rules: list[Rule]) -> Iterator[Stage]:
         else:
             stages = [once(rule) for rule in group]
         for stage in stages:
-            if polished := tuple(_polished(rule, stage.step) for rule in _simplified(stage).rules):
-                yield Stage(stage.step, polished)
+            polished = [_polished(rule, stage.step) for rule in _simplified(stage).rules]
+            if parts := tuple(part for rule in polished for part in split_at_borders(rule, stage.step)):
+                yield Stage(stage.step, parts)
 
 
 def _simplified(stage: Stage) -> Stage:
@@ -249,8 +261,8 @@ def _peeled(stage: Stage) -> list[Stage]:
 
 
 def _polished(rule: Rule, step: Axis) -> Rule:
+    rule = _from_zero(_upward(rule))
     given = within([step, *rule.loops, *rule.axes])
-    rule = _from_zero(rule)
     clauses = (
         with_running(tightened(x, avoiding=rule.axes), given, only_entries=False) for x in rule.clauses
     )

@@ -14,13 +14,14 @@ from hyperdp.graph.grids import tables_of
 from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import Origin
-from hyperdp.graph.symbolic.affine import Affine, affine, least
+from hyperdp.graph.symbolic.affine import Affine, affine, greatest, least
 from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
-from hyperdp.passes.compile.layout import Layout, Place, lanes_for
+from hyperdp.passes.compile.layout import Layout
 from hyperdp.passes.compile.lowering import Lowering
 from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.ordering import order_of
-from hyperdp.passes.compile.timeline import ENDLESS, HIGH, LOW, ORIGIN, TimedGrid, Timeline, timeline_of
+from hyperdp.passes.compile.places import HIGH, LOW, ORIGIN, GridKey, Place, lanes_for
+from hyperdp.passes.compile.timeline import Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.context import Field, Port
 from hyperdp.passes.kernels.outside import ForLabels, outside
@@ -85,17 +86,17 @@ class Plan:
             self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
         )
         self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
+        clocks, stretch = (timeline.clocks, timeline.stretch) if timeline else ({}, 0)
         self.stages = [
-            Lowering(self._environment, x, timeline.stretch if timeline and k == timeline.main else None)
-            for k, x in enumerate(self.program.stages)
+            Lowering(self._environment, x, clocks.get(k), stretch) for k, x in enumerate(program.stages)
         ]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
         self.nanoseconds_a_frame = sum(x.nanoseconds() for x in self.stages) / max(
             sizes.lengths.values(), default=1
         )
-        self.items = [TimedGrid(name, True) for name in self.layout.items]
-        self.labels = [TimedGrid(name, False) for name in self.layout.labels]
-        self.inputs = [TimedGrid(name, False, True) for name in self.layout.inputs]
+        self.items = [GridKey(name, True) for name in self.layout.items]
+        self.labels = [GridKey(name, False) for name in self.layout.labels]
+        self.inputs = [GridKey(name, False, True) for name in self.layout.inputs]
 
     def routine(self, key: object, make: Callable[[], Made]) -> Made:
         """The cached result of `make`. It runs under the lock that kernels are compiled under."""
@@ -111,7 +112,7 @@ class Plan:
             self.context_size += len(Port)
         return self._ports[role, name]
 
-    def place(self, grid: TimedGrid) -> Place:
+    def place(self, grid: GridKey) -> Place:
         layout = self.layout
         return (layout.inputs if grid.is_input else layout.items if grid.is_item else layout.labels)[
             grid.name
@@ -130,9 +131,9 @@ class Plan:
     def finish(self, changing: set[str], again: bool) -> list[KernelCall]:
         return self._each(stage.finish, self._preparing(changing, again))
 
-    def blank(self) -> list[KernelCall]:
-        """Calls that zero the items before an inside pass, if the chart may read some that are never set."""
-        return self.clear(self.items, None) if self.has_gaps else []
+    def blank(self, grids: Iterable[GridKey]) -> list[KernelCall]:
+        """Before an inside pass: an item that no rule sets must weigh zero."""
+        return self.clear((x for x in grids if x.is_item), None) if self.has_gaps else []
 
     def inside(self) -> list[KernelCall]:
         return self._each(stage.inside, self.stages)
@@ -177,21 +178,20 @@ class Plan:
         numbers = Numbers(self._environment)
         return KernelCall(driver.report, (numbers.form(self._root), numbers.port("totals")), numbers)
 
-    def clear(self, grids: Iterable[TimedGrid], what: driver.Backward | None) -> list[KernelCall]:
+    def clear(self, grids: Iterable[GridKey], what: driver.Backward | None) -> list[KernelCall]:
         calls = []
         for grid in grids:
             numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
+            start, stops = affine(place.offset), [affine(place.offset + place.size)]
             if place.is_sheared:  # from one corner to the opposite one
-                reaches = [
-                    (stride, (x - 1) * stride) for x, stride in zip(extents, place.strides, strict=True)
-                ]
-                start = sum((x for stride, x in reaches if stride < 0), affine(place.first))
-                stops = [sum((x for stride, x in reaches if stride > 0), affine(place.first + 1))]
-            else:
-                rows = [extents[k] for k in place.order[:1]]
-                rows = [extents[0] - ORIGIN, HIGH - ORIGIN] if place.slides else rows
-                start = affine(place.offset)
-                stops = [x * place.strides[place.order[0]] + start for x in rows] or [start + 1]
+                ends = [(x - 1, stride > 0) for x, stride in zip(extents, place.strides, strict=True)]
+                near, far = (tuple(x * (rises == side) for x, rises in ends) for side in (False, True))
+                start = start if place.slides or place.band else place.address(near)
+                stops.append(place.address(far) + 1)
+            elif extents:
+                stops.append(
+                    place.address(tuple(x * w for x, w in zip(extents, place.row_weights, strict=True)))
+                )
             calls.append(
                 KernelCall(
                     driver.clear, (numbers.form(start), tuple(map(numbers.form, stops)), what), numbers
@@ -199,28 +199,33 @@ class Plan:
             )
         return calls
 
-    def load(self, role: str, grid: TimedGrid, single: bool = False, plane: int = 0) -> KernelCall:
+    def load(self, role: str, grid: GridKey, single: bool = False, plane: int = 0) -> KernelCall:
         shape, numbers = self._transfer(role, grid)
         centred = not grid.is_item and grid.name in self.centred
         return KernelCall(transfer.load, (shape, "f32" if single else "f64", plane, centred), numbers)
 
-    def copy(self, role: Literal["input", "other"], grid: TimedGrid) -> KernelCall:
+    def copy(self, role: Literal["input", "other"], grid: GridKey) -> KernelCall:
         shape, numbers = self._transfer(role, grid)
         return KernelCall(transfer.copy, (shape, int(role == "other")), numbers)
 
-    def unload(self, grid: TimedGrid, result: transfer.Result, role: str = "result") -> KernelCall:
+    def unload(self, grid: GridKey, result: transfer.Result, role: str = "result") -> KernelCall:
         shape, numbers = self._transfer(role, grid)
         return KernelCall(transfer.unload, (shape, result), numbers)
 
-    def _extents(self, grid: TimedGrid) -> list[Affine]:
+    def _extents(self, grid: GridKey) -> list[Affine]:
         tables = tables_of(self.program.items) if grid.is_item else self.program.tables
         return [affine(extent).substitute(self.sizes.fixed) for extent in tables[grid.name].shape]
 
-    def _transfer(self, role: str, grid: TimedGrid) -> tuple[Transfer, Numbers]:
+    def _transfer(self, role: str, grid: GridKey) -> tuple[Transfer, Numbers]:
         numbers, place, extents = Numbers(self._environment), self.place(grid), self._extents(grid)
         axes = [Axis(extent) for extent in extents]
-        if place.slides:
-            axes[0] = Axis(LOW, least(extents[0], HIGH))
+        if place.is_sheared and len(axes) == 2:
+            i, (low, high) = axes[0], place.band or (None, None)
+            starts = [affine(0), *[LOW - i] * place.slides, *([] if low is None else [i + low])]
+            stops = [extents[1], *[HIGH - i] * place.slides, *([] if high is None else [i + high + 1])]
+            axes[1] = Axis(greatest(*starts), least(*stops))
+        elif place.slides:
+            axes[place.order[0]] = Axis(LOW, least(extents[place.order[0]], HIGH))
         order, is_long = place.order or (0,), any(extent.terms for extent in extents)
         row = self.sizes.count(axes[order[-1]]) if axes else 1
         loops = tuple(
@@ -252,20 +257,14 @@ def plan_for(
 
 
 def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
-    """The checkpointed plan for the same sizes and any length; None if the chart has no timeline."""
+    """The checkpointed plan for the same sizes; None if the chart has no timeline."""
 
     def make() -> Plan | None:
-        if any(place.is_sheared for place in whole.layout.items.values()):
-            return None
-        sizes = Sizes(whole.sizes.fixed, dict.fromkeys(whole.sizes.lengths, ENDLESS))
-        timeline = timeline_of(
-            whole.program, graph.root_item, sizes.fixed, lambda x: whole.place(x).strides[0]
-        )
-        if timeline is None or whole.has_gaps or any(whole.place(grid).order[0] for grid in timeline.grids):
-            return None
-        return Plan(graph, whole.program, sizes, whole.picks, whole.centred, timeline)
+        places = {grid: whole.place(grid) for grid in whole.items + whole.labels}
+        timeline = timeline_of(whole.program, graph.root_item, whole.sizes, places)
+        return timeline and Plan(graph, whole.program, whole.sizes, whole.picks, whole.centred, timeline)
 
-    return _remembered(graph, (*whole.sizes.fixed.values(), ENDLESS, whole.picks, whole.centred), make)
+    return whole.routine("by stretches", make)
 
 
 def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], Plan | None]) -> Plan | None:

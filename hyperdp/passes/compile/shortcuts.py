@@ -8,8 +8,9 @@ from hyperdp import jit
 from hyperdp.graph.rules import Clause, Operand, Rule
 from hyperdp.graph.symbolic.affine import Affine, Axis, Opaque
 from hyperdp.graph.symbolic.formulas import Formula
-from hyperdp.passes.compile.layout import lanes_for, tile_for
+from hyperdp.passes.compile.layout import tile_for
 from hyperdp.passes.compile.numbers import Numbers
+from hyperdp.passes.compile.places import lanes_for
 from hyperdp.passes.kernels.methods.chunked import Row
 from hyperdp.passes.kernels.methods.shared_exponent import STEPS_A_PRODUCT
 from hyperdp.passes.kernels.shapes import Block, Dense, Factor, Sliding, Window

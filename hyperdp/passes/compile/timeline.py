@@ -1,106 +1,185 @@
-"""Decides whether a chart can be checkpointed: run a stretch of steps at a time, in constant storage."""
+"""Decides whether a chart can be checkpointed: run a stretch of steps at a time, in little storage.
+
+Time is the row of a grid, which in an alignment is a diagonal. A grid slides if the chart's main stage sets
+one of its rows at each step, or reads its table there, and looks only a few rows back.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from hyperdp.graph import Size
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import Operand, Stage
-from hyperdp.graph.symbolic.affine import Affine, affine
+from hyperdp.graph.rules import BY_ID, Operand, Stage
+from hyperdp.graph.symbolic.affine import Affine, Axis, Length, affine
+from hyperdp.graph.symbolic.inequalities import implies, within
 from hyperdp.graph.symbolic.ranges import Sizes
+from hyperdp.passes.compile.places import GridKey, Place
 
-ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
-"""Storage holds the rows from ORIGIN on. The stretch that is being run is the steps from LOW to HIGH."""
-
-ENDLESS = 2**48
+_ENDLESS, _FAR = 2**48, 2**24
 _FLOATS_A_STRETCH = 2**16
 """Chosen so that a stretch, with all its planes, roughly fills the L2 cache."""
+_FLOATS_OF_CHECKPOINTS = 2**23
+"""Beyond this, stretches grow until they take as much storage as the checkpoints do."""
 
 
-class TimedGrid(NamedTuple):
-    """Identifies a grid in storage: of items, of labels, or of inputs."""
+class Clock(NamedTuple):
+    """The time of a stage is `axis + offset`. The axis is its step, or one of its only rule."""
 
-    name: str
-    is_item: bool
-    is_input: bool = False
-    """Whether it is the copy that formulas read, of an integer input or a table."""
+    axis: Axis
+    offset: Affine
 
 
 class Timeline(NamedTuple):
-    """How a chart runs in stretches of `stretch` steps of the stage number `main`.
+    """How a chart runs in stretches of `stretch` rows, up to the row `end`.
 
-    `grids` maps each grid that has a row for each step to how many rows back it is read, at most `reach`.
-    Stages before `main` touch only the first stretch, and those after it only the last `reach` rows.
+    `grids` maps each grid that slides to how many rows back it is read, at most `reach`. Each stretch runs
+    its part of the stages that have `clocks`. The stages before those touch only the first stretch, and the
+    stages after them only the last `reach` rows.
     """
 
-    grids: dict[TimedGrid, int]
-    main: int
+    grids: dict[GridKey, int]
+    clocks: dict[int, Clock]
     reach: int
     stretch: int
+    end: Affine
+
+    @property
+    def stages(self) -> slice:
+        return slice(min(self.clocks), max(self.clocks) + 1)
+
+
+class _Use(NamedTuple):
+    is_head: bool
+    grid: GridKey
+    operand: Operand
 
 
 def timeline_of(
-    program: Program, root: Operand, fixed: dict[Affine, int], stride_of: Callable[[TimedGrid], int]
+    program: Program, root: Operand, sizes: Sizes, places: Mapping[GridKey, Place]
 ) -> Timeline | None:
-    """The chart's timeline, or None. `stride_of` gives a grid's row stride in storage, in floats."""
-    if len(program.lengths) != 1 or program.read or any(x.loops or x.formulas for x in program.rules):
+    """The chart's timeline, or None. `places` has the layout of each grid when it is stored whole."""
+    if not sizes.lengths or any(x.operand.grid == BY_ID for stage in program.stages for x in _uses(stage)):
         return None
-    (length,), grids = program.lengths, dict[TimedGrid, int]()
-    for is_item, space in (True, program.items), (False, program.labels):
-        for name, extents, _ in tables_of(space).values():
-            if any(affine(x).uses(length) for x in extents[1:]) or (
-                extents and affine(extents[0]).uses(length) and extents[0] is not length
-            ):
-                return None
-            if extents and extents[0] is length:
-                grids[TimedGrid(name, is_item)] = 0
-    sizes = Sizes(fixed, {length: ENDLESS})
-    endless = [k for k, stage in enumerate(program.stages) if sizes.most(stage.step) > ENDLESS // 2]
-    if len(endless) != 1 or TimedGrid(root.grid, True) in grids:
+    endless = Sizes(sizes.fixed, dict.fromkeys(sizes.lengths, _ENDLESS))
+    main = max(range(len(program.stages)), key=lambda k: endless.most_edges(program.stages[k]))
+    counts = _sliding(program, program.stages[main], endless, places)
+    ends = {count.key: count for grid, count in counts.items() if grid.is_item}
+    if len(ends) != 1 or GridKey(root.grid, True) in counts:
         return None
-    (main,), reach, period = endless, 1, 64
-    step = program.stages[main].step
-    if sizes.range_of(step)[0] < 0 or any(
-        sizes.range_of(x - length)[1] > 0 or sizes.range_of(length - x)[1] > ENDLESS // 2 for x in step.stops
-    ):
-        return None
-    start = max(sizes.range_of(x)[1] for x in step.starts)
+    (end,) = ends.values()
+    grids = {grid: 0 for grid, count in counts.items() if endless.range_of(count - end)[1] <= 0}
+
+    def rows(stage: Stage) -> list[tuple[_Use, Affine]]:
+        return [(x, places[x.grid].row(x.operand.index)) for x in _uses(stage) if x.grid in grids]
+
+    def stays_at_its_end(number: int) -> bool:
+        if number < main:
+            return all(endless.range_of(row)[1] < _FAR for _, row in rows(program.stages[number]))
+        return all(
+            not x.is_head and endless.range_of(end - row)[1] < _FAR for x, row in rows(program.stages[number])
+        )
+
+    running = [k for k in range(len(program.stages)) if k == main or not stays_at_its_end(k)]
+    clocks, start = dict[int, Clock](), 0
     for number, stage in enumerate(program.stages):
-        for is_head, grid, operand in _operands(stage):
-            if grid not in grids:
-                continue
-            low, high = sizes.range_of(
-                operand.index[0] - (0 if number < main else step if number == main else length)
-            )
-            if number < main:
-                start = max(start, high)
-            elif high > 0 or (is_head and (low < 0 or number > main)):
+        if number < running[0]:
+            start = max([start, *(endless.range_of(row)[1] for _, row in rows(stage))])
+            continue
+        if number <= running[-1]:
+            if (clock := _clock_of(stage, rows(stage), end)) is None:
                 return None
-            else:
-                grids[grid] = max(grids[grid], -low)
-        axes = [
-            axis for rule in stage.rules for clause in rule.clauses for axis in clause.axes if clause.running
-        ]
-        for low, high in map(sizes.range_of, axes):
+            clocks[number] = clock
+        time = clocks[number].axis + clocks[number].offset if number in clocks else end
+        for use, row in rows(stage):
+            low, high = endless.range_of(row - time)
+            if high > 0 or low < -(0 if use.is_head else _FAR):
+                return None
+            grids[use.grid] = max(grids[use.grid], -low)
+    if _share_whole_grids([program.stages[number] for number in clocks], grids):
+        return None
+    reach, period = max([1, *grids.values()]), 64
+    for number, stage in enumerate(program.stages):
+        for clause in (clause for rule in stage.rules for clause in rule.clauses if clause.running):
+            low, high = endless.range_of(clause.axes[0])
             reach = max(reach, high + 1)
             # A moving window starts afresh at multiples of its length; a stretch must start at one too.
-            period = math.lcm(period, high + 1) if low == high and number == main else period
-    strides = [stride_of(grid) for grid in grids]
-    reach = max([reach, *grids.values()])
-    reach += -reach % (64 // math.gcd(64, *strides))  # so that rows start on a 64-bit word of marks
-    stretch = max(12 * reach, 128, start + 1, _FLOATS_A_STRETCH // max(sum(strides), 1))
-    return None if stretch > 2**28 else Timeline(grids, main, reach, stretch + -stretch % period)
+            period = math.lcm(period, high + 1) if low == high and number in clocks else period
+    windows = {places[grid]: back for grid, back in grids.items()}
+    reach += -reach % (
+        64 // math.gcd(64, *(x.pitch for x in windows))
+    )  # so that rows start on a word of marks
+    stretch = _stretch(windows, max(12 * reach, start + 1), sizes.range_of(end)[1])
+    return None if stretch > 2**28 else Timeline(grids, clocks, reach, stretch + -stretch % period, end)
 
 
-def _operands(stage: Stage) -> Iterator[tuple[bool, TimedGrid, Operand]]:
+def _sliding(
+    program: Program, main: Stage, sizes: Sizes, places: Mapping[GridKey, Place]
+) -> dict[GridKey, Affine]:
+    """The grids whose rows move with the main stage's step, and how many rows each has."""
+    counts, refused = dict[GridKey, Affine](), set[GridKey]()
+    written = {x.grid for x in _uses(main) if x.is_head}
+    for _, grid, operand in _uses(main):
+        table = (tables_of(program.items) if grid.is_item else program.tables)[grid.name]
+        if not places[grid].row_weights or (
+            grid not in written if grid.is_item else grid.name in program.read
+        ):
+            continue
+        low, high = sizes.range_of(places[grid].row(operand.index) - main.step)
+        counts[grid] = places[grid].row(tuple(affine(x) - 1 for x in table.shape)) + 1
+        if max(-low, high) > _FAR or not any(isinstance(x, Length) for x in counts[grid].terms):
+            refused.add(grid)
+    return {grid: count for grid, count in counts.items() if grid not in refused}
+
+
+def _clock_of(stage: Stage, rows: list[tuple[_Use, Affine]], end: Affine) -> Clock | None:
+    """The clock that tells the row of the stage's first sliding head, or without one of its first read."""
+    if not rows:
+        return None
+    time, step = max(rows, key=lambda pair: pair[0].is_head)[1], stage.step
+    used = [x for x in time.variables() if isinstance(x, Axis)]
+    is_once, rule = implies(within([step]), step.starts[0] - step), stage.rules[0]
+    if used == [step] and time.terms.get(step) == 1:
+        clock, axes = Clock(step, time - step), [step]
+    elif is_once and not used:
+        clock, axes = Clock(step, time - step.starts[0]), [step]
+    elif (
+        is_once
+        and len(stage.rules) == 1
+        and not rule.loops
+        and used == [*rule.axes[:1]]
+        and time.terms.get(used[0]) == 1
+    ):
+        clock, axes = Clock(used[0], time - used[0]), [step, used[0]]
+    else:
+        return None
+    time = clock.axis + clock.offset
+    return clock if implies(within(axes), time) and implies(within(axes), end - time - 1) else None
+
+
+def _share_whole_grids(stages: list[Stage], sliding: Mapping[GridKey, int]) -> bool:
+    """Whether one of these stages reads what another sets in a grid that has no time, and so too early."""
+    written = [{x.grid for x in _uses(stage) if x.is_head} - sliding.keys() for stage in stages]
+    read = [{x.grid for x in _uses(stage) if not x.is_head} for stage in stages]
+    return any(a & b for k, a in enumerate(written) for m, b in enumerate(read) if k != m)
+
+
+def _stretch(windows: Mapping[Place, int], least: int, rows: int) -> int:
+    pitch = max(sum(x.pitch for x in windows), 1)
+    overhang = sum(x.overhang for x in windows)
+    saved = overhang + sum(x.pitch * back for x, back in windows.items())
+    stretch = max(least, 128, _FLOATS_A_STRETCH // pitch, 8 * overhang // pitch)
+    if rows // stretch * saved > _FLOATS_OF_CHECKPOINTS:
+        stretch = max(stretch, min(rows * saved // _FLOATS_OF_CHECKPOINTS, math.isqrt(rows * saved // pitch)))
+    return stretch
+
+
+def _uses(stage: Stage) -> Iterator[_Use]:
     for rule in stage.rules:
-        yield True, TimedGrid(rule.head.grid, True), rule.head
+        yield _Use(True, GridKey(rule.head.grid, True), rule.head)
         for clause in rule.clauses:
-            yield from ((False, TimedGrid(x.grid, True), x) for x in clause.tails)
-            yield from ((False, TimedGrid(x.grid, False), x) for x in clause.labels + clause.running)
-            if clause.running:
-                yield from ((False, TimedGrid(x.grid, False), x) for x in clause.prefixes()[1])
+            yield from (_Use(False, GridKey(x.grid, True), x) for x in clause.tails)
+            labels = [*clause.labels, *clause.running, *(clause.prefixes()[1] if clause.running else ())]
+            yield from (_Use(False, GridKey(x.grid, False), x) for x in labels if isinstance(x, Operand))

@@ -63,7 +63,7 @@ class Cursor:
 
     @property
     def mask(self) -> jit.Value:
-        return jit.lane_numbers(self.width) < self.count if self.live is None else self.live
+        return jit.FirstLanes(self.count, self.width) if self.live is None else self.live
 
     def only(self, live: jit.Value) -> Cursor:
         return replace(self, live=live)
@@ -166,6 +166,8 @@ class Cursor:
         """Load or gather at an address. Storage is padded at its end, so a contiguous load needs no mask."""
         stride = form.stride(axis)
         self._verify(form)
+        if stride is None and (step := form.step(axis)) is not None:
+            return array.load_strided(self.number(form), sum(map(self.machine.number, step)), self.mask)
         if stride is None:
             return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
         return array.load(self.number(form), self.width if stride else 1, self.mask if masked else None)

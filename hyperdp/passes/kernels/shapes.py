@@ -64,6 +64,11 @@ class Form(NamedTuple):
         rest = Form(0, tuple(term for term in self.terms if term != (1, name)))
         return None if rest.uses(name) else 1
 
+    def step(self, name: str | None) -> list[Number] | None:
+        """The coefficients of a loop, which add up to the stride; None if a lookup depends on the loop."""
+        rest = Form(0, tuple(term for term in self.terms if term[1] != name))
+        return None if name is None or rest.uses(name) else [c for c, atom in self.terms if atom == name]
+
 
 class Loop(NamedTuple):
     """From the greatest of `starts` to the least of `stops`."""

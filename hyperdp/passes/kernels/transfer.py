@@ -41,7 +41,7 @@ class _Row(NamedTuple):
         if isinstance(self.stride, int) or self.width == 1:
             self.array.prefetch(first + _READ_AHEAD)
             return self.array.load(first, self.width, at.mask)
-        return self.array.gather(first + jit.lane_numbers(self.width) * self.stride, at.mask)
+        return self.array.load_strided(first, self.stride, at.mask)
 
     def store(self, at: Cursor, part: int, value: jit.Value) -> None:
         first = at.position[self.loop.name] * self.stride + part

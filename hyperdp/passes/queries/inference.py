@@ -18,8 +18,9 @@ from hyperdp.graph.checks.pointwise import check_scores
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.path import width_of_choices
 from hyperdp.graph.rows import Ids
-from hyperdp.graph.symbolic.affine import INPUTS, affine
+from hyperdp.graph.symbolic.affine import INPUTS, LARGEST, affine
 from hyperdp.limits import require_memory
+from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.driver import Total
@@ -31,6 +32,7 @@ from hyperdp.passes.runtime.schedule import Inputs, Query, routine_for
 from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
+_FEW_ITEMS = 2**20
 _ROOT, _RESULT = int(Total.ROOT), "a result of {} entries"
 
 
@@ -80,6 +82,8 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     sizes, grids = batch.sizes_of(slice(None)), tables_of(batch.graph.program.items).values()
     cells = sum(math.prod([np.maximum(affine(x).evaluate(sizes), 0) for x in grid.shape]) for grid in grids)
     room = np.zeros(batch.count, np.int64) + cells
+    if room.sum() > _FEW_ITEMS:
+        room = np.minimum(room, _longest_path(batch))
     ends = room.cumsum()
     width = width_of_choices(batch.graph.program)
     require_memory(most := ends[-1] if batch.count else 0, 8 * width, "room for a path through {} items")
@@ -87,6 +91,14 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     found = _run(problem, ring, "choices", (), [choices], ends - room)
     first, stop = found[:, Total.FIRST_CHOICE : Total.RECORDED + 1].T.astype(np.int64)
     return found, Recorded(batch, choices, first, stop, np.arange(batch.count)).compact()
+
+
+def _longest_path(batch: Batch) -> Any:
+    """A bound on the items of a path, if none branches: it then takes one head of a rule at each step."""
+    program = order_of(batch.graph.program, batch.may_guess).program
+    if any(rule.loops or len(clause.tails) > 1 for rule in program.rules for clause in rule.clauses):
+        return LARGEST
+    return sum(stage.step.span(batch.bindings)[1] * len(stage.rules) for stage in program.stages)
 
 
 def posteriors(

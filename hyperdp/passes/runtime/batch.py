@@ -19,7 +19,7 @@ from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
 from hyperdp.graph.symbolic.affine import INPUTS, SEQUENCE, Affine, Bindings, affine
 from hyperdp.limits import require_memory
-from hyperdp.passes.compile.layout import by_diagonal
+from hyperdp.passes.compile.layout import diagonal_picks
 from hyperdp.passes.compile.ordering import order_of
 from hyperdp.semirings.semiring import Arrays
 
@@ -143,7 +143,7 @@ class Batch:
         if name not in self._rows:
             program, sizes = self.graph.program, dict(zip(self.graph.program.sizes, self.sizes, strict=True))
             shapes = {k: x.shape for k, x in (tables_of(program.items) | tables_of(program.labels)).items()}
-            shapes |= {by_diagonal(k): (x[0] + x[1] - 1, x[0]) for k, x in shapes.items() if len(x) == 2}
+            shapes |= {diagonal_picks(k): (x[0] + x[1] - 1, x[0]) for k, x in shapes.items() if len(x) == 2}
             rows = tuple([affine(extent).evaluate(sizes) for extent in shapes[name][:-1]])
             self._rows[name] = _affordable(
                 (self.frames, *rows[1:]) if self.is_packed else (self.count,) * self.is_batched + rows

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import array
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +24,19 @@ from hyperdp.passes.runtime.batch import Mode
 from hyperdp.passes.runtime.routine import Phases, Routine
 from hyperdp.semirings import Semiring
 
-_LENGTH, _STRETCH = int(Field.LENGTHS), slice(Field.LENGTHS + 1, Field.LENGTHS + 4)
 _SHIFT, _DRAWS = slice(Field.SHIFT, Field.SHIFT_REST + 1), slice(Field.FIRST_DRAW, Field.STOP_DRAW + 1)
 _WHOLE_WALK = ("wipe", "back_closing", "back_main", "back_opening")
 
 
 class Overlap(NamedTuple):
-    """The offsets of the rows that consecutive stretches share: at one's `end`, and the next's `start`."""
+    """The parts of storage that consecutive stretches share: the `ends` of one are the next `starts`."""
 
-    start: Ids
-    end: Ids
+    starts: list[slice]
+    ends: list[slice]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(8 * (part.stop - part.start) for part in self.starts)
 
 
 class Stretched(Routine):
@@ -50,49 +53,62 @@ class Stretched(Routine):
         super().__init__(plan, ring, backward, ports, phases)
         assert plan.timeline is not None
         self.timeline, self._short = plan.timeline, self.code([[], phases.each(), []])
-        self.forward = Overlap(*(self._planes(x, range(ring.planes)) for x in self._shared_cells()))
-        self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in self._shared_cells()))
+        starts, ends = (
+            self._shared_cells(stop)
+            for stop in (self.timeline.reach, self.timeline.reach + self.timeline.stretch)
+        )
+        self.forward = Overlap(*(self._planes(x, range(ring.planes)) for x in (starts, ends)))
+        self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in (starts, ends)))
+        self.lengths = slice(Field.LENGTHS, Field.LENGTHS + len(plan.sizes.lengths))
 
-    def _shared_cells(self) -> Iterator[Ids]:
-        """The cells that a stretch takes from the previous one: where it reads them, then the source."""
-        for stop in self.timeline.reach, self.timeline.reach + self.timeline.stretch:
-            places = [(self.plan.place(grid), reach) for grid, reach in self.timeline.grids.items()]
-            yield np.concatenate(
-                [
-                    np.arange((stop - reach) * x.strides[0], stop * x.strides[0]) + x.offset
-                    for x, reach in places
-                ]
-            )
+    def end(self, lengths: Iterable[Any]) -> Any:
+        """The number of rows for these lengths, each of which may be an array."""
+        sizes = self.plan.sizes
+        return self.timeline.end.evaluate(sizes.fixed | dict(zip(sizes.lengths, lengths, strict=True)))
 
-    def _flowing_back(self, cells: Ids, first_plane: int) -> Ids:
+    def _shared_cells(self, stop: int) -> list[range]:
+        """Of each window, the rows before this one that later rows read."""
+        places = [(self.plan.place(grid), reach) for grid, reach in self.timeline.grids.items() if reach]
+        return [
+            range(x.offset + (stop - reach) * x.pitch, x.offset + stop * x.pitch + x.overhang)
+            for x, reach in places
+        ]
+
+    def _flowing_back(self, cells: list[range], first_plane: int) -> list[slice]:
         if self.backward == "walk":  # samples are interleaved, so each also saves the non-sliding grids
-            still = [x for x in self.plan.layout.items.values() if not x.slides]
-            cells = np.concatenate([cells, *(x.offset + np.arange(x.size) for x in still)])
-            uses = self._planes(cells, [first_plane + Plane.USES])
-            return np.concatenate([self._planes(np.unique(cells >> 6), [first_plane]), uses])
-        return self._planes(np.unique(cells >> 6) if self.backward == "marks" else cells, [first_plane])
+            cells = cells + [
+                range(x.offset, x.offset + x.size) for x in self.plan.layout.items.values() if not x.slides
+            ]
+        marks = self._planes([range(x.start >> 6, x.stop + 63 >> 6) for x in cells], [first_plane])
+        if self.backward == "walk":
+            return marks + self._planes(cells, [first_plane + Plane.USES])
+        return marks if self.backward == "marks" else self._planes(cells, [first_plane])
 
-    def _planes(self, cells: Ids, planes: Sequence[int]) -> Ids:
-        return np.add.outer(np.multiply(planes, self.plane), cells).ravel()
+    def _planes(self, cells: list[range], planes: Sequence[int]) -> list[slice]:
+        return [slice(k * self.plane + x.start, k * self.plane + x.stop) for k in planes for x in cells]
 
     def execute(
         self, context: array.array[int], storage: NDArray[np.float64], team: int, lengths: Ids | None
     ) -> None:
-        first, stop, longest = context[Field.FIRST], context[Field.STOP], context[_LENGTH]
-        each = np.full(stop - first, longest) if lengths is None else lengths[first:stop, 0]
+        first, stop, longest = context[Field.FIRST], context[Field.STOP], context[self.lengths]
+        each = np.tile(longest, (stop - first, 1)) if lengths is None else lengths[first:stop]
+        is_long = (self.end(each.T) > self.timeline.stretch) & (
+            each.all(axis=1) | (not self.plan.program.skips_empty)
+        )
         course = Course(self, context, storage, team)
         course.run("before")
-        for sequence in [*(np.flatnonzero(each > self.timeline.stretch) + first).tolist(), stop]:
+        for sequence in [*(np.flatnonzero(is_long) + first).tolist(), stop]:
             course.move_to(0)
             context[Field.FIRST], context[Field.STOP] = first, sequence  # the short ones before it
             self.launch(self._short, context, team)
             if sequence == stop:
                 break
-            context[Field.SEQUENCE], context[_LENGTH], first = sequence, each[sequence - stop], sequence + 1
+            context[Field.SEQUENCE], context[Field.FIRST_CHOICE] = sequence, context[Field.RECORDED]
+            context[self.lengths], first = array.array("q", each[sequence - stop]), sequence + 1
             course.forward()
             course.backward()
-            context[Field.START] += context[_LENGTH]
-            context[_LENGTH] = longest
+            context[Field.START] += context[Field.LENGTHS]
+            context[self.lengths] = longest
         course.run("after")
 
 
@@ -112,57 +128,56 @@ class Course:
 
     def move_to(self, number: int) -> None:
         if self._stretched:
-            _, _, reach, stretch = self._stretched.timeline
-            low = number * stretch
-            self._context[_STRETCH] = array.array("q", [low - reach, low, low + stretch])
+            reach, stretch = self._stretched.timeline.reach, self._stretched.timeline.stretch
+            low, at = number * stretch, self._stretched.lengths.stop
+            self._context[at : at + 3] = array.array("q", [low - reach, low, low + stretch])
 
     def forward(self, *then: str) -> None:
         self._context[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
         self.move_to(0)
-        self.run("begin", "load", "opening", "main")
+        self.run("blank", "begin", "load", "opening", "main")
         if routine := self._stretched:
-            stretches = math.ceil(self._context[_LENGTH] / routine.timeline.stretch)
+            stretches = math.ceil(routine.end(self._context[routine.lengths]) / routine.timeline.stretch)
             if routine.backward:
-                require_memory(stretches, routine.forward.end.nbytes, "the checkpoints of {} stretches")
+                require_memory(stretches, routine.forward.nbytes, "the checkpoints of {} stretches")
             for number in range(1, stretches):
-                self._words[routine.forward.start] = rows = self._words[routine.forward.end]
+                rows = self._read(routine.forward.ends)
                 self._checkpoints += [rows] if routine.backward else []
-                self.move_to(number)
-                self.run("load", "main")
+                self._compute(number, rows)
         self.run("closing", *then)
 
     def backward(self) -> None:
         assert self._stretched is not None
-        overlap, words, shift = self._stretched.back, self._words, self._context[_SHIFT]
+        overlap, shift = self._stretched.back, self._context[_SHIFT]
         self.run("clear", "wipe", "back_closing", "back_main")
         for number in reversed(range(len(self._checkpoints))):
             self.run("store")
-            carried = words[overlap.start]
-            self._recompute(number)
-            self.run("wipe")
-            words[overlap.end] = carried
+            carried = self._read(overlap.starts)
+            self._compute(number, self._checkpoints[number - 1], "wipe")
+            self._write(overlap.ends, carried)
             self.run("back_main")
         self._context[_SHIFT] = shift
         self.run("back_opening", "store", "end")
 
     def walk(self, state: NDArray[np.float64], draws: int) -> float:
         """Run `draws` walks down from the root, and return the most uses that one counted in a stretch."""
-        words, last = self._words, len(self._checkpoints)
+        last = len(self._checkpoints)
         if not (self._stretched and last):
             self._run_draws(0, draws, *_WHOLE_WALK)
             return float(state[State.USE])
         overlap, most, carried = self._stretched.back, 0.0, dict[int, tuple[Ids, Ids]]()
-        require_memory(draws, overlap.start.nbytes + state.nbytes, "{} samples", "ask for fewer")
+        require_memory(draws, overlap.nbytes + state.nbytes, "{} samples", "ask for fewer")
         for number in reversed(range(last + 1)):
             if number < last:
-                self._recompute(number)
+                self._compute(number, self._checkpoints[number - 1])
             for draw in range(draws):
                 self._run_draws(draw, draw + 1, "wipe", *["back_closing"] * (number == last))
                 if number < last:
-                    words[overlap.end], state.view(np.int64)[:] = carried[draw]
+                    rows, state.view(np.int64)[:] = carried[draw]
+                    self._write(overlap.ends, rows)
                     state[State.USE] = 0
                 self._run_draws(draw, draw + 1, "back_main", *["back_opening"] * (number == 0))
-                carried[draw] = words[overlap.start], state.view(np.int64).copy()
+                carried[draw] = self._read(overlap.starts), state.view(np.int64).copy()
                 most = max(most, state[State.USE])
         return most
 
@@ -171,9 +186,19 @@ class Course:
         self.run(*phases)
         self._context[_DRAWS] = array.array("q", [0, 1])
 
-    def _recompute(self, number: int) -> None:
+    def _compute(self, number: int, rows: Ids, *then: str) -> None:
+        """The inside pass over one stretch, which follows these rows unless it is the first."""
         assert self._stretched is not None
         self.move_to(number)
+        if self._stretched.plan.has_gaps:
+            self.run("blank")
         if number:
-            self._words[self._stretched.forward.start] = self._checkpoints[number - 1]
-        self.run("load", *["opening"] * (number == 0), "main")
+            self._write(self._stretched.forward.starts, rows)
+        self.run("load", *["opening"] * (number == 0), "main", *then)
+
+    def _read(self, parts: list[slice]) -> Ids:
+        return np.concatenate([self._words[:0], *(self._words[part] for part in parts)])
+
+    def _write(self, parts: list[slice], words: Ids) -> None:
+        for part in parts:
+            self._words[part], words = words[: part.stop - part.start], words[part.stop - part.start :]

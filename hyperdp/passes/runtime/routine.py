@@ -37,10 +37,11 @@ _MEMORY, _STATUS, _HALT, _LENGTHS = map(int, (Field.MEMORY, Field.STATUS, Field.
 class Phases(NamedTuple):
     """The calls of a pass, in the order in which they run. All but the first and last run for each sequence.
 
-    With a timeline, `load`, `main`, `wipe`, `back_main` and `store` cover one stretch of it.
+    With a timeline, `blank`, `load`, `main`, `wipe`, `back_main` and `store` cover one stretch of it.
     """
 
     before: Sequence[KernelCall] = ()
+    blank: Sequence[KernelCall] = ()
     begin: Sequence[KernelCall] = ()
     load: Sequence[KernelCall] = ()
     opening: Sequence[KernelCall] = ()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from hyperdp.graph.symbolic.affine import Affine
+from hyperdp.passes.compile.places import GridKey
 from hyperdp.passes.compile.plan import KernelCall, Plan, by_stretches, plan_for, shortcuts
-from hyperdp.passes.compile.timeline import TimedGrid
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.kernels.outside import ForLabels
 from hyperdp.passes.kernels.transfer import Result
@@ -34,7 +35,7 @@ _BACKWARD: dict[Query, Backward] = {
 }
 _ITEM_RESULTS: dict[Query, tuple[Result, ...]] = {"items": ("count",), "halves": ("inside", "outside")}
 _FOR_LABELS: dict[Query, ForLabels] = {"maxima": "totals", "tangents": "tangents"}
-_STRETCHABLE = ("total", "picks", "posteriors", "items", "sample")
+_STRETCHABLE = ("total", "picks", "choices", "posteriors", "items", "sample")
 
 _CACHED_BYTES = 24 * 2**20
 """Storage up to this stays in the cache."""
@@ -61,11 +62,11 @@ def routine_for(
         ports += [("totals", "", Mode.PADDED), *_results(batch, query, names, picks, modes)]
         phases = _phases(plan, query, names, modes, itemsizes)
         copies = [
-            (mode.is_shared, plan.copy(role, TimedGrid(name, False, True))) for role, name, mode in inputs
+            (mode.is_shared, plan.copy(role, GridKey(name, False, True))) for role, name, mode in inputs
         ]
         phases = phases._replace(
             before=[*(call for is_shared, call in copies if is_shared), *phases.before],
-            begin=[*(call for is_shared, call in copies if not is_shared), *plan.blank(), *phases.begin],
+            begin=[*(call for is_shared, call in copies if not is_shared), *phases.begin],
         )
         return (Stretched if plan.timeline else Routine)(plan, ring, _BACKWARD.get(query), ports, phases)
 
@@ -96,14 +97,15 @@ def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
     ):
         return whole
     plan = by_stretches(batch.graph, whole)
-    if plan is None or plan.timeline is None or batch.longest[0] < 2 * plan.timeline.stretch:
+    sizes: dict[Affine, int] = dict(zip(batch.graph.program.sizes, batch.sizes, strict=True))
+    if plan is None or plan.timeline is None or plan.timeline.end.evaluate(sizes) < 2 * plan.timeline.stretch:
         return whole
     sliding = [
         mode for grid, mode in zip(plan.labels, batch.modes, strict=True) if grid in plan.timeline.grids
     ]
     if batch.count > 1 and any(mode.is_shared for mode in sliding):
         return whole
-    is_quicker = plan.nanoseconds_a_frame * batch.longest[0] < size * _NANOSECONDS_A_BYTE
+    is_quicker = plan.nanoseconds_a_frame * max(batch.longest) < size * _NANOSECONDS_A_BYTE
     is_large = (
         whole.layout.cells.size * planes_for(ring, _BACKWARD.get(query)) + whole.layout.scratch.size
         > MOST_KEPT
@@ -114,21 +116,21 @@ def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
 def _phases(
     plan: Plan, query: Query, names: tuple[str, ...], modes: dict[str, Mode], itemsizes: Sequence[int]
 ) -> Phases:
-    what, main = _BACKWARD.get(query), plan.timeline.main if plan.timeline else 0
+    what, main = _BACKWARD.get(query), plan.timeline.stages if plan.timeline else slice(0, 1)
     sliding = [grid for grid in plan.items + plan.labels if plan.place(grid).slides]
     own = [grid for grid in plan.labels if not modes[grid.name].is_shared and grid not in sliding]
     shared = [grid for grid in plan.labels if grid not in own + sliding]
     again = own + [grid for grid in shared if grid.name in plan.centred]
     changing, is_alone = {grid.name for grid in again}, all(mode.is_shared for mode in modes.values())
 
-    def load(grids: list[TimedGrid]) -> list[KernelCall]:
+    def load(grids: list[GridKey]) -> list[KernelCall]:
         return [
             plan.load("scores", x, size == 4)
             for x, size in zip(plan.labels, itemsizes, strict=True)
             if x in grids and x.name in plan.plain
         ]
 
-    def unload(grids: list[TimedGrid]) -> list[KernelCall]:
+    def unload(grids: list[GridKey]) -> list[KernelCall]:
         once = {x for x in grids if x.name in plan.centred and (x not in shared or is_alone)}
         wanted = [x for x in grids if x.name in names and x.is_item == (query in _ITEM_RESULTS)]
         if query == "posteriors":
@@ -144,11 +146,14 @@ def _phases(
             *load([x for x in shared if x not in again]),
             *plan.prepare(what == "mass", changing, False),
         ],
-        begin=load(again) + plan.prepare(what == "mass", changing, True),
+        blank=plan.blank(sliding),
+        begin=plan.blank(x for x in plan.items if x not in sliding)
+        + load(again)
+        + plan.prepare(what == "mass", changing, True),
         load=load(sliding),
-        opening=forward[:main],
-        main=forward[main : main + 1],
-        closing=forward[main + 1 :],
+        opening=forward[: main.start],
+        main=forward[main],
+        closing=forward[main.stop :],
         end=[plan.report()],
     )
     if what is None:
@@ -158,9 +163,9 @@ def _phases(
         return phases._replace(
             clear=plan.clear(plan.items, what) if query == "rank" else [],
             wipe=plan.clear(plan.items, "marks"),
-            back_closing=[begin, *walks[:main:-1]],
-            back_main=walks[main : main + 1],
-            back_opening=[*walks[:main][::-1], end],
+            back_closing=[begin, *walks[main.stop :][::-1]],
+            back_main=walks[main][::-1],
+            back_opening=[*walks[: main.start][::-1], end],
         )
     if what == "marks":
         backward, credited = plan.trace("choices" if query == "choices" else "picks"), plan.items
@@ -170,9 +175,9 @@ def _phases(
     phases = phases._replace(
         clear=plan.clear([x for x in credited if x not in sliding + shared], what),
         wipe=plan.clear([x for x in credited if x in sliding], what),
-        back_closing=[plan.seed(what), *backward[:main:-1]],
-        back_main=backward[main : main + 1],
-        back_opening=backward[:main][::-1],
+        back_closing=[plan.seed(what), *backward[main.stop :][::-1]],
+        back_main=backward[main][::-1],
+        back_opening=backward[: main.start][::-1],
     )
     if what == "marks":
         return phases

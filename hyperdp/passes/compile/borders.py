@@ -1,0 +1,53 @@
+"""Index-set splitting: the heads at a grid's border get rules of their own, so the rest test no condition."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hyperdp.graph.rules import Rule
+from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme
+from hyperdp.graph.symbolic.conditions import cases, simplified
+from hyperdp.graph.symbolic.inequalities import is_linear, within
+from hyperdp.passes.compile.layout import lane_axis
+
+_MOST_SPLITS = 2
+"""Each adds a block to compile."""
+
+
+def split_at_borders(rule: Rule, step: Axis) -> list[Rule]:
+    """Rules that set the same heads. The last is free of conditions; if none can be, the rule stays whole."""
+    parts, rest = list[Rule](), rule
+    while (lane := lane_axis(rest)) is not None and (tests := _borders(rest, lane)):
+        if len(parts) == _MOST_SPLITS:
+            return [rule]
+        outside, inside = (_narrowed(rest, lane, test, step) for test in (-tests[0] - 1, tests[0]))
+        if inside is None:
+            return [rule]
+        parts, rest = [*parts, *filter(None, [outside])], inside
+    has_linear_tests = any(map(is_linear, (x for clause in rest.clauses for x in clause.when)))
+    return [rule] if has_linear_tests else [*parts, rest]
+
+
+def _borders(rule: Rule, lane: Axis) -> list[Affine]:
+    """The conditions that are one inequality, which bounds the lanes and no alternative."""
+    found = []
+    for clause in rule.clauses:
+        for condition in filter(is_linear, clause.when):
+            match cases([condition], []):
+                case [[test]] if abs(test.terms.get(lane, 0)) == 1 and not any(map(test.uses, clause.axes)):
+                    found.append(test)
+    return found
+
+
+def _narrowed(rule: Rule, lane: Axis, test: Affine, step: Axis) -> Rule | None:
+    """The rule for the heads at which `test` is at least 0; None if there are none."""
+    is_start = test.terms[lane] > 0
+    starts, stops = lane.starts + (lane - test,) * is_start, lane.stops + (lane + test + 1,) * (not is_start)
+    narrow = Axis(Extreme(False, starts), Extreme(True, stops), name=lane.name)
+    return simplified(with_lane(rule, lane, narrow, narrow), within([step]))
+
+
+def with_lane(rule: Rule, old: Axis, new: Axis, value: Affine) -> Rule:
+    """With a new axis of heads in the place of one that bounds no other, whose `value` it gives."""
+    moved = replace(rule, axes=()).within(rule.loops, {old: value})
+    return replace(moved, axes=tuple(new if axis is old else axis for axis in rule.axes))
