@@ -27,6 +27,7 @@ from hyperdp.graph import (
 from hyperdp.learn import HMM, HSMM, families
 from hyperdp.models.alignment.ctc import ctc
 from hyperdp.models.alignment.pairwise import alignment
+from hyperdp.models.alignment.warping import dtw
 from hyperdp.models.constraints.automaton import Automaton
 from hyperdp.models.constraints.constrained import constrain
 from hyperdp.models.core.codec import Codec
@@ -148,6 +149,7 @@ __all__ = [
     "ctc",
     "display",
     "draw",
+    "dtw",
     "edge_marginals",
     "eisner",
     "entropy",

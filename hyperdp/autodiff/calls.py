@@ -85,7 +85,7 @@ class QueryCall:
 
     def _derivative(self, query: LogPartition, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         model, rest, names = query.model, arrays[self.count :], self._names_of(MODEL)
-        space, given = model.space, model.given
+        space, given = model.to_scores, model.given
         for name in set(names) - given.keys():
             raise InputError(f"this model has no gradient for {name}: detach it")
         if self.direction is not None and len(names) < len(self.tables):

@@ -43,7 +43,7 @@ class LogPartition:
         if model.map.is_linear:
             return found
         posterior = derivatives.gradient(model.problem(), model.needed_for(names), weights)
-        return _plus(found, model.pull_back(posterior, direction))
+        return _plus(found, model.map_hvp(posterior, direction))
 
     def option_gradient(self, weights: Floats, option: str, names: Names) -> Tables:
         """The gradient by the arrays within one option, as they were given."""
@@ -111,7 +111,7 @@ class CrossEntropy(Entropy):
         other, has_paths = self._other, np.isfinite(np.ravel(self.model.log_partition()))
         weights = self._possible(weights) * has_paths
         found = _plus(_expected(other, other, weights, names), _expected(self.model, other, -weights, names))
-        return dict(other.space.vjp(other.given, {name: found[name] for name in names}))
+        return dict(other.to_scores.vjp(other.given, {name: found[name] for name in names}))
 
     @property
     def _other(self) -> Any:

@@ -55,6 +55,9 @@ class Decoded:
     def __getitem__(self, sequence: int) -> Any:
         return self.structure[sequence]
 
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.structure
+
     def __repr__(self) -> str:
         return f"Decoded({self.structure!r})"
 
@@ -141,8 +144,11 @@ class Tensors:
         """The same arguments, for the model that `change` makes of this one."""
         return dataclasses.replace(self, build=lambda **arguments: change(self.build(**arguments)))
 
-    def by_name(self) -> dict[str, Any]:
-        return {keys[-1]: x for keys, x in _leaves(self.arguments) if self.bridge.holds(x)}
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        tensors = ((keys[-1], x) for keys, x in _leaves(self.arguments) if self.bridge.holds(x))
+        return {
+            self.renamed.get(name, name): tuple(x.shape) for name, x in tensors if self.bridge.is_floating(x)
+        }
 
     @property
     def _is_concrete(self) -> bool:

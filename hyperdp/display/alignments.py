@@ -15,7 +15,9 @@ from hyperdp.display.core.style import Scale, ScaleName
 from hyperdp.display.core.text import Attrs, dot_attrs, text_width
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
-from hyperdp.models.alignment.pairwise import GAP, Aligner
+from hyperdp.models.alignment.columns import GAP
+from hyperdp.models.alignment.pairwise import Aligner
+from hyperdp.models.alignment.warping import Warping
 from hyperdp.models.core.distribution import picture
 
 _CELL = 34  # in points
@@ -26,8 +28,9 @@ Point = tuple[float, float]
 
 
 @picture.register(Aligner)
+@picture.register(Warping)
 def alignment_picture(
-    model: Aligner,
+    model: Aligner | Warping,
     *,
     x: Sequence[object] | None = None,
     y: Sequence[object] | None = None,
@@ -37,11 +40,12 @@ def alignment_picture(
 ) -> Drawing:
     """Shades cell (i, j) by the posterior that x[i] aligns to y[j], and marks each path's pairs and gaps."""
     require_single(model)
-    ink, posterior = Scale(scale), model.marginals("score").score
+    ink, letters = Scale(scale), getattr(model, "letters", None)
+    posterior = model.pair_marginals() if isinstance(model, Warping) else model.marginals("score").score
     paths = named_paths(model, paths, "alignment")
     routes = [model.codec.columns_of(model.batch, path) for path in paths.values()]
     rows, columns = _shown(posterior.shape, routes, window)
-    own: list[Any] = [[side.alphabet[k] for k in side.codes[0]] for side in model.letters or ()]
+    own: list[Any] = [[side.alphabet[k] for k in side.codes[0]] for side in letters or ()]
     own = own or [None, None]
     left = names_of("x", own[0] if x is None else x, posterior.shape[0], rows)
     top = names_of("y", own[1] if y is None else y, posterior.shape[1], columns)
@@ -80,7 +84,7 @@ def alignment_picture(
                 shift = 2.5 * number / _CELL
                 box(f"gap{number}_{k}", (row + shift * (not is_down), column + shift * is_down), 0, pen | bar)
 
-    captions = [] if model.mode == "dtw" else ["an outline pairs two letters; a bar is a gap"]
+    captions = [] if model.codec.mode == "dtw" else ["an outline pairs two letters; a bar is a gap"]
     if (len(rows), len(columns)) != posterior.shape:
         n, m = posterior.shape
         captions.append(

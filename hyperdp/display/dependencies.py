@@ -39,7 +39,12 @@ def arc_picture(
     sentence = Sentence(words, len(posterior) - 1, window, first=1)
     strands: dict[tuple[int, int], list[int]] = defaultdict(list)
     for index, (name, tree) in enumerate(paths.items()):
-        for word, head in enumerate(bare.read(f"paths[{name!r}]", model.batch, tree)[0][0].tolist(), 1):
+        for word, head in enumerate(
+            (model.codec if np.ndim(tree) == 2 else bare)
+            .read(f"paths[{name!r}]", model.batch, tree)[0][0]
+            .tolist(),
+            1,
+        ):
             strands[head, word].append(index)
     likely = map(tuple, np.argwhere((posterior >= threshold) & (posterior > 0)).tolist())
     arcs = {(h, d) for h, d in {*likely, *strands} if sentence.shows((h or d) - 1, d - 1)}

@@ -57,7 +57,7 @@ def _path(path: Path) -> str:
 @summary.register(Distribution)
 def _distribution(distribution: Distribution[Any]) -> str:
     distribution = distribution.numpy()
-    facts = [(name, _shape(table.shape)) for name, table in distribution.given.items()]
+    facts = [(name, _shape(shape)) for name, shape in distribution.shapes.items()]
     if distribution.batched:
         facts.append(("sequences", f"{distribution.batch.count:,}"))
     if (names := getattr(distribution, "state_names", None)) is not None:

@@ -447,6 +447,7 @@ def require_graph(graph: object) -> None:
     if not isinstance(graph, Hypergraph):
         raise InputError(
             f"graph must be a Hypergraph, from ChartBuilder.finish(), not {type(graph).__name__}"
+            + "; a model has .graph and .draw()" * hasattr(graph, "draw")
         )
 
 

@@ -99,6 +99,12 @@ class Result(Shown):
         sequence = range(len(self.score))[sequence]
         return self.select(sequence, float(self.score[sequence]))  # type: ignore[no-any-return]
 
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __bool__(self) -> bool:
+        return True
+
     def select(self, sequence: int, score: float) -> Any:
         """The result for one sequence, without padding."""
         raise NotImplementedError

@@ -55,7 +55,7 @@ class Segmented(Distribution[StatePath]):
         tables = codec.given.tables
         super().__init__(batch, tables, table_map, codec)
         if space == "probability":
-            self.space = Logs()
+            self.to_scores = Logs()
         self.check_small_tables()
         if (emission := tables["emission"]).ndim == 3 and len(emission) != batch.count:
             raise InputError(
@@ -73,8 +73,8 @@ class Segmented(Distribution[StatePath]):
         return self.numpy().codec.given.state_names
 
     @property
-    def space_name(self) -> Space:
-        return "log" if self.space is IDENTITY else "probability"
+    def space(self) -> Space:
+        return "log" if self.to_scores is IDENTITY else "probability"
 
     @on_arrays
     def filtered(self) -> Floats:

@@ -55,7 +55,7 @@ class RecurrenceDistribution(Distribution[Any]):
         given = {k: np.array(x) if k in batch.inputs else x for k, x in tables.items()}
         super().__init__(batch, given, codec=RecurrenceCodec(name, listed))
         if is_cost:
-            self.space = Negation()
+            self.to_scores = Negation()
         for table in batch.graph.program.plain:
             self._forbid_unused_rubbish(table)
 

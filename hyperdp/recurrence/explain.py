@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import re
 from collections.abc import Iterator, Sequence
@@ -38,13 +39,20 @@ def explained(name: str, model: Distribution[object]) -> Explanation:
     if not batch.may_guess:
         lines.append("For these inputs an inner loop reads items that it sets itself, so it runs in order.")
     for stage in plan.stages:
-        for rule, block in zip(stage.stage.rules, stage.shape.blocks, strict=True):
+        parts = itertools.groupby(zip(stage.stage.rules, stage.shape.blocks, strict=True), _assignment)
+        for _, group in parts:
+            *borders, (rule, block) = sorted(group, key=lambda x: not any(y.when for y in x[0].clauses))
             if rule.head.grid.startswith("(size"):  # it is there only so that an extent is checked
                 continue
             file, _, number = rule.head.where.rpartition(":")
             lines += ["", f"line {number}: {linecache.getline(file, int(number)).strip() or rule.head.grid}"]
             lines += [f"  {topic + ':':<9}{text}" for topic, text in _topics(plan, stage, rule, block)]
+            lines[-1] += "; the items at the borders apart" * bool(borders)
     return Explanation("\n".join(lines))
+
+
+def _assignment(part: tuple[Rule, Block]) -> tuple[str, str]:
+    return part[0].head.where, part[0].head.grid
 
 
 def _topics(plan: Plan, stage: Lowering, rule: Rule, block: Block) -> Iterator[tuple[str, str]]:
@@ -108,7 +116,7 @@ def _storage(plan: Plan, head: Operand) -> str:
         if place.is_sheared
         else f"with axis {place.order[-1]} innermost"
     )
-    return f"{name}, whole, {layout}: {place.size:,} cells{blank}"
+    return f"{name}, {layout}: {place.size:,} cells{blank}"
 
 
 def _method(rule: Rule, block: Block) -> str:

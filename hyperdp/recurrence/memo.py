@@ -143,7 +143,7 @@ class MemoDistribution(Distribution[Any]):
         tables = {"score": as_numbers("score", score)}
         super().__init__(batch_of(graph, tables, None), tables)
         if is_cost:
-            self.space = Negation()
+            self.to_scores = Negation()
         if (wrong := ~(self.log_scores()["score"] < np.inf)).any():
             edge = graph.edges[int(wrong.argmax())]
             raise InputError(f"an alternative of {edge.head.name} adds {self.given['score'][edge.id]}")

@@ -87,3 +87,16 @@ def test_jax_gives_the_same_gradients_under_jit():
     found = jax.jit(jax.grad(value, (0, 1)))(*([*map(jax.numpy.array, x)] for x in (mine, theirs)))
     for ours, truth in zip([*found[0], *found[1]], expected, strict=True):
         assert_allclose(ours, truth, atol=1e-5)
+
+
+def test_features_have_a_gradient_on_a_model_of_arrays():
+    model, (features,) = hd.chain(*tables_of("chain")), tensors([np.ones((4, 3))])
+    model.expectation(emission=features).backward()
+    assert_allclose(features.grad, model.marginals().emission)
+
+
+def test_a_model_on_tensors_has_the_attributes_of_that_on_arrays():
+    free = hd.chain(*tensors(tables_of("chain")))
+    model = hd.constrain(free, hd.Automaton.order(torch.tensor([0, 1])))
+    assert (model.free, model.censor, model.is_cost, model.batch.count) == (free, None, False, 1)
+    assert model.best().segments[:, 2].tolist() == [0, 1]

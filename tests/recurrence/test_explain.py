@@ -30,7 +30,11 @@ def test_each_line_gets_an_order_lanes_storage_and_a_method(name):
         ("hsmm", "end[t, s]", ["with the cut-off"]),
         ("transducer", "A[t, u]", ["(t + u) in range(1, T + U - 1) in order", "items at a time along t"]),
         ("nussinov", "S[i, j]", ["(j - i) in range(1, n + 1) in order", "items at a time along i"]),
-        ("monotonic_alignment", "Q[i, j]", ["j in range(1, J) in order; i in range(0, I) together"]),
+        (
+            "monotonic_alignment",
+            "Q[i, j]",
+            ["j in range(1, J) in order; i in range(1, I) together", "borders apart"],
+        ),
         ("change_points", "F[t]", ["along the choices of s", "scores computed in the kernel"]),
         ("felsenstein", "L[n + v, a]", ["a in range(0, S) together"]),
     ],

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hyperdp.errors import InputError, NoPathError
+from hyperdp.errors import InputError, NoPathError, at_least
 from hyperdp.graph import Weights
 from hyperdp.graph.rows import Ids
 from hyperdp.models.alignment.recurrences import ctc_chart
@@ -17,6 +18,7 @@ from hyperdp.models.core.codec import Codec, Named, no_structure, unreached
 from hyperdp.models.core.distribution import Distribution, takes_tensors
 from hyperdp.models.core.feature_counts import Forbidden, Terms, Uses
 from hyperdp.models.core.maps import Gather, blank
+from hyperdp.models.core.model import from_arrays
 from hyperdp.models.core.take import Take
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths, whole_numbers
 from hyperdp.models.results import Result
@@ -26,6 +28,9 @@ from hyperdp.passes.runtime.matching import batch_of
 from hyperdp.semirings import Log, LogViterbi
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
+_MOST_PAIRS = 2**22
+"""Beyond this many pairs of a frame and a token, the chart looks a long target's scores up as it goes."""
+
 
 @takes_tensors(lambda: CTC)
 def ctc(
@@ -33,12 +38,13 @@ def ctc(
     target: Any,
     *,
     blank: int = 0,
+    band: int | None = None,
     lengths: ArrayLike | None = None,
     target_lengths: ArrayLike | None = None,
 ) -> CTC:
     """Distribution over the tokens of frames that spell `target`, once repeats are merged and blanks dropped.
 
-    O(T L) time and memory.
+    It takes O(T L) time, and for a long target O(√T L) memory.
 
     Parameters
     ----------
@@ -48,6 +54,8 @@ def ctc(
         The tokens, without blanks. In a batch, padded rows or lists of any lengths.
     blank : int
         The token that spells nothing.
+    band : int, optional
+        After t of T frames, the number of tokens spelled is within `band` of t L / T.
     lengths, target_lengths : array_like, (B,), optional
         The frames and the tokens of each sequence in a padded batch.
 
@@ -86,7 +94,12 @@ def ctc(
         raise InputError(
             f"target{index.tolist()} is {blank}, the blank; leave blanks out, and give padding target_lengths"
         )
-    return CTC(scores, np.insert(tokens, 0, blank, axis=-1), both)
+    return CTC(
+        scores,
+        np.insert(tokens, 0, blank, axis=-1),
+        both,
+        None if band is None else at_least(0, "band", band),
+    )
 
 
 def _padded(target: Any, lengths: ArrayLike | None, count: int) -> tuple[NDArray[Any], Ids]:
@@ -135,12 +148,14 @@ class CTCAlignment(Result):
 
 
 class TargetColumns(Gather):
-    """Takes the emission's column for each of `symbols`. `differs` forbids a skip between repeats."""
+    """Takes the emission's column for each of `symbols`, unless the chart `looks_up` those itself.
 
-    sources = {"emission": "emission"}
+    It adds `differs`, which forbids a skip between repeats.
+    """
 
-    def __init__(self, symbols: Ids) -> None:
+    def __init__(self, symbols: Ids, looks_up: bool) -> None:
         rows = [slice(k, k + 1) for k in range(len(symbols))] if symbols.ndim == 2 else [slice(None)]
+        self.sources = {} if looks_up else {"emission": "emission"}
         self._take = Take(np.atleast_2d(symbols), -1, rows)
         self._differs = np.where(np.diff(symbols, prepend=-1) != 0, 0.0, -np.inf)
 
@@ -157,26 +172,42 @@ class TargetColumns(Gather):
 class CTC(Distribution[CTCAlignment]):
     """`symbols` holds the blank and then the target, in a row for each sequence of a batch."""
 
-    def __init__(self, emission: NDArray[Any], symbols: Ids, lengths: Ids | None) -> None:
-        self.symbols = symbols
-        shapes = {"emission": blank((*emission.shape[:-1], symbols.shape[-1])), "differs": symbols}
-        batch = batch_of(ctc_chart(), shapes, None if lengths is None else lengths + 1)
-        super().__init__(
-            batch, {"emission": emission}, TargetColumns(symbols), TokenCodec(symbols, emission.shape[-1])
+    symbols: Ids = from_arrays()
+
+    def __init__(self, emission: NDArray[Any], symbols: Ids, lengths: Ids | None, band: int | None) -> None:
+        self.symbols, self._band, (*rows, vocabulary) = symbols, band, emission.shape
+        columns = blank((*rows, symbols.shape[-1]))
+        looks_up = symbols.shape[-1] > vocabulary and math.prod(columns.shape[-2:]) > _MOST_PAIRS
+        tables = {"emission": emission if looks_up else columns, "differs": symbols, "symbols": symbols}
+        if band is not None:
+            whole = np.array([rows[-1], symbols.shape[-1] - 1]) if lengths is None else lengths
+            frames, tokens = np.maximum(whole[..., :1], 1), whole[..., 1:]
+            along, reach = np.arange(rows[-1] + 1) * tokens, min(band, symbols.shape[-1])
+            tables |= {"low": -(-along // frames) - reach, "high": along // frames + reach + 1}
+        chart = ctc_chart(looks_up, band is not None)
+        batch = batch_of(
+            chart,
+            {name: tables[name] for name in chart.program.tables},
+            None if lengths is None else lengths + 1,
         )
+        codec = TokenCodec(symbols, vocabulary, looks_up)
+        super().__init__(batch, {"emission": emission}, TargetColumns(symbols, looks_up), codec)
         self.check_small_tables()
 
     def select(self, sequence: int) -> CTC:
         frames, tokens = both_lengths(self.batch)[sequence]
-        return CTC(self.given["emission"][sequence, :frames], self.symbols[sequence, : tokens + 1], None)
+        return CTC(
+            self.given["emission"][sequence, :frames], self.symbols[sequence, : tokens + 1], None, self._band
+        )
 
 
 class TokenCodec(Codec):
-    centred = picks = parts = ("emission",)
+    centred = parts = ("emission",)
     forms = ("states",)
 
-    def __init__(self, symbols: Ids, vocabulary: int) -> None:
-        self.symbols, self.vocabulary = symbols, vocabulary
+    def __init__(self, symbols: Ids, vocabulary: int, looks_up: bool) -> None:
+        self.symbols, self.vocabulary, self.looks_up = symbols, vocabulary, looks_up
+        self.picks = ("blank", "token") if looks_up else ("emission",)
 
     def difference(self, other: TokenCodec) -> str | None:
         return (
@@ -186,7 +217,10 @@ class TokenCodec(Codec):
         )
 
     def decode(self, batch: Batch, score: Any, found: Any) -> CTCAlignment:
-        column = found["emission"]
+        if self.looks_up:
+            column = np.where(found["blank"] < 0, found["token"], 0)[..., 1:]
+        else:
+            column = found["emission"]
         symbols = np.broadcast_to(self.symbols, (*column.shape[:-1], self.symbols.shape[-1]))
         tokens = np.where(column < 0, -1, np.take_along_axis(symbols, column, axis=-1))
         return CTCAlignment(score, tokens, np.maximum(column - 1, -1), batch.lengths)
@@ -214,7 +248,14 @@ class TokenCodec(Codec):
         sequence, frame = np.nonzero(is_real)
         column = np.minimum(starts.cumsum(axis=1) * is_token, symbols.shape[1] - 1)[is_real]
         yield Forbidden(sequence[symbols[sequence, column] != tokens[sequence, frame]])
-        yield Uses("emission", (frame, column), sequence, width=wanted[sequence] + 1)
+        if "low" in batch.inputs:
+            spelled, bounds = starts.cumsum(axis=1)[is_real], (batch.inputs[name] for name in ("low", "high"))
+            low, high = (np.broadcast_to(x[..., 1:], is_real.shape)[is_real] for x in bounds)
+            yield Forbidden(sequence[(spelled < low) | (spelled >= high)])
+        if self.looks_up:
+            yield Uses("emission", (frame, symbols[sequence, column]), sequence)
+        else:
+            yield Uses("emission", (frame, column), sequence, width=wanted[sequence] + 1)
 
     def _are_segments(self, batch: Batch, rows: NDArray[Any]) -> bool:
         """Whether the rows are (sequence, start, stop, token) for tokens of this batch's targets."""
@@ -235,6 +276,9 @@ class TokenCodec(Codec):
         if frames < (needed := len(tables["differs"]) - 1 + repeats):
             reason = f"its target needs {needed} frames, with a blank between repeats, but it has {frames}"
             return no_structure(sequence, f"path: {reason}", frames)
+        if batch.inputs:
+            within = " within the band" * ("low" in batch.inputs)
+            return no_structure(sequence, f"path{within}: each way to spell its target is forbidden")
         graph = batch.bound(0)
         chart, at = inside(graph, Weights(graph, tables, Log), LogViterbi), graph.items
         reached = np.hstack([chart[graph.node_ids(np.asarray(grid))] for grid in (at.blank, at.token)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from hyperdp.inputs import as_list, is_data_frame, is_tabular
 from hyperdp.limits import require_memory
 from hyperdp.models.core.labelled_tables import read_labelled
 from hyperdp.models.core.spaces import is_below_infinity
-from hyperdp.semirings.semiring import as_float64, as_numbers, has_masked
+from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers, has_masked
 
 
 class Letters(NamedTuple):
@@ -123,16 +123,48 @@ def _places(letters: Letters, names: Iterable[Hashable], axis: str) -> list[int]
         raise InputError(f"substitution has no {axis} for the letter {error}") from None
 
 
-def score_matrices(x: Letters, y: Letters, table: NDArray[Any]) -> NDArray[Any]:
-    """One padded matrix for each pair of sequences: float32, for half the memory, where that is exact."""
-    with np.errstate(over="ignore"):
-        narrow = table.astype(np.float32)
-    table = narrow if (narrow == table).all() else table
-    require_memory(x.codes.size * y.codes.shape[1], table.itemsize, "scores for {} pairs of letters")
-    scores = np.empty((len(x.codes), x.codes.shape[1], y.codes.shape[1]), table.dtype)
-    for matrix, rows, columns in zip(scores, x.codes, y.codes, strict=True):
-        table.take(columns, axis=1).take(rows, axis=0, out=matrix, mode="clip")
-    return scores
+class LetterTables(Mapping[str, NDArray[Any]]):
+    """The tables of an alignment of letters. `score` has an entry for each pair, and is made on first use."""
+
+    def __init__(
+        self, x: Letters, y: Letters, by_letter: NDArray[Any], gaps: Arrays, is_batched: bool
+    ) -> None:
+        self.x, self.y, self.by_letter, self.gaps = x, y, by_letter, gaps
+        self.codes = {"x": x.codes, "y": y.codes} if is_batched else {"x": x.codes[0], "y": y.codes[0]}
+        self.shape = (*self.codes["x"].shape, y.codes.shape[1])
+        self._scores: NDArray[Any] | None = None
+
+    def select(self, sequence: int) -> LetterTables:
+        one = slice(sequence, sequence + 1)
+        x, y = (
+            Letters(z.alphabet, z.codes[one, : z.lengths[sequence]], z.lengths[one]) for z in (self.x, self.y)
+        )
+        return LetterTables(x, y, self.by_letter, self.gaps, is_batched=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["score", *self.gaps])
+
+    def __len__(self) -> int:
+        return 1 + len(self.gaps)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name != "score":
+            return self.gaps[name]
+        if self._scores is None:
+            self._scores = self._score_matrices().reshape(self.shape)
+        return self._scores
+
+    def _score_matrices(self) -> NDArray[Any]:
+        """In float32, for half the memory, where that is exact."""
+        x, y = self.x.codes, self.y.codes
+        with np.errstate(over="ignore"):
+            narrow = self.by_letter.astype(np.float32)
+        table = narrow if (narrow == self.by_letter).all() else self.by_letter
+        require_memory(x.size * y.shape[1], table.itemsize, "scores for {} pairs of letters")
+        scores = np.empty((*x.shape, y.shape[1]), table.dtype)
+        for matrix, rows, columns in zip(scores, x, y, strict=True):
+            table.take(columns, axis=1).take(rows, axis=0, out=matrix, mode="clip")
+        return scores
 
 
 def _score(name: str, value: Any) -> float:

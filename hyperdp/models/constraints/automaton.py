@@ -56,10 +56,11 @@ class Automaton:
     ) -> None:
         if per not in ("frame", "segment"):
             raise InputError(f"per is {per!r}; it must be 'frame' or 'segment'")
-        if isinstance(accepting, str) or not isinstance(accepting, Iterable):
+        nodes = None if isinstance(accepting, str) or not isinstance(accepting, Iterable) else list(accepting)
+        if nodes is None or not all(isinstance(node, Hashable) for node in nodes):
             raise InputError(f"accepting is {accepting!r}; it must be a list of nodes")
         self.arcs = tuple(_arc(number, arc) for number, arc in enumerate(arcs))
-        self.start, self.accepting, self.per = start, frozenset(accepting), per
+        self.start, self.accepting, self.per = start, frozenset(nodes), per
         self._state_names: list[Any] | None = None
         known = {start, *(target for _, _, target in self.arcs)}
         for node in self.accepting - known:
@@ -89,7 +90,10 @@ class Automaton:
     @classmethod
     def order(cls, states: Iterable[Hashable]) -> Automaton:
         """One segment of each of these states, in this order: forced alignment."""
-        arcs = [(done, state, done + 1) for done, state in enumerate(states)]
+        if not isinstance(states, Iterable):
+            raise InputError(f"states is {states!r}; it must be a list of states")
+        plain = (x.tolist() if hasattr(x, "tolist") else x for x in states)  # no two tensors are one key
+        arcs = [(done, state, done + 1) for done, state in enumerate(plain)]
         return cls(arcs, start=0, accepting=[len(arcs)], per="segment")
 
     @classmethod

@@ -19,13 +19,15 @@ from hyperdp.models.core.distribution import on_arrays
 from hyperdp.models.core.feature_counts import Terms
 from hyperdp.models.core.frames import Frames
 from hyperdp.models.core.maps import IDENTITY, TableMap
+from hyperdp.models.core.model import from_arrays
 from hyperdp.models.results import StatePath
 from hyperdp.models.segmented import Segmented
 from hyperdp.models.sequence.censoring import SOURCES
 from hyperdp.models.sequence.chain import Chain, ChainCodec
 from hyperdp.models.sequence.codec import StateCodec
 from hyperdp.models.sequence.input_tables import InputTables
-from hyperdp.models.sequence.semi_markov import SemiMarkov
+from hyperdp.models.sequence.semi_markov import Censor, SemiMarkov
+from hyperdp.models.sequence.transitions import DenseMoves
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.semirings.semiring import Arrays, Floats
 
@@ -62,7 +64,9 @@ def constrain(model: Segmented, automaton: Automaton | Sequence[Automaton]) -> C
         raise InputError(f"automaton must be an hd.Automaton, or a list of them, not {type(x).__name__}")
     if model.tensors:
         given: Any = automaton if isinstance(automaton, Automaton) else automata
-        return Constrained.on_tensors(model.tensors.then(functools.partial(constrain, automaton=given)))
+        later = Constrained.on_tensors(model.tensors.then(functools.partial(constrain, automaton=given)))
+        later.free = getattr(model, "free", model)  # type: ignore[arg-type]
+        return later
     if not isinstance(automaton, Automaton) and (not model.batched or len(automata) != model.batch.count):
         has = f"{model.batch.count} sequences" if model.batched else "one sequence, which takes no list"
         raise InputError(f"there are {len(automata)} automata, but the model has {has}")
@@ -74,8 +78,14 @@ class Constrained(Segmented):
     """Runs the chart of the model `free` on copies of its states, one for each node that they can enter."""
 
     codec: ConstrainedCodec
+    censor: Censor | None = from_arrays()
+    copies: Copies = from_arrays()
 
-    def __init__(self, free: Chain | SemiMarkov, constraints: Sequence[Constraint]) -> None:
+    def __init__(
+        self, free: Chain | SemiMarkov, constraints: Sequence[Constraint], is_open: bool = False
+    ) -> None:
+        """With `is_open`, a sequence may stop at any node of the automata."""
+        self._is_open = is_open
         self.free, self.constraints, self.censor = free, constraints, getattr(free, "censor", None)
         rows = range(max(map(len, constraints), default=1))
         self.copies = copies = Copies(free, [self._product(row, len(rows) > 1) for row in rows])
@@ -92,7 +102,7 @@ class Constrained(Segmented):
             )
             gather = early.then(shaped.map).then(late)
         codec = ConstrainedCodec(free.codec.given, shaped.codec, copies)
-        super().__init__(shaped.batch, codec, free.space_name, gather)
+        super().__init__(shaped.batch, codec, free.space, gather)
 
     @on_arrays
     def expanded(self) -> Chain | SemiMarkov:
@@ -115,15 +125,17 @@ class Constrained(Segmented):
     def forward_scores(self) -> Floats:
         if len(self.copies.products) > 1 and (lengths := Frames(self.batch).lengths).any():
             return np.concatenate([self.select(k).forward_scores() for k in np.flatnonzero(lengths).tolist()])
-        return self._by_state(self.expanded().forward_scores(), np.logaddexp, -np.inf)
+        prefixes = Constrained(self.free, self.constraints, is_open=True)
+        return prefixes.by_state(prefixes.expanded().forward_scores(), np.logaddexp, -np.inf)
 
-    def start_posteriors(self, originals: Ids) -> Floats:
-        return self._by_state(self.expanded().start_posteriors(self.copies.originals), np.add, 0.0)
+    def start_posteriors(self, _states: Ids) -> Floats:
+        return self.by_state(self.expanded().start_posteriors(self.copies.originals), np.add, 0.0)
 
-    def segment_log_probs(self, segments: Ids, originals: Ids) -> Floats:
+    def segment_log_probs(self, segments: Ids, _states: Ids) -> Floats:
         return self.expanded().segment_log_probs(segments, self.copies.originals)
 
-    def _by_state(self, values: Floats, add: np.ufunc, zero: float) -> Floats:
+    def by_state(self, values: Floats, add: np.ufunc, zero: float) -> Floats:
+        """Adds up values by real frame and copy over the copies of each state."""
         frames = Frames(self.batch)
         found = np.full((*frames.shape, self.codec.given.count), zero)
         self.copies.takes["emission"].scatter(frames.laid_out(values, zero), found, add)
@@ -143,7 +155,7 @@ class Constrained(Segmented):
         return SemiMarkov(given, lengths, "log", self.censor)
 
     def _product(self, row: int, is_one_of_many: bool) -> Product:
-        """Of the model's states with all the automata of one sequence, or with those that all share."""
+        """The product of the model's states with the automata of the sequence `row`, or of all sequences."""
         given, is_chain, lengths = (
             self.free.codec.given,
             isinstance(self.free, Chain),
@@ -160,17 +172,20 @@ class Constrained(Segmented):
             )
             if not (reads_runs or is_chain):
                 _check_ignores_repeats(table)
+            if self._is_open:
+                table = table._replace(accepts=np.ones_like(table.accepts))
             for k in (k for k in sequences if not (table.accepts[0] or lengths[k])):
                 raise InputError(
                     f"sequence {k} is empty, and the automaton accepts no empty sequence; leave it out"
                 )
             product = product.under(table, is_chain and reads_runs)
-            if not len(product.state) and (not is_one_of_many or lengths[row]):
+            # Where a sparse transition leaves no pair, the queries say so, as they do for a dense one.
+            if not len(product.state) and lengths[sequences].any() and isinstance(given.moves, DenseMoves):
                 raise InputError(
                     f"the automaton{f' for sequence {row}' * is_one_of_many} accepts no sequence of one or "
                     "more of this model's states"
                     + "; in a chain, neighbouring segments have different states"
-                    * (is_chain and reads_runs)
+                    * (is_chain and reads_runs and len(automaton.arcs) > 1)
                 )
         return product
 

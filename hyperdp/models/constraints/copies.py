@@ -42,7 +42,8 @@ class Copies:
         entries = np.full((len(products), count**2 if is_dense else len(stored)), -1)
         for k, x in enumerate(products):
             own = slice(len(x.state))
-            self.originals[k], self.originals[k, own] = x.state[:1].sum(), x.state
+            self.originals[k] = x.state[0] if len(x.state) else 0  # so that dead copies move no row's maximum
+            self.originals[k, own] = x.state
             first[k, own], last[k, own] = np.where([x.first, x.last], x.state, -1)
             places = self.moves.flat(x.source, x.target, count)
             entries[k, places] = given.moves.flat(x.state[x.source], x.state[x.target], given.count)
@@ -56,6 +57,7 @@ class Copies:
             for name, mode in zip(given.tables, free.batch.modes, strict=False)
         }
         self.ranks = [len(x.shape(None, count)) - per_frame for x in (given.moves, self.moves)]
+        """How many axes one frame's transitions have, as given and for the copies: 2, or if sparse 1."""
 
     def _parts(self, batch: Batch, mode: Mode) -> list[Any]:
         """Where each product's entries are in a table."""
@@ -68,7 +70,7 @@ class Copies:
 
 
 class GatherCopies(Gather):
-    """For some of the tables."""
+    """Gives each copy its state's entries in the tables `names`, and forbids what the automata do."""
 
     def __init__(self, copies: Copies, names: Iterable[str]) -> None:
         states = np.arange(copies.free_count)[None]

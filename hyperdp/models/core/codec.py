@@ -59,6 +59,11 @@ class Codec:
     forms: tuple[str, ...] = ()
     encodes_given = False
 
+    @property
+    def encodes_computed_scores(self) -> bool:
+        """Whether `encode` also accounts for the scores that a chart computes, as that of paths does."""
+        return type(self).encode is Codec.encode
+
     def decode(self, batch: Batch, score: Any, found: Any) -> Any:
         """A result with this `score`. For each of `picks`, `found` has the column used in each row, or -1."""
         return Paths(score, found) if batch.is_batched else found.path(0, score)
@@ -83,7 +88,7 @@ class Codec:
             raise InputError(f"log_prob has no {form}=; it takes {', '.join(['a structure', *self.forms])}")
         return structure if form == "structure" else Named(form, structure)
 
-    def count(self, batch: Batch, structure: Any) -> int | None:
+    def count_structures(self, batch: Batch, structure: Any) -> int | None:
         """How many structures this is, if it is several for one sequence."""
         scores: Any = getattr(structure, "score", 0.0)
         return len(scores) if np.ndim(scores) == 1 else None
@@ -98,7 +103,7 @@ class Codec:
         return values
 
     def encode_table(self, name: str, features: Any, shape: tuple[int, ...]) -> Floats:
-        """The reverse, for the features of `expectation`, which may broadcast."""
+        """The features of `expectation` for a table, broadcast to the `shape` in which that table is held."""
         return features_like(name, features, shape)
 
     def difference(self, other: Any) -> str | None:

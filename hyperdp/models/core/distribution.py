@@ -132,16 +132,18 @@ class Distribution(Model, Generic[Structure]):
     @on_arrays
     def min_risk(self, *, on_empty: OnEmpty = "raise") -> Structure:
         """The possible structure with the most parts expected to be right; its `score` is that number."""
-        program, gains = self.batch.graph.program, None
-        if program.has_scores or program.has_gaps:
+        problem, program, parts = self.problem(), self.batch.graph.program, self.codec.parts
+        if program.has_scores or (program.has_gaps and not parts):
             grids = tuple(filter(str.isidentifier, tables_of(program.items)))
-            totals, found = statistics.best_by_items(self.problem(), grids)
+            totals, found = statistics.best_by_items(problem, grids)
             self.require_paths(score := self._scores(totals), on_empty)
+        elif parts and self.map.outputs(parts) is not None:  # so the chart's entries are copies of the parts
+            gains = self.push_forward(self.features(self.marginals(*parts, on_empty=on_empty).by_name()))
+            score, found = self._best(statistics.with_gains(problem, gains), on_empty)
         else:
-            if parts := self.codec.parts:
-                posterior = self.marginals(*parts, on_empty=on_empty)
-                gains = self.push_forward(self.features(posterior.by_name()))
-            score, found = self._best(statistics.with_gains(self.problem(), gains), on_empty)
+            counted = tuple(name for name in problem.tables if name in parts) or tuple(problem.tables)
+            gains = inference.posteriors(statistics.apart(problem, counted), counted)[1]
+            score, found = self._best(statistics.with_gains(problem, gains), on_empty)
         return self.codec.decode(self.batch, score, found)  # type: ignore[no-any-return]
 
     def log_prob(self, structure: Any = None, **form: Any) -> Any:
@@ -176,8 +178,9 @@ class Distribution(Model, Generic[Structure]):
 
         def one(structure: Any) -> Any:
             batch = self.batch_for(structure)
-            terms = self.codec.encode(batch, structure)
+            terms = self.encode(batch, structure)
             found = feature_counts.log_probs(terms, tables, self.codec.centred, sums, batch.count)
+            found = np.where(getattr(structure, "feasible", True), found, -np.inf)
             return found if batch.is_batched else found.item()
 
         return np.array([*map(one, structure)]) if self._are_results(structure) else one(structure)
@@ -262,8 +265,9 @@ class Distribution(Model, Generic[Structure]):
 
     def expectation(self, *, on_empty: OnEmpty = "raise", **features: ArrayLike) -> Any:
         """The expected sum of features over the entries that a structure uses; each is like its table."""
-        if self.tensors:
-            return self.tensors.value(derivatives.Expectation, features=features, on_empty=on_empty)
+        if self.tensors or (bridge := bridge_for(*features.values())):
+            tensors = self.tensors or Tensors(bridge, lambda: self, {})
+            return tensors.value(derivatives.Expectation, features=features, on_empty=on_empty)
         totals, expected = statistics.expectation(self.problem(), self.push_forward(self.features(features)))
         if not np.isfinite(expected).all():
             raise InputError("a feature of an entry that is in use is NaN or infinite")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hyperdp.errors import InputError
 from hyperdp.graph.derivations import Derivations
 from hyperdp.graph.points import Points
 from hyperdp.graph.rows import Ids
@@ -22,8 +23,8 @@ from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 class Uses(NamedTuple):
     """For each k, the structure of `sequence[k]` uses `table[at][k]`, `amount` times.
 
-    `at` is never negative. It may have or lack a first axis over the sequences, whether or not the
-    table has one. `width` is where padding starts in each row of a centred table.
+    `at` is a tuple of integer arrays, one for each axis. It may have or lack a first axis over the sequences,
+    whether or not the table has one. `width` is where padding starts in each row of a centred table.
     """
 
     table: str
@@ -55,9 +56,19 @@ class Uses(NamedTuple):
         return np.asarray(counts, np.float64).reshape(table.shape)
 
     def _index_in(self, table: NDArray[Any]) -> tuple[Ids, ...]:
-        if table.ndim > len(self.at):
-            return (self.sequence if len(table) > 1 else 0 * self.sequence, *self.at)
-        return self.at[len(self.at) - table.ndim :]
+        index = self.at[max(len(self.at) - table.ndim, 0) :]
+        if table.ndim > len(index):
+            index = (self.sequence if len(table) > 1 else 0 * self.sequence, *index)
+        for positions, extent in zip(index, table.shape, strict=False):
+            if np.shape(positions) != self.sequence.shape or positions.dtype.kind not in "iu":
+                raise InputError(
+                    f"the structure must give {len(self.sequence)} integers for each axis of {self.table}"
+                )
+            if positions.size and positions.astype(np.uint64).max() >= extent:  # a negative one wraps round
+                raise InputError(
+                    f"the structure uses an entry outside {self.table}, whose shape is {table.shape}"
+                )
+        return index
 
 
 class Forbidden(NamedTuple):

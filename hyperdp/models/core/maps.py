@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from hyperdp.semirings.semiring import Arrays, Floats, as_float64
 
 Tables = dict[str, Floats]
 Names = tuple[str, ...]
+_FIRST_MARK = 2.0**40
+"""Entries are numbered from here, so that no arithmetic on one gives another's number."""
 STEP = 1e-5
 """Of a central difference, in log scores."""
 
@@ -29,18 +31,18 @@ class TableMap:
 
     def forward(self, tables: Arrays) -> Arrays:
         """The chart's tables. Any others in the result are ignored."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define forward for this query")
 
     def jvp(self, tables: Arrays, tangents: Arrays) -> Arrays:
         """Jacobian-vector product: how the chart's tables change as the user's change by `tangents`."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define jvp for this query")
 
     def vjp(self, tables: Arrays, cotangents: Tables) -> Tables:
         """Vector-Jacobian product: a gradient by the user's tables, from one by the chart's.
 
         It may overwrite the `cotangents`.
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define vjp for this query")
 
     def hvp(self, tables: Arrays, cotangents: Tables, tangents: Arrays) -> Tables:
         """Hessian-vector product: how `vjp` changes along `tangents`. By default, a central difference.
@@ -137,18 +139,19 @@ class Gather(TableMap):
 
     def select(self, name: str, table: Floats) -> Floats:
         """The chart's table `name`, from its source."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define select for this query")
 
     def scatter(self, name: str, values: Floats, into: Floats, add: np.ufunc) -> None:
         """The adjoint of `select`: adds each value to the entry that it was copied from."""
-        origins = self.select(name, np.arange(1.0, into.size + 1).reshape(into.shape))
-        is_copy = origins > 0
-        add.at(into.reshape(-1), origins[is_copy].astype(np.int64) - 1, values[is_copy])
+        is_copy, origins = self._origins(name, into)
+        add.at(into.reshape(-1), origins, values[is_copy])
 
     def forward(self, tables: Arrays) -> Arrays:
         return {**tables, **{name: self.select(name, tables[x]) for name, x in self.sources.items()}}
 
     def jvp(self, tables: Arrays, tangents: Arrays) -> Arrays:
+        for name, source in self.sources.items() if type(self).scatter is Gather.scatter else ():
+            self._origins(name, tables[source])  # which checks `select`
         made = {name: self.select(name, tangents[x]) for name, x in self.sources.items()}
         return {**tangents, **{name: np.where(x == -np.inf, 0.0, x) for name, x in made.items()}}
 
@@ -164,6 +167,19 @@ class Gather(TableMap):
 
     def then(self, second: TableMap) -> TableMap:
         return second if self is IDENTITY else super().then(second)
+
+    def _origins(self, name: str, source: Floats) -> tuple[Any, Any]:
+        """Which entries of a table are copies, and the flat position of each in its source."""
+        marks = np.asarray(
+            self.select(name, _FIRST_MARK + np.arange(source.size, dtype=float).reshape(source.shape))
+        )
+        positions = marks[is_copy := (marks != 0) & (marks != -np.inf)] - _FIRST_MARK
+        if positions.size and not 0 <= positions.min() <= positions.max() < source.size:
+            raise InputError(
+                f"{type(self).__name__}.select must only copy entries, or fill with 0 or -inf; "
+                "for arithmetic, subclass hd.TableMap"
+            )
+        return is_copy, positions.astype(np.int64)
 
     def _scattered(self, tables: Arrays, values: Tables, add: np.ufunc) -> Tables:
         found = {name: x for name, x in values.items() if name not in self.sources}

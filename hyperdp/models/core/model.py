@@ -14,10 +14,12 @@ from hyperdp.errors import InputError
 from hyperdp.graph import Hypergraph, Weights
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.hypergraph import require_graph
+from hyperdp.graph.program import Program
 from hyperdp.graph.shown import Shown
 from hyperdp.models.core import feature_counts
 from hyperdp.models.core.codec import Codec, repeated
-from hyperdp.models.core.maps import IDENTITY, Names, TableMap, Tables
+from hyperdp.models.core.feature_counts import Terms
+from hyperdp.models.core.maps import IDENTITY, Gather, Names, TableMap, Tables
 from hyperdp.models.core.spaces import PROBABILITIES, Logs, Negation, is_below_infinity
 from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.batch import Batch
@@ -29,11 +31,30 @@ _PATHS = Codec()
 _CHECKED_AT_ONCE = 2**16
 
 
+class FromArrays:
+    """Declares an attribute that a constructor sets. A model on tensors has that of the model on arrays."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Model | None, owner: type | None = None) -> Any:
+        if model is not None and model.tensors is None:
+            raise AttributeError(f"{self._name} is not set: the constructor of Distribution has not run")
+        return self if model is None else getattr(model.numpy(), self._name)
+
+
+from_arrays: Any = FromArrays
+
+
 class Model(Shown):
     """What a `Distribution` holds: a `batch` of one chart, the tables as `given`, a `map` and a `codec`."""
 
-    space: TableMap = IDENTITY
-    """From the entries as given to log scores. Unlike `map`, it has no part in the marginals."""
+    batch: Batch = from_arrays()
+    given: Arrays = from_arrays()
+    map: TableMap = from_arrays()
+    codec: Codec = from_arrays()
+    to_scores: TableMap = IDENTITY
+    """From probabilities or costs to log scores. Unlike `map`, it has no part in the marginals."""
     tensors: Tensors | None = None
     """If the tables are tensors, the model has only this, from which each query builds it on arrays."""
 
@@ -52,9 +73,12 @@ class Model(Shown):
         if type(chart) is Batch:  # a ready model has read its tables, and matched them to the chart
             self.batch, self.given = chart, tables or {}
             return
+        if hasattr(chart, "chart"):
+            raise InputError("chart is a recurrence: call it, or pass its .chart(...)")
         require_graph(chart)
         if not (isinstance(map, TableMap) and isinstance(codec, Codec)):
             raise InputError("map takes an hd.TableMap and codec an hd.Codec; tables so named go in a dict")
+        _check_codec(codec, chart.program)  # type: ignore[union-attr]
         tables = {**(tables or {}), **named}
         if bridge := bridge_for(*tables.values()):
 
@@ -80,7 +104,12 @@ class Model(Shown):
 
     @property
     def is_cost(self) -> bool:
-        return isinstance(self.space, Negation)
+        return isinstance((self.tensors.template() if self.tensors else self).to_scores, Negation)
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the user's tables, as they are held."""
+        return {name: table.shape for name, table in self.given.items()}
 
     @property
     def tables(self) -> dict[str, Any]:
@@ -136,8 +165,8 @@ class Model(Shown):
         return single
 
     def __repr__(self) -> str:
-        tables = self.tensors.by_name() if self.tensors else self.given
-        facts = [f"{name}: {tuple(table.shape)}" for name, table in tables.items()]
+        shapes = self.tensors.shapes() if self.tensors else self.shapes
+        facts = [f"{name}: {shape}" for name, shape in shapes.items()]
         if not self.tensors and self.batched:
             facts.append(f"{self.batch.count} sequences")
         return f"{type(self).__name__}({', '.join(facts)})"
@@ -146,10 +175,10 @@ class Model(Shown):
 
     def log_scores(self) -> Arrays:
         """The user's tables as log scores, in the shapes in which they are held."""
-        if self.space is IDENTITY:
+        if self.to_scores is IDENTITY:
             return self.given
-        scores = self.space.forward(self.given)
-        if isinstance(self.space, Logs):
+        scores = self.to_scores.forward(self.given)
+        if isinstance(self.to_scores, Logs):
             self.check_scores(scores)
         return scores
 
@@ -187,14 +216,21 @@ class Model(Shown):
         found = self.map.jvp(self.log_scores(), self._filled(tangents))
         return {name: found[name] for name in self.needed_for(tuple(tangents)) if name in found}
 
-    def pull_back(self, gradient: Tables, direction: Arrays | None = None) -> Tables:
-        """A gradient by the chart's tables, as one by the user's log scores.
-
-        With a `direction`, how that changes along it while the gradient by the chart's tables stays fixed.
-        """
-        if direction is not None:
-            return self.map.hvp(self.log_scores(), gradient, self._filled(direction))
+    def pull_back(self, gradient: Tables) -> Tables:
+        """A gradient by the chart's tables, as one by the user's log scores."""
         return gradient if self.map is IDENTITY else self.map.vjp(self.log_scores(), gradient)
+
+    def map_hvp(self, gradient: Tables, direction: Arrays) -> Tables:
+        """How `pull_back(gradient)` changes along a direction, because the map is not linear."""
+        return self.map.hvp(self.log_scores(), gradient, self._filled(direction))
+
+    def encode(self, batch: Batch, structure: Any) -> list[Terms]:
+        if batch.graph.program.has_scores and not self.codec.encodes_computed_scores:
+            raise InputError(
+                "log_prob needs a score that the chart computes, but the codec names only entries of tables: "
+                "compute that score in a table map, and have the chart only add its entries"
+            )
+        return [*self.codec.encode(batch, structure)]
 
     def score_gradient(self, structure: Any, weights: Floats, direction: Arrays | None = None) -> Tables:
         """The gradient of `weights @ scores`, with one unnormalised score for each value of `log_prob`.
@@ -205,20 +241,20 @@ class Model(Shown):
         if self._are_results(structure):
             raise InputError("log_prob has no gradient for a list of results: call it for each, and stack")
         batch, is_mapped = self.batch_for(structure), not self.codec.encodes_given
-        weights, terms = np.asarray(weights, np.float64).ravel(), [*self.codec.encode(batch, structure)]
+        weights, terms = np.asarray(weights, np.float64).ravel(), self.encode(batch, structure)
         tables = self.problem().tables if is_mapped else self.given
         along = self.push_forward(direction) if direction is not None and is_mapped else direction
         counts = feature_counts.counts(terms, tables, weights, along)
         found, bend = self.pull_back(counts) if is_mapped else counts, {}
         if direction is not None and not self.map.is_linear:
-            bend = self.pull_back(feature_counts.counts(terms, tables, weights, None), direction)
+            bend = self.map_hvp(feature_counts.counts(terms, tables, weights, None), direction)
         return {
             name: np.asarray(found[name] + bend[name] if name in bend else found[name]) for name in self.given
         }
 
     def batch_for(self, structure: Any) -> Batch:
         """The batch, with a sequence for each structure if one sequence is given several."""
-        count = None if self.batch.is_batched else self.codec.count(self.batch, structure)
+        count = None if self.batch.is_batched else self.codec.count_structures(self.batch, structure)
         return self.batch if count is None else repeated(self.batch, count)
 
     def _own_kind(self) -> type[Model]:
@@ -242,7 +278,7 @@ class Model(Shown):
             if is_below_infinity(table):
                 continue
             with np.errstate(all="ignore"):
-                every = self.space.forward(self.given)
+                every = self.to_scores.forward(self.given)
                 chart, batch = self.map.forward(every), self.batch
                 wrong = {
                     k: batch.used(k, x := chart[k]) & ~(as_float64(x) < np.inf)
@@ -251,7 +287,7 @@ class Model(Shown):
                 used = (
                     self.map.vjp(every, {k: np.array(x, float) for k, x in wrong.items()}).get(name, 0) != 0
                 )
-            (PROBABILITIES if isinstance(self.space, Logs) else Log).check(name, self.given[name], used)
+            (PROBABILITIES if isinstance(self.to_scores, Logs) else Log).check(name, self.given[name], used)
 
 
 def _matched(
@@ -264,12 +300,28 @@ def _matched(
         raise InputError(f"a distribution cannot have a table named {reserved.pop()!r}: rename that grid")
     arrays = {name: as_numbers(name, table) for name, table in tables.items()}
     given = {name: x for name, x in arrays.items() if name not in integers}
+    sources = set(table_map.sources.values()) if isinstance(table_map, Gather) else set()
+    if sources and given.keys() != (wanted := sources | {*names}.difference(table_map.sources, integers)):  # type: ignore[attr-defined]
+        raise InputError(f"got the tables {sorted(given)}, but the map and the chart read {sorted(wanted)}")
     made = {**arrays, **table_map.forward(given)}
     if not made.keys() >= set(names) or (table_map is IDENTITY and len(made) > len(names)):
         raise InputError(f"got the tables {sorted(made)}, but the chart's labels are {sorted(names)}")
     if table_map is IDENTITY:
         given = {name: given[name] for name in names if name in given}
     return batch_of(graph, {name: made[name] for name in names}, rows_of_lengths(graph, lengths)), given
+
+
+def _check_codec(codec: Codec, program: Program) -> None:
+    labels = [name for name in program.plain if name not in program.scored]
+    for field, names, allowed in (
+        ("picks", codec.picks, [*labels, *tables_of(program.items)]),
+        ("centred", codec.centred, labels),
+    ):
+        if isinstance(names, str) or not set(names) <= set(allowed):
+            raise InputError(
+                f"the codec's {field} is {names!r}; it must be a tuple of some of {allowed}. A table counts "
+                "only if its entries are added as they are, with no other arithmetic"
+            )
 
 
 def known(names: Names, known: Mapping[str, Any], noun: str) -> Names:

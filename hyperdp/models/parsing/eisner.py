@@ -59,6 +59,8 @@ def eisner(
         raise InputError(
             f"arc has shape {table.shape}; with the root, it must be (words + 1, words + 1{labels}), "
             f"or in a batch, which lengths needs, (sequences, words + 1, words + 1{labels})"
+            + "; for a last axis over labels, pass labelled=True"
+            * (not labelled and table.ndim > 2)
         )
     return Eisner(table, ArcCodec(bool(single_root), table.shape[-1] if labelled else None, words), lengths)
 
@@ -143,9 +145,9 @@ class ArcCodec(Codec):
         column = (heads * count + labels)[sequence, word]
         yield Uses("arc", (word, column), sequence, width=(lengths[sequence] + 1) * count)
 
-    def count(self, batch: Batch, structure: Any) -> int | None:
+    def count_structures(self, batch: Batch, structure: Any) -> int | None:
         if isinstance(structure, DependencyTree):
-            return super().count(batch, structure)
+            return super().count_structures(batch, structure)
         array = as_numbers("heads", structure)
         return len(array) if array.ndim == (2 if self.labels is None else 3) else None
 

@@ -83,7 +83,7 @@ class Chain(Segmented):
         super().__init__(batch_of(chain_chart(given.moves), given.tables, lengths), ChainCodec(given), space)
 
     def select(self, sequence: int) -> Chain:
-        return Chain(self.codec.given.select(self.batch, sequence), None, self.space_name)
+        return Chain(self.codec.given.select(self.batch, sequence), None, self.space)
 
     def forward_scores(self) -> Floats:
         return self.messages(("state",)).before["state"]

@@ -35,9 +35,9 @@ class StateCodec(Codec):
     def decode(self, batch: Batch, score: Any, found: Any) -> StatePath:
         return StatePath(score, found["emission"], Frames(batch), found.get("begin"))
 
-    def count(self, batch: Batch, structure: Any) -> int | None:
+    def count_structures(self, batch: Batch, structure: Any) -> int | None:
         if isinstance(structure, StatePath):
-            return super().count(batch, structure)
+            return super().count_structures(batch, structure)
         form, array = self._form_of(batch, structure)
         if array.ndim != 2:
             return None
@@ -139,7 +139,7 @@ class StateCodec(Codec):
 
     def _is_valid(self, batch: Batch, structure: Named) -> bool:
         try:
-            count = None if batch.is_batched else self.count(batch, structure)
+            count = None if batch.is_batched else self.count_structures(batch, structure)
             batch = batch if count is None else repeated(batch, count)
             self.read(batch, Frames(batch), structure)
         except InputError:

@@ -157,7 +157,7 @@ class SemiMarkov(Segmented):
         return self.numpy().codec.censor
 
     def select(self, sequence: int) -> SemiMarkov:
-        return SemiMarkov(self.codec.given.select(self.batch, sequence), None, self.space_name, self.censor)
+        return SemiMarkov(self.codec.given.select(self.batch, sequence), None, self.space, self.censor)
 
     def forward_scores(self) -> Floats:
         given, scores = self.codec.given, self.log_scores()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hyperdp.graph.rules import Rule
 from hyperdp.graph.symbolic.affine import Affine, Axis, Extreme
 from hyperdp.graph.symbolic.conditions import cases, simplified
-from hyperdp.graph.symbolic.inequalities import is_linear, within
+from hyperdp.graph.symbolic.inequalities import implies, is_linear, within
 from hyperdp.passes.compile.layout import lane_axis
 
 _MOST_SPLITS = 2
@@ -15,17 +15,29 @@ _MOST_SPLITS = 2
 
 
 def split_at_borders(rule: Rule, step: Axis) -> list[Rule]:
-    """Rules that set the same heads. The last is free of conditions; if none can be, the rule stays whole."""
-    parts, rest = list[Rule](), rule
-    while (lane := lane_axis(rest)) is not None and (tests := _borders(rest, lane)):
-        if len(parts) == _MOST_SPLITS:
-            return [rule]
-        outside, inside = (_narrowed(rest, lane, test, step) for test in (-tests[0] - 1, tests[0]))
-        if inside is None:
-            return [rule]
-        parts, rest = [*parts, *filter(None, [outside])], inside
-    has_linear_tests = any(map(is_linear, (x for clause in rest.clauses for x in clause.when)))
-    return [rule] if has_linear_tests else [*parts, rest]
+    """Rules that set the same heads. If conditions would be left for the many, the rule stays whole."""
+    return _split(rule, step, _MOST_SPLITS) or [rule]
+
+
+def _split(rule: Rule, step: Axis, most: int) -> list[Rule] | None:
+    lane = lane_axis(rule)
+    if (
+        lane is None
+        or not any(is_linear(x) for clause in rule.clauses for x in clause.when)
+        or _is_thin(rule, lane, step)
+    ):
+        return [rule]
+    if not (most and (tests := _borders(rule, lane))):
+        return None
+    sides = filter(None, (_narrowed(rule, lane, test, step) for test in (-tests[0] - 1, tests[0])))
+    parts = [_split(side, step, most - 1) for side in sides]
+    return None if None in parts else [x for part in parts for x in part or ()]
+
+
+def _is_thin(rule: Rule, lane: Axis, step: Axis) -> bool:
+    """Whether it has at most two lanes."""
+    system = within([step, *rule.loops, *rule.axes])
+    return any(implies(system, start + 1 - lane) for start in lane.starts)
 
 
 def _borders(rule: Rule, lane: Axis) -> list[Affine]:

@@ -106,7 +106,19 @@ def by_diagonals(shape: tuple[int, ...], direction: Direction, band: Band | None
         strides[outer], count = count, count * shape[outer]
     weights = (1, 1) if slope == -1 and len(shape) == 2 else ()
     order = tuple(range(len(shape)))
-    return Place(shape, tuple(strides), order, count, False, weights, pitch, rows, True, band, -first * pitch)
+    return Place(
+        shape,
+        tuple(strides),
+        order,
+        count,
+        False,
+        weights,
+        pitch,
+        max(rows - pitch, 0),
+        True,
+        band,
+        -first * pitch,
+    )
 
 
 def _weighted(index: tuple[Affine, ...], weights: tuple[int, ...]) -> Affine:

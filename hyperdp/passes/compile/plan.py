@@ -31,7 +31,7 @@ from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
 from hyperdp.semirings import Semiring
 
 Made = TypeVar("Made")
-_MOST_PLANS = 64
+_MOST_PLANS, _LONG_SIDE = 64, 4096
 shortcuts = ContextVar("shortcuts", default=True)
 
 
@@ -246,7 +246,9 @@ def plan_for(
     """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
     program = graph.program
     values: dict[Affine, int] = dict(zip(program.sizes, sizes, strict=True))
-    lengths: dict[Affine, int] = {length: _capacity(values.pop(length)) for length in program.lengths}
+    lengths: dict[Affine, int] = {
+        length: _capacity(values.pop(length), program) for length in program.lengths
+    }
     key = (*values.values(), *lengths.values(), picks, centred, may_guess)
 
     def make() -> Plan:
@@ -277,6 +279,7 @@ def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], P
         return plans[key]  # type: ignore[no-any-return]
 
 
-def _capacity(length: int) -> int:
-    unit = 1 << max(length.bit_length() - 2, 5)
+def _capacity(length: int, program: Program) -> int:
+    is_costly = length >= _LONG_SIDE and len(program.lengths) > 1  # so that a plan takes less than its pass
+    unit = 1 << max(length.bit_length() - (6 if is_costly else 2), 5)
     return max(length + -length % unit, unit)

@@ -14,7 +14,6 @@ from hyperdp.graph.variants import conditions_as_scores, gain_of, with_item_labe
 from hyperdp.passes.compile.plan import without_shortcuts
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries import inference
-from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.semirings import Counting, Log, LogViterbi, Semiring
@@ -172,14 +171,17 @@ def with_gains(problem: Problem, gains: Arrays | None = None) -> Problem:
     return problem._replace(tables=scores, centred=())
 
 
-def best_by_items(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Recorded]:
+def best_by_items(problem: Problem, names: tuple[str, ...]) -> tuple[Floats, Any]:
     """Minimum Bayes risk decoding: the path with the most expected correct items in these grids."""
     batch, gains = problem.batch, inference.item_posteriors(problem, names)[1]
     tables = with_gains(problem, {}).tables
     gaining = batch.of(with_item_labels(batch.graph.program, names))
     gaining = gaining.with_modes(batch.modes + (batch.result_mode,) * len(names))
     tables = {**tables, **{gain_of(name): gains[name] for name in names}}
-    totals, found = inference.best_paths(Problem(gaining, tables), of_tables(LogViterbi, problem))
+    ring = of_tables(LogViterbi, problem)
+    if problem.picks:
+        return inference.best_picks(Problem(gaining, tables, picks=problem.picks), ring)
+    totals, found = inference.best_paths(Problem(gaining, tables), ring)
     return totals, found._replace(batch=batch)
 
 

@@ -19,26 +19,28 @@ from hyperdp.semirings.semiring import Arrays, as_numbers, as_whole, first_entry
 
 Lengths = ArrayLike | Mapping[str, ArrayLike]
 Shapes = dict[str, tuple[int, ...]]
+Scalars = tuple[tuple[str, int], ...]
+"""The name and the value of each size that is the extent of no table."""
 _MOST_REMEMBERED = 4096
 
 
-def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
+def batch_of(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None, scalars: Scalars = ()) -> Batch:
     """Match tables to a chart. They must be in the order of its grids, with the integer inputs last.
 
     The tables of the last grids may be left out: they are shared, and a model derives them from the others.
     """
     if graph.program.read:
-        return _with_inputs(graph, tables, lengths)
-    return _matched(graph, tables, lengths)
+        return _with_inputs(graph, tables, lengths, scalars)
+    return _matched(graph, tables, lengths, scalars)
 
 
-def _with_inputs(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
+def _with_inputs(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None, scalars: Scalars) -> Batch:
     program = graph.program
     arrays = {
         **tables,
         **{x: tables[x] if x in tables else graph.inputs[x] for x in tables_of(program.inputs)},
     }
-    batch, inputs = _matched(graph, arrays, lengths), {}
+    batch, inputs = _matched(graph, arrays, lengths, scalars), {}
     if batch.is_packed:
         raise InputError(
             "a chart with formulas or integer inputs takes a padded batch, and no concatenated one"
@@ -52,14 +54,17 @@ def _with_inputs(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -
     return dataclasses.replace(batch, modes=modes, inputs={name: inputs[name] for name in program.read})
 
 
-def _matched(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None) -> Batch:
+def _matched(graph: Hypergraph, tables: Arrays, lengths: ArrayLike | None, scalars: Scalars) -> Batch:
     each = None if lengths is None else _whole_rows("lengths", lengths, len(_names_of_lengths(graph)))
-    key = (None if each is None else len(each), *[table.shape for table in tables.values()])
+    count = None if each is None else len(each)
+    key = (count, scalars, *[table.shape for table in tables.values()])
     batch: Batch | None = graph.batches.get(key)
     if batch is None:
         if len(graph.batches) >= _MOST_REMEMBERED:
             graph.batches.clear()
-        batch = graph.batches[key] = _match(graph, {name: x.shape for name, x in tables.items()}, key[0])  # type: ignore[arg-type]
+        batch = graph.batches[key] = _match(
+            graph, {name: x.shape for name, x in tables.items()}, count, scalars
+        )
     return batch if each is None else _with_lengths(batch, each)
 
 
@@ -144,7 +149,7 @@ def _lengths_in(grid: Table) -> list[int]:
     ]
 
 
-def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
+def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None, scalars: Scalars) -> Batch:
     """Infer a batch from the shapes of its tables. `sequences` is the number of lengths, if given."""
     program, grids, along = graph.program, graph.program.tables, tables_along(graph)
     for name, shape in shapes.items():
@@ -178,15 +183,16 @@ def _match(graph: Hypergraph, shapes: Shapes, sequences: int | None) -> Batch:
             modes.append(Mode.PADDED if leading[name] == count else Mode.BROADCAST)
         else:
             modes.append(Mode.SHARED)
-    sizes = _sizes(graph, shapes)
+    sizes = _sizes(graph, shapes, scalars)
     is_batched = sequences is not None or bool(leading)
     return Batch(graph, tuple([sizes[size] for size in program.sizes]), tuple(modes), count, is_batched, None)
 
 
-def _sizes(graph: Hypergraph, given: Shapes) -> dict[Affine, int]:
+def _sizes(graph: Hypergraph, given: Shapes, scalars: Scalars) -> dict[Affine, int]:
     grids, sources = graph.program.tables, dict[Affine, str]()
     shapes = {name: shape[len(shape) - len(grids[name].shape) :] for name, shape in given.items()}
     sizes = dict(graph.sizes) if graph.is_bound else {}
+    sizes |= {size: value for name, value in scalars for size in graph.program.sizes if size.name == name}
     for name, shape in shapes.items():
         for extent, count in zip(map(affine, grids[name].shape), shape, strict=True):
             if len(extent.terms) == 1 and (size := next(iter(extent.terms))) not in sizes:

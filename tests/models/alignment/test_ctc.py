@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -158,3 +159,23 @@ def test_no_path_names_the_first_frame_that_nothing_reaches():
 def test_bad_arguments_are_refused_by_name(shape, target, options, message):
     with pytest.raises(hd.InputError, match=message):
         hd.ctc(np.zeros(shape), target, **options)
+
+
+@pytest.mark.parametrize(("looks_up", "band"), [(True, None), (False, 1), (True, 1)])
+def test_a_band_and_scores_that_are_looked_up_agree_with_enumeration(monkeypatch, looks_up, band):
+    monkeypatch.setattr(sys.modules[hd.ctc.__module__], "_MOST_PAIRS", 0 if looks_up else np.inf)
+    emission, target = np.random.default_rng(0).normal(size=(7, 3)), [1, 2, 2]
+    free = enumerate_ctc(emission, target)
+
+    def is_near(path):
+        spelled = np.cumsum((np.diff(path, prepend=0) != 0) & (np.array(path) != 0))
+        return band is None or (abs(spelled - np.arange(1, 8) * 3 / 7) <= band).all()
+
+    truth = Enumeration({"emission": emission}, {x: y for x, y in free.factors.items() if is_near(x)})
+    model = hd.ctc(emission, target, band=band)
+    TestCTC().assert_agrees(model, truth)
+    assert_close([model.log_prob(x) for x in free.factors], [truth.log_prob(x) for x in free.factors])
+    batch = hd.ctc(np.stack([emission] * 2), [[2], target], band=band, lengths=[3, 7])
+    assert batch.best()[1].positions.tolist() == model.best().positions.tolist()
+    assert_close(batch.loss(), [batch[0].loss(), model.loss()])
+    assert "<svg" in model.draw().svg()

@@ -148,3 +148,19 @@ def test_forced_alignment_to_ten_thousand_segments():
     emission = np.where(states[:, None] == np.arange(40), 0, -1).astype(np.float32)
     best = hd.constrain(hd.chain(emission, np.zeros((40, 40))), hd.Automaton.order(order.tolist())).best()
     assert (best.score, best.states.tolist()) == (0, states.tolist())
+
+
+def test_dense_and_sparse_moves_filter_and_fail_alike():
+    moves = np.array([[0.5, 0.5, 0.5], [-np.inf, 0.5, -np.inf], [0.5, 0.5, 0.5]])
+    for form in moves, sparse.coo_array(np.where(moves > -np.inf, moves, 0)):
+        batch = hd.chain(np.zeros((2, 3, 3)), form)
+        assert_close(hd.constrain(batch[0], hd.Automaton.order([None, 2])).filtered()[0], np.full(3, 1 / 3))
+        orders = [hd.Automaton.order(np.array(x)) for x in ([0, 1], [1, 0])]
+        assert hd.constrain(batch, orders).best(on_empty="skip").feasible.tolist() == [True, False]
+
+
+def test_an_empty_sequence_may_have_an_empty_order():
+    free = hd.chain(np.zeros((2, 4, 3)), np.zeros((3, 3)), lengths=[2, 0])
+    batch = hd.constrain(free, [hd.Automaton.order([1]), hd.Automaton.order([])])
+    assert (batch.best().states[:, 0].tolist(), batch[1].best().score) == ([1, -1], 0)
+    assert free.log_prob(free.kbest(2)[1])[1] == -np.inf

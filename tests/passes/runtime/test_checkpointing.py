@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import hyperdp as hd
+from examples import gallery
+from hyperdp.models.alignment import pairwise
+from hyperdp.passes.compile import timeline
 from hyperdp.passes.runtime import schedule
 from hyperdp.passes.runtime.checkpointing import Stretched
 from tests.passes.compile.test_shortcuts import answers, tables
@@ -91,3 +94,49 @@ def test_a_frame_is_estimated_alike_in_one_piece_and_by_stretches():
     whole = schedule.plan_for(model.batch.graph, model.batch.sizes)
     stretched = schedule.by_stretches(model.batch.graph, whole)
     assert stretched.nanoseconds_a_frame == pytest.approx(whole.nanoseconds_a_frame, rel=0.01)
+
+
+def real(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape)
+
+
+def letters(count):
+    return np.random.default_rng(count).integers(4, size=count)
+
+
+GRIDS = {
+    "global": lambda: hd.alignment(letters(300), letters(410), gap=-2, extend=-1, free_ends="y", band=2500),
+    "tall local": lambda: hd.alignment(letters(700), letters(70), gap=-2, extend=-1, mode="local", band=650),
+    "band": lambda: hd.dtw(real(900), real(905), band=20),
+    "ragged": lambda: hd.dtw(
+        real(3, 200, 3), real(3, 330, 3), free_ends="y", lengths=[[200, 330], [3, 9], [9, 300]]
+    ),
+    "ctc": lambda: hd.ctc(real(500, 3), 1 + letters(120) % 2, band=30),
+    "gaps": lambda: gallery.monotonic_alignment(real(90, 400)),
+    "knapsack": lambda: gallery.knapsack(1 + letters(300), real(300), 100),
+}
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_grids_with_two_lengths(monkeypatch, name):
+    monkeypatch.setattr(pairwise, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(timeline, "_FLOATS_A_STRETCH", 1)
+    results, plans = [], []
+
+    def by_stretches(batch, whole, *_):
+        plans.append(schedule.by_stretches(batch.graph, whole))
+        return plans[-1]
+
+    for choose in (lambda batch, whole, *_: whole), by_stretches:
+        monkeypatch.setattr(schedule, "_plan", choose)
+        model = GRIDS[name]()
+        model.batch.graph.batches.clear()
+        model = GRIDS[name]()
+        best = model.best()
+        path = next(getattr(best, x) for x in ("columns", "tokens", "choices") if hasattr(best, x))
+        sums = [] if name in ("global", "tall local") else model.marginals().by_name().values()
+        results.append([best.score, path, model.log_partition(), *sums])
+    assert all(plan.timeline.stretch <= 256 for plan in plans)
+    assert len(plans) > 1
+    for whole, stretched in zip(*results, strict=True):
+        np.testing.assert_allclose(stretched, whole, rtol=1e-10, atol=1e-12)
