@@ -67,15 +67,27 @@ def measure(call: Call) -> tuple[float, float]:
 
 
 def compare(
-    work: str, query: str, ours: Call, peers: Mapping[str, Call], target: float | None, at_most: bool = False
+    work: str,
+    query: str,
+    ours: Call,
+    peers: Mapping[str, Call],
+    target: float | None,
+    at_most: bool = False,
+    seconds: float = math.inf,
 ) -> Row:
-    """Rounds take turns, so that a noisy spell hits both sides. Calls must be warm and checked."""
+    """Rounds take turns, so that a noisy spell hits both sides. Calls must be warm and checked.
+
+    After the second round, none begins once `seconds` have passed.
+    """
+    deadline = time.perf_counter() + seconds
     theirs, mine = {name: fastest(call) for name, call in peers.items()}, measure(ours)
     for _ in range(ROUNDS - 1):
         rivals = [name for name in theirs if theirs[name] < 1.5 * min(theirs.values())]
         theirs |= {name: min(theirs[name], fastest(peers[name])) for name in rivals}
         one, every = measure(ours)
         mine = min(one, mine[0]), min(every, mine[1])
+        if time.perf_counter() > deadline:
+            break
     peer = min(theirs, key=theirs.__getitem__)
     return Row(work, query, peer, theirs[peer], mine, target, at_most)
 
