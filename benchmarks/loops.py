@@ -1,6 +1,7 @@
-"""The numba loop that a user would write for each recurrence of the gallery.
+"""The numba loop that a user would write for the best path of each recurrence of the gallery.
 
-Each takes the recurrence's arguments for one sequence, and returns the best score and its back-trace.
+Each takes the recurrence's arguments, and returns the best score and its back-trace. Those that are timed on
+batches take padded arrays, and then the sizes of each sequence. RNA's loops are in `folding.py`.
 """
 
 import numba
@@ -8,29 +9,68 @@ import numpy as np
 from numpy import inf
 
 Array = np.ndarray
-Best = tuple[float, object]
-compiled = numba.njit(error_model="numpy")
+Best = tuple[float | Array, object]
+compiled = numba.njit(error_model="numpy", cache=True)
+BASES = 4
 
 
 @compiled
-def trigram_tagger(emission: Array, trigram: Array) -> Best:
-    T, N = emission.shape
-    V, tags = np.full((T, N, N), -inf), np.zeros(T, np.int64)
-    V[0, 0] = trigram[0, 0] + emission[0]
-    for t in range(1, T):
-        for w in range(N):
+def trigram_tagger(emission: Array, trigram: Array, lengths: Array) -> Best:
+    count, longest, N = emission.shape
+    V, scores, tags = np.empty((longest, N, N)), np.empty(count), np.zeros((count, longest), np.int64)
+    for b, T in enumerate(lengths):
+        V[:T] = -inf
+        V[0, 0] = trigram[0, 0] + emission[b, 0]
+        for t in range(1, T):
+            for w in range(N):
+                for u in range(N):
+                    before = V[t - 1, w, u]
+                    for v in range(N):
+                        V[t, u, v] = max(V[t, u, v], before + trigram[w, u, v])
             for u in range(N):
-                before = V[t - 1, w, u]
                 for v in range(N):
-                    V[t, u, v] = max(V[t, u, v], before + trigram[w, u, v])
-        V[t] += emission[t]
-    u, v = divmod(V[T - 1].argmax(), N)
-    score = V[T - 1, u, v]
-    for t in range(T - 1, -1, -1):
-        tags[t] = v
-        if t:
-            u, v = (V[t - 1, :, u] + trigram[:, u, v]).argmax(), u
-    return score, tags
+                    V[t, u, v] += emission[b, t, v]
+        u, v = divmod(V[T - 1].argmax(), N)
+        scores[b] = V[T - 1, u, v]
+        for t in range(T - 1, -1, -1):
+            tags[b, t] = v
+            if t:
+                u, v = (V[t - 1, :, u] + trigram[:, u, v]).argmax(), u
+    return scores, tags
+
+
+@compiled
+def _best_of(a: float, b: float, c: float) -> tuple[float, int]:
+    best = max(a, b, c)
+    return best, (a != best) * (1 + (b != best))
+
+
+@compiled
+def affine_alignment(x: Array, y: Array, substitution: Array, gap: float, extend: float) -> Best:
+    """One row of scores, and a byte of choices for each cell. The trace is (i, j, state), from the end."""
+    n, m = len(x), len(y)
+    M, X, Y = np.full(m + 1, -inf), np.full(m + 1, -inf), gap + extend * np.arange(-1, m)
+    M[0], Y[0] = 0, -inf
+    choices = np.empty((n + 1, m + 1), np.uint8)
+    for i in range(1, n + 1):
+        scores = substitution[x[i - 1]]
+        before, to_m = _best_of(M[0], X[0], Y[0])
+        M[0], X[0] = -inf, gap + extend * (i - 1)
+        left = M[0], X[0], Y[0]
+        for j in range(1, m + 1):
+            down, to_x = _best_of(M[j] + gap, X[j] + extend, Y[j] + gap)
+            across, to_y = _best_of(left[0] + gap, left[1] + gap, left[2] + extend)
+            choices[i, j] = to_m | to_x << 2 | to_y << 4
+            left = before + scores[y[j - 1]], down, across
+            before, to_m = _best_of(M[j], X[j], Y[j])
+            M[j], X[j], Y[j] = left
+    score, state = _best_of(M[m], X[m], Y[m])
+    i, j, path = n, m, []
+    while i or j:
+        path.append((i, j, state))
+        i, j, came = i - (state != 2), j - (state != 1), np.int64(choices[i, j]) >> 2 * state & 3
+        state = 2 if i == 0 else 1 if j == 0 else came
+    return score, path
 
 
 @compiled
@@ -57,37 +97,42 @@ def banded_dtw(x: Array, y: Array, band: int) -> Best:
 
 
 @compiled
-def transducer(blank: Array, emit: Array) -> Best:
-    T, U = blank.shape
-    A, frames = np.zeros((T, U)), np.zeros(U, np.int64)
-    for t in range(T):
-        for u in range(U):
-            if t or u:
-                waited = A[t - 1, u] + blank[t - 1, u] if t else -inf
-                A[t, u] = max(waited, A[t, u - 1] + emit[t, u - 1] if u else -inf)
-    t, u = T - 1, U - 1
-    while u:
-        if A[t, u] == A[t, u - 1] + emit[t, u - 1]:
-            u -= 1
-            frames[u] = t
-        else:
-            t -= 1
-    return A[T - 1, U - 1] + blank[T - 1, U - 1], frames
+def transducer(blank: Array, emit: Array, frames: Array, tokens: Array) -> Best:
+    A, scores = np.zeros(blank.shape[1:]), np.empty(len(blank))
+    times = np.zeros((len(blank), blank.shape[2]), np.int64)
+    for b in range(len(blank)):
+        T, U = frames[b], tokens[b]
+        for t in range(T):
+            for u in range(U):
+                if t or u:
+                    waited = A[t - 1, u] + blank[b, t - 1, u] if t else -inf
+                    A[t, u] = max(waited, A[t, u - 1] + emit[b, t, u - 1] if u else -inf)
+        t, u = T - 1, U - 1
+        scores[b] = A[t, u] + blank[b, t, u]
+        while u:
+            if A[t, u] == A[t, u - 1] + emit[b, t, u - 1]:
+                u -= 1
+                times[b, u] = t
+            else:
+                t -= 1
+    return scores, times
 
 
 @compiled
-def monotonic_alignment(score: Array) -> Best:
-    tokens, frames = score.shape
-    Q, path = score.copy(), np.zeros(frames, np.int64)
-    for j in range(1, frames):
-        for i in range(max(0, tokens + j - frames), min(tokens, j + 1)):
-            Q[i, j] += max(Q[i, j - 1] if i < j else -inf, Q[i - 1, j - 1] if i else -inf)
-    i = tokens - 1
-    for j in range(frames - 1, -1, -1):
-        path[j] = i
-        if i and (i == j or Q[i, j - 1] < Q[i - 1, j - 1]):
-            i -= 1
-    return Q[-1, -1], path
+def monotonic_alignment(score: Array, tokens: Array, frames: Array) -> Best:
+    """As in Glow-TTS."""
+    scores, path = np.empty(len(score)), np.zeros((len(score), score.shape[2]), np.int64)
+    for b in range(len(score)):
+        Q, N, T = score[b].copy(), tokens[b], frames[b]
+        for j in range(1, T):
+            for i in range(max(0, N + j - T), min(N, j + 1)):
+                Q[i, j] += max(Q[i, j - 1] if i < j else -inf, Q[i - 1, j - 1] if i else -inf)
+        i, scores[b] = N - 1, Q[N - 1, T - 1]
+        for j in range(T - 1, -1, -1):
+            path[b, j] = i
+            if i and (i == j or Q[i, j - 1] < Q[i - 1, j - 1]):
+                i -= 1
+    return scores, path
 
 
 @compiled
@@ -113,59 +158,6 @@ def profile_hmm(x: Array, match: Array, insert: Array, move: Array) -> Best:
         path.append((i, k, state))
         i, k = i - (state != 2), k - (state != 1)
     return leaving(n, K, 0), path
-
-
-@compiled
-def nussinov(pair: Array, loop: int) -> Best:
-    n = len(pair)
-    S = np.zeros((n + 1, n + 1))
-    for i in range(n - 1, -1, -1):
-        for j in range(i + 1, n + 1):
-            best = S[i, j - 1]
-            for k in range(i, j - 1 - loop):
-                best = max(best, S[i, k] + S[k + 1, j - 1] + pair[k, j - 1])
-            S[i, j] = best
-    spans, pairs = [(0, n)], []
-    while spans:
-        i, j = spans.pop()
-        if j > i and S[i, j] == S[i, j - 1]:
-            spans.append((i, j - 1))
-            continue
-        for k in range(i, j - 1 - loop):
-            if S[i, j] == S[i, k] + S[k + 1, j - 1] + pair[k, j - 1]:
-                pairs.append((k, j - 1))
-                spans += [(i, k), (k + 1, j - 1)]
-                break
-    return S[0, n], pairs
-
-
-@compiled
-def mccaskill(
-    x: Array, pair: Array, hairpin: Array, stack: Array, interior: Array, close: float, branch: float
-) -> Best:
-    """It has no back-trace."""
-    n, L = len(x), len(interior)
-    B, M, M1 = np.full((n, n), -inf), np.full((n, n), -inf), np.full((n, n), -inf)
-    for i in range(n - 1, -1, -1):
-        for j in range(i + 4, n):
-            if pair[x[i], x[j]] > -inf:
-                best = max(hairpin[j - i - 1], B[i + 1, j - 1] + stack[x[i], x[j], x[i + 1], x[j - 1]])
-                for a in range(min(L, j - i - 5)):
-                    for b in range(max(0, 1 - a), min(L - a, j - i - 5 - a)):
-                        best = max(best, B[i + 1 + a, j - 1 - b] + interior[a, b])
-                for k in range(i + 2, j):
-                    best = max(best, M[i + 1, k - 1] + M1[k, j - 1] + close)
-                B[i, j] = best + pair[x[i], x[j]]
-            best = M1[i, j] = max(M1[i, j - 1], B[i, j] + branch)
-            for k in range(i + 1, j + 1):
-                best = max(best, max(0.0, M[i, k - 1]) + M1[k, j])
-            M[i, j] = best
-    Q = np.zeros(n + 1)
-    for j in range(n):
-        Q[j + 1] = Q[j]
-        for k in range(j + 1):
-            Q[j + 1] = max(Q[j + 1], Q[k] + B[k, j])
-    return Q[n], None
 
 
 @compiled
@@ -232,32 +224,48 @@ def knapsack(weight: Array, value: Array, capacity: int) -> Best:
 
 
 @compiled
-def lattice(first: Array, source: Array, word: Array, score: Array) -> Best:
-    n = len(first) - 1
-    A, arcs, words = np.full(n, -inf), np.zeros(n, np.int64), []
-    A[0] = 0
-    for t in range(1, n):
-        for e in range(first[t], first[t + 1]):
-            if A[source[e]] + score[word[e]] > A[t]:
-                A[t], arcs[t] = A[source[e]] + score[word[e]], e
-    t = n - 1
-    while t:
-        words.append(word[arcs[t]])
-        t = source[arcs[t]]
-    return A[n - 1], words
+def lattice(first: Array, source: Array, word: Array, score: Array, nodes: Array, _: Array) -> Best:
+    A, arcs = np.zeros(first.shape[1]), np.zeros(first.shape[1], np.int64)
+    scores, words, used = np.empty(len(first)), np.empty(nodes.sum(), np.int64), 0
+    for b, n in enumerate(nodes):
+        for t in range(1, n):
+            best, arc = -inf, 0
+            for e in range(first[b, t], first[b, t + 1]):
+                way = A[source[b, e]] + score[word[b, e]]
+                if way > best:
+                    best, arc = way, e
+            A[t], arcs[t] = best, arc
+        t, scores[b] = n - 1, A[n - 1]
+        while t:
+            words[used], t = word[b, arcs[t]], source[b, arcs[t]]
+            used += 1
+    return scores, words[:used]
 
 
 @compiled
-def felsenstein(tip: Array, children: Array, change: Array, prior: Array) -> Best:
-    """It gives the log likelihood, and no back-trace."""
-    n, S = tip.shape
-    L, chances = np.ones((2 * n - 1, S)), np.exp(change)
-    L[:n] = np.exp(tip)
-    for v in range(n - 1):
-        for child in children[v]:
-            for a in range(S):
-                total = 0.0
-                for b in range(S):
-                    total += chances[child, a, b] * L[child, b]
-                L[n + v, a] *= total
-    return np.log((np.exp(prior) * L[-1]).sum()), None
+def felsenstein(letters: Array, children: Array, change: Array, prior: Array) -> Best:
+    """It is given each site's letters, not a table of them. The trace is the letter of every node."""
+    sites, n = letters.shape
+    L, scores, states = np.empty((2 * n - 1, BASES)), np.empty(sites), np.empty((sites, 2 * n - 1), np.int64)
+    for site in range(sites):
+        L[n:] = 0
+        for v in range(n - 1):
+            for side in range(2):
+                child = children[v, side]
+                for a in range(BASES):
+                    if child < n:
+                        best = change[child, a, letters[site, child]]
+                    else:
+                        best = -inf
+                        for b in range(BASES):
+                            best = max(best, change[child, a, b] + L[child, b])
+                    L[n + v, a] += best
+        root = prior + L[-1]
+        scores[site], states[site, -1], states[site, :n] = root.max(), root.argmax(), letters[site]
+        for v in range(n - 2, -1, -1):
+            for side in range(2):
+                child, a, best = children[v, side], states[site, n + v], -inf
+                for b in range(BASES if child >= n else 0):
+                    if change[child, a, b] + L[child, b] > best:
+                        best, states[site, child] = change[child, a, b] + L[child, b], b
+    return scores, states
