@@ -60,8 +60,14 @@ def ctc_picture(
     posteriors = Posteriors(graph, transform(graph, tables | {"emission": centre(tables["emission"])}), Log)
     at, frames = graph.items, slice(columns.start + 1, columns.stop + 1)
     items = np.stack([np.asarray(at.token)[frames], np.asarray(at.blank)[frames]], axis=2)
-    nodes = graph.node_ids(items.reshape(len(columns), 2 * len(model.symbols))[:, 1:])
-    posterior, rows = posteriors.of_nodes(nodes), range(nodes.shape[1])
+    items = items.reshape(len(columns), 2 * len(model.symbols))[:, 1:]
+    nodes, is_set = -1 - items, np.isin(items, graph.node_labeling)  # outside a band there is no node
+    nodes[is_set], posterior, rows = (
+        graph.node_ids(items[is_set]),
+        np.zeros(items.shape),
+        range(items.shape[1]),
+    )
+    posterior[is_set] = posteriors.of_nodes(nodes[is_set])
     if len(rows) > _WHOLE_ROWS:
         likely = np.concatenate([np.nonzero(posterior >= threshold)[1], *(x[columns] for x in routes)])
         rows = range(likely.min(initial=len(rows)), likely.max(initial=-1) + 1)
@@ -70,7 +76,7 @@ def ctc_picture(
 
     cells = {int(nodes[t - columns.start, row]): (t, row) for t in columns for row in rows}
     moves = []
-    for tail, head, value in posteriors.of_arcs(cells, cells):
+    for tail, head, value in posteriors.of_arcs(cells, [node for node in cells if node >= 0]):
         (_, source), (t, target) = cells[tail], cells[head]
         taken = tuple(k for k, route in enumerate(routes) if (route[t - 1], route[t]) == (source, target))
         if taken or (value >= threshold and value > 0):

@@ -63,6 +63,7 @@ class Lowering(Numbers):
     def _block(self, rule: Rule) -> Block:
         for axis in rule.loops:
             self._nest[axis] = self._nest.get(axis) or self.loop(axis, f"n{len(self._nest)}", 1)
+        self._scores: dict[object, Factor] = {}  # of this rule alone, since loops are named within it
         block = self._heads(rule)
         return block._replace(
             nest=tuple(self._nest[x] for x in rule.loops), when=tuple(map(self.formula, rule.when))
@@ -138,6 +139,14 @@ class Lowering(Numbers):
         return self._within_stretch(axis, self.loop(axis, name, jit.LANES if is_known else -1))
 
     def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
+        """Alternatives that read the same score get the same factor, so that a kernel can read it once."""
+        if axes or is_item or getattr(operand, "grid", None) == BY_ID:
+            return self._new_factor(operand, is_item, axes)
+        if operand.key not in self._scores:
+            self._scores[operand.key] = self._new_factor(operand, is_item, axes)
+        return self._scores[operand.key]
+
+    def _new_factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
         layout = self.environment.layout
         if isinstance(operand, Formula):
             score = self.formula(operand)

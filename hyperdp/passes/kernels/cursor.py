@@ -49,6 +49,8 @@ class Cursor:
     count: jit.Operand = 1
     limits: dict[str, tuple[jit.Operand, jit.Operand]] = field(default_factory=dict)
     live: jit.Value | None = None
+    known: dict[Factor, Weight] = field(default_factory=dict)
+    """Weights that have been read at this point already."""
 
     def at(self, name: str, value: jit.Operand) -> Cursor:
         return replace(self, position=self.position | {name: value})
@@ -185,7 +187,14 @@ class Cursor:
         return tuple(self.load(array, form, self.axis) for array in arrays)
 
     def read_all(self, factors: Sequence[Factor]) -> list[Weight]:
-        return [self.read(x.at) if x.score is None else weight_of(x.score, self) for x in factors]
+        return [
+            self.known.get(x) or (self.read(x.at) if x.score is None else weight_of(x.score, self))
+            for x in factors
+        ]
+
+    def knowing(self, factors: Sequence[Factor]) -> Cursor:
+        """The same point, at which these factors are read once and for all."""
+        return replace(self, known=dict(zip(factors, self.read_all(factors), strict=True)))
 
     def write(self, form: Form, weight: Weight, plane: int = 0, whole: bool = False) -> None:
         self._verify(form)

@@ -204,6 +204,13 @@ class Block(NamedTuple):
     nest: tuple[Loop, ...] = ()
     when: tuple[Formula, ...] = ()
 
+    @property
+    def shared(self) -> tuple[Factor, ...]:
+        """The factors that each of several plain alternatives has once, as in `max(a, b, c) + score`."""
+        if len(self.sums) < 2 or any(x.loops or x.when for x in self.sums):
+            return ()
+        return tuple(x for x in self.sums[0].common if all(y.common.count(x) == 1 for y in self.sums))
+
 
 class StageShape(NamedTuple):
     step: Loop

@@ -136,7 +136,7 @@ def test_grids_with_two_lengths(monkeypatch, name):
         path = next(getattr(best, x) for x in ("columns", "tokens", "choices") if hasattr(best, x))
         sums = [] if name in ("global", "tall local") else model.marginals().by_name().values()
         results.append([best.score, path, model.log_partition(), *sums])
-    assert all(plan.timeline.stretch <= 256 for plan in plans)
+    assert all(plan.timeline.stretch < plan.sizes.range_of(plan.timeline.end)[1] / 2 for plan in plans)
     assert len(plans) > 1
     for whole, stretched in zip(*results, strict=True):
         np.testing.assert_allclose(stretched, whole, rtol=1e-10, atol=1e-12)

@@ -42,7 +42,8 @@ class Plain:
 
     def inside(self, step: Cursor) -> None:
         for tile in self.heads(step, self.tile):
-            self.set_heads(tile, [self.clause(clause, tile) for clause in self.block.sums])
+            known = [at.knowing(self.block.shared) for at in tile]
+            self.set_heads(tile, [self.clause(clause, known) for clause in self.block.sums])
 
     def before_posterior(self) -> None: ...
 
@@ -51,12 +52,16 @@ class Plain:
         for (head,) in self.heads(step, 1):
             mass = self.mass(head)
             with jit.when(jit.any_lane(mass > self.least_mass)):
+                shared = self.block.shared
+                known = head.knowing([self.block.head, *shared])
                 for clause in self.block.sums:
-                    for at in applying(clause, head):
+                    for at in applying(clause, known):
                         total = self.hand_down(
                             clause, at, at.only_real(Mass, (mass,))[0] if clause.when else mass
                         )
-                        credit(at, clause.common, total if len(self.block.sums) > 1 else mass)
+                        own = [x for x in clause.common if x not in shared]
+                        credit(at, own, total if len(self.block.sums) > 1 else mass)
+                credit(head, shared, mass)
 
     def after_posterior(self) -> None: ...
 
@@ -144,7 +149,7 @@ class Plain:
 
     def rate(self, clause: Sum, head: Cursor, mass: jit.Value) -> Weight:
         """The factor that turns a term's weight into its posterior. It is undefined where `mass` is 0."""
-        mantissa, exponent = head.read(self.block.head.at)
+        ((mantissa, exponent),) = head.read_all([self.block.head])
         per_mass = self.ring.product([(1.0 / mantissa, -exponent), *head.read_all(clause.common)])
         return mass * per_mass[0], per_mass[1]  # the mass comes last: it is on the critical path
 
