@@ -184,7 +184,7 @@ RECURRENCES = {
         [(1000, 1000)],
     ),
     "banded_dtw": Workload(
-        _banded_dtw, "{:,}, band {}", _items("D"), "x", [(500, 5000), (20, 300)], [(8000, 200)]
+        _banded_dtw, "{:,}, band {}", _items("D"), "x", [(500, 5000), (20, 300)], [(50_000, 200)]
     ),
     "transducer": Workload(
         _transducer,

@@ -142,6 +142,7 @@ class Segmented(Distribution[StatePath]):
 
     def messages(self, names: tuple[str, ...], problem: Problem | None = None) -> Messages:
         frames, problem = Frames(self.batch), problem or self.problem()
+        require_memory(problem.tables["emission"].size, 8 * (1 + 2 * len(names)), "messages for {} scores")
         inference.check_tables(problem.batch, {"emission": problem.tables["emission"]}, Log)
         tables = {**problem.tables, "emission": _centred(problem.tables["emission"])}
         totals, *sides = inference.halves(problem._replace(tables=tables), names)

@@ -46,6 +46,10 @@ def parse(words):
     return hd.pcfg(np.zeros((1, 1, 1)), np.zeros((words, 1)), np.zeros(1))
 
 
+def many_states():
+    return hd.HMM().fit(np.random.default_rng(0).random(3000), np.arange(3000) % 300)
+
+
 def reloaded(graph):
     hd.save(graph, sys.argv[1])
     return hd.load(sys.argv[1])
@@ -87,15 +91,18 @@ REFUSED = {
     "inside": lambda: hd.inside(g := cells(), zeros(g), hd.Log),
     "a file's claim": lambda: reloaded(graph(CHAIN, 10**12, 3)).root,
     "parse": lambda: parse(10**6).log_partition(),
-    "alignment": lambda: hd.alignment("A" * 10**7, "C" * 10**7),
+    "alignment": lambda: hd.alignment("A" * 10**7, "C" * 10**7).marginals(),
     "spans": lambda: hd.cky(np.broadcast_to(0.0, (10**6, 10**6, 2))).best(),
     "a broadcast table": lambda: hd.chain(np.broadcast_to(0.0, (10**11, 3)), np.zeros((3, 3))).marginals(),
-    "ctc": lambda: hd.ctc(np.zeros((10**6, 2)), np.ones(10**5, int)).loss(),
+    "ctc": lambda: hd.ctc(np.zeros((10**7, 2)), np.ones(10**6, int)).best(),
     "constraint": lambda: hd.constrain(chain(10**6), hd.Automaton.exactly(1000)).best(),
     "a best path's room": lambda: hd.Distribution(cells(), frame=[0.0]).best(),
     "a slice of weights": lambda: zeros(edges())[::2],
     "pruning": lambda: hd.prune(g := wide(2, 10**4), zeros(g), hd.LogViterbi, beam=1.0),
     "a simulation": lambda: hd.HMM().fit([0.0, 1.0], [0, 1]).sample(10**10),
+    "a fit": lambda: hd.HMM(300, n_init=1).fit(np.random.default_rng(0).random(10**6)),
+    "a prediction": lambda: many_states().predict_proba(np.zeros(10**6)),
+    "filtering": lambda: hd.chain(np.zeros((2 * 10**6, 100), np.float32), np.zeros((100, 100))).filtered(),
     "covariances": lambda: hd.HMM(2, "gaussian-full").fit(np.random.default_rng(0).random((3, 50_000))),
     "components": lambda: hd.HMM(2, hd.families.GaussianMixture(n_components=10**10)).fit([0.0, 1.0, 2.0]),
     "transitions": lambda: hd.chain(np.zeros((3, 10**6)), np.broadcast_to(0.0, (10**6, 10**6))),

@@ -194,6 +194,15 @@ def test_a_fault_in_one_sequence_names_it():
         gallery.banded_dtw([[0.0], [0.0, np.nan]], [1.0], 3).best()
 
 
+def test_a_tree_is_checked_whether_or_not_the_sequences_share_it():
+    tips, change, prior = np.zeros((5, 3, 2)), np.zeros((5, 2, 2)), np.zeros(2)
+    right, cyclic = [[0, 1], [3, 2]], [[0, 4], [3, 2]]
+    with pytest.raises(hd.ChartError, match=r"sequence 0: .* is used before it is set"):
+        gallery.felsenstein(tips, cyclic, change, prior)
+    with pytest.raises(hd.ChartError, match=r"sequence 4: .* is used before it is set"):
+        gallery.felsenstein(tips, np.array([right] * 4 + [cyclic]), change, prior)
+
+
 def test_inputs_that_were_checked_cannot_be_changed_afterwards():
     arguments = arguments_for("affine_alignment", 5)
     model = gallery.affine_alignment(**arguments)

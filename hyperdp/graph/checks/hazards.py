@@ -47,6 +47,9 @@ class _End(Opaque):
         self.name, self.reduce = name, reduce
         super().__init__(0, {self: 1})
 
+    def __repr__(self) -> str:
+        return f"{self.reduce.__name__}({self.name})"
+
     def fetch(self, bindings: Bindings) -> Any:
         table = bindings[INPUTS][self.name]
         return int(self.reduce.reduce(table, axis=None)) if table.size else 0

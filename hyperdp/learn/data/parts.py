@@ -63,7 +63,8 @@ class Part:
     def encoded(self, emissions: Emissions) -> Evidence:
         observations = self.observations
         data = observations.blaming(emissions.encode)
-        return Evidence(data, observations.lengths, self.labels, observations.first, sys.getsizeof(self))
+        frames, raw_bytes = len(observations.values), sys.getsizeof(self)
+        return Evidence(data, frames, observations.lengths, self.labels, observations.first, raw_bytes)
 
     def __sizeof__(self) -> int:
         """Dask uses this size to decide whether to move a part to another worker."""
@@ -75,6 +76,7 @@ class Evidence:
     """A part whose observations the emission family has encoded."""
 
     data: Any
+    frames: int
     lengths: Ids | None
     labels: Ids | None = None
     first: int = 0

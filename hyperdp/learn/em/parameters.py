@@ -17,6 +17,7 @@ from hyperdp.learn.families import Durations, Emissions
 from hyperdp.learn.families.emissions import is_additive
 from hyperdp.learn.families.family import float_copy
 from hyperdp.learn.families.observations import Columns
+from hyperdp.limits import require_memory
 from hyperdp.models.core.labelled_tables import Labelled
 from hyperdp.models.segmented import Segmented
 from hyperdp.models.sequence.chain import chain
@@ -118,6 +119,8 @@ class Parameters:
         return semi_markov(scores, **self.logs(), lengths=lengths, censor=self.censor, space="log")
 
     def emission(self, evidence: Evidence) -> Floats:
+        tables = 1 if evidence.labels is None else 2
+        require_memory(evidence.frames, 8 * tables * len(self.moves), "the densities of {} frames")
         emission = self.emissions.log_density(evidence.data)
         if evidence.labels is not None:
             labels = evidence.labels[:, None]

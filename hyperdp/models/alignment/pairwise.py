@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from hyperdp.errors import InputError
 from hyperdp.graph.rows import Ids
 from hyperdp.inputs import as_array, is_tabular
+from hyperdp.limits import require_memory
 from hyperdp.models.alignment.columns import Alignment, ColumnCodec, FreeEnds, Mode, Options
 from hyperdp.models.alignment.letters import Letters, LetterTables, by_equality, by_substitution
 from hyperdp.models.core.distribution import Distribution, OnEmpty, takes_tensors
 from hyperdp.models.core.maps import IDENTITY, Gather, blank
 from hyperdp.models.core.spaces import is_below_infinity
 from hyperdp.models.core.two_lengths import both_lengths, checked_lengths
+from hyperdp.models.results import Marginals
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
@@ -173,6 +175,11 @@ class Aligner(Distribution[Alignment]):
 
     def log_partition(self) -> Any:
         return Distribution.log_partition(self._without_matrix)
+
+    def marginals(self, *names: str, on_empty: OnEmpty = "raise", out: Floats | None = None) -> Marginals:
+        if out is None and "score" in (names or self.given):  # before the scores fill memory
+            require_memory(math.prod(self._shape), 8, "marginals for {} pairs")
+        return super().marginals(*names, on_empty=on_empty, out=out)
 
     def select(self, sequence: int) -> Aligner:
         n, m = both_lengths(self.batch)[sequence].tolist()

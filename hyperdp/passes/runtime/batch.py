@@ -101,12 +101,19 @@ class Batch:
             if not (self.graph.is_proven or self.graph.is_bound):
                 self._check_each_length()
             return True
-        for sequence in suspects(hazards_of(program), self.bindings):
+        bindings = {**self.bindings, SEQUENCE: np.arange(1)} if self._shares_one_chart else self.bindings
+        for sequence in suspects(hazards_of(program), bindings):
             try:
                 self.bound(sequence, is_checked=False)
             except ChartError as error:
                 raise ChartError(f"sequence {sequence}: {error}" if self.is_batched else str(error)) from None
-        return not suspects(order_of(program, may_guess=True).guesses, self.bindings)
+        return not suspects(order_of(program, may_guess=True).guesses, bindings)
+
+    @property
+    def _shares_one_chart(self) -> bool:
+        """Whether several sequences all have the same sizes and inputs, so that one check serves them all."""
+        modes = (self.mode_of(name, array) for name, array in self.inputs.items())
+        return self.count > 1 and self.lengths is None and all(mode.is_shared for mode in modes)
 
     def _check_each_length(self) -> None:
         checked, firsts = self.graph.program.memo.setdefault("checked", set()), range(min(self.count, 1))

@@ -64,3 +64,13 @@ def test_a_padded_batch_has_gradients_for_both_signals():
 def test_bad_signals_are_refused_by_name(x, y, message):
     with pytest.raises(hd.InputError, match=message):
         hd.dtw(x, y)
+
+
+@pytest.mark.parametrize("free_ends", [None, "y"])
+def test_the_path_is_librosas(free_ends):
+    librosa = pytest.importorskip("librosa")
+    x, y = signals(70, 190, 3)
+    costs, path = librosa.sequence.dtw(x.T, y.T, metric="sqeuclidean", subseq=free_ends == "y")
+    best = hd.dtw(x, y, free_ends=free_ends).best()
+    assert best.columns.tolist() == path[::-1].tolist()
+    assert best.score == pytest.approx(-costs[tuple(path[0])], rel=1e-12)
