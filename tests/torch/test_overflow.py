@@ -152,7 +152,7 @@ def test_each_model_passes_on_a_gradient_that_has_overflowed(name, overflow):
     model = MODELS[name][0](*tables)
     posteriors = torch.autograd.grad(model.log_partition().sum(), tables, create_graph=True)
     values = model.log_partition(), model.entropy(), model.log_prob(model.best())
-    for value in *values, *(x.flatten().max() for x in posteriors):
+    for value in *values, *(x.abs().flatten().max() for x in posteriors):
         gradients = torch.autograd.grad(value, tables, torch.full_like(value, overflow), retain_graph=True)
         assert not gradients[0].isfinite().all()
 

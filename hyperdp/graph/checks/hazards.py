@@ -41,10 +41,10 @@ _POINTS_FOR_FREE, _POINTS_AN_ENTRY = 2**21, 16
 
 
 class _End(Opaque):
-    """The least or the greatest entry of an integer input, over the whole batch."""
+    """The least or the greatest entry of an integer input, for each sequence that has its own."""
 
-    def __init__(self, name: str, reduce: np.ufunc) -> None:
-        self.name, self.reduce = name, reduce
+    def __init__(self, name: str, rank: int, reduce: np.ufunc) -> None:
+        self.name, self.rank, self.reduce = name, rank, reduce
         super().__init__(0, {self: 1})
 
     def __repr__(self) -> str:
@@ -52,7 +52,10 @@ class _End(Opaque):
 
     def fetch(self, bindings: Bindings) -> Any:
         table = bindings[INPUTS][self.name]
-        return int(self.reduce.reduce(table, axis=None)) if table.size else 0
+        if table.ndim == self.rank or not table.size:
+            return int(self.reduce.reduce(table, axis=None)) if table.size else 0
+        ends = self.reduce.reduce(table.reshape(len(table), -1), axis=1)
+        return ends.astype(np.int64).take(bindings[SEQUENCE], mode="clip")
 
     def inner_variables(self) -> Iterator[Affine]:
         return iter(())
@@ -70,7 +73,8 @@ class Hazard:
         system, moving = list(self._system), [x for x in atoms_of(self._system) if _axes_in([x])]
         for atom in moving:
             if isinstance(atom, Term) and atom.formula.op == "read":
-                low, high = (_end(atom.formula.args[0].grid, reduce) for reduce in (np.minimum, np.maximum))
+                entry = atom.formula.args[0]
+                low, high = (_end(entry.grid, len(entry.index), x) for x in (np.minimum, np.maximum))
                 system += [atom - low, high - atom]
         return eliminated(system, moving)
 
@@ -132,8 +136,8 @@ def _may_hold(inequality: Affine, bindings: Bindings) -> Any:
 
 
 @functools.cache
-def _end(name: str, reduce: np.ufunc) -> _End:
-    return _End(name, reduce)
+def _end(name: str, rank: int, reduce: np.ufunc) -> _End:
+    return _End(name, rank, reduce)
 
 
 def _axes_in(system: Iterable[Affine]) -> list[Axis]:

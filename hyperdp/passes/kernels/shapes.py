@@ -6,6 +6,7 @@ only in those share their compiled code.
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple, TypeAlias
 
 from hyperdp.graph.symbolic.formulas import Formula
@@ -209,7 +210,8 @@ class Block(NamedTuple):
         """The factors that each of several plain alternatives has once, as in `max(a, b, c) + score`."""
         if len(self.sums) < 2 or any(x.loops or x.when for x in self.sums):
             return ()
-        return tuple(x for x in self.sums[0].common if all(y.common.count(x) == 1 for y in self.sums))
+        counts = [Counter(x.common) for x in self.sums]  # by hash, since `==` of formulas is a formula
+        return tuple(x for x in counts[0] if all(count[x] == 1 for count in counts))
 
 
 class StageShape(NamedTuple):

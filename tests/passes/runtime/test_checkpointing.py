@@ -106,14 +106,15 @@ def letters(count):
 
 GRIDS = {
     "global": lambda: hd.alignment(letters(300), letters(410), gap=-2, extend=-1, free_ends="y", band=2500),
-    "tall local": lambda: hd.alignment(letters(700), letters(70), gap=-2, extend=-1, mode="local", band=650),
+    "tall local": lambda: hd.alignment(letters(700), letters(70), gap=-2, extend=-1, mode="local"),
+    "local band": lambda: hd.alignment(letters(500), letters(520), gap=-2, extend=-1, mode="local", band=40),
     "band": lambda: hd.dtw(real(900), real(905), band=20),
     "ragged": lambda: hd.dtw(
         real(3, 200, 3), real(3, 330, 3), free_ends="y", lengths=[[200, 330], [3, 9], [9, 300]]
     ),
     "ctc": lambda: hd.ctc(real(500, 3), 1 + letters(120) % 2, band=30),
     "gaps": lambda: gallery.monotonic_alignment(real(90, 400)),
-    "knapsack": lambda: gallery.knapsack(1 + letters(300), real(300), 100),
+    "knapsack": lambda: gallery.knapsack(1 + letters(1700), real(1700), 100),
 }
 
 
@@ -134,7 +135,7 @@ def test_grids_with_two_lengths(monkeypatch, name):
         model = GRIDS[name]()
         best = model.best()
         path = next(getattr(best, x) for x in ("columns", "tokens", "choices") if hasattr(best, x))
-        sums = [] if name in ("global", "tall local") else model.marginals().by_name().values()
+        sums = [] if name in ("global", "tall local", "local band") else model.marginals().by_name().values()
         results.append([best.score, path, model.log_partition(), *sums])
     assert all(plan.timeline.stretch < plan.sizes.range_of(plan.timeline.end)[1] / 2 for plan in plans)
     assert len(plans) > 1

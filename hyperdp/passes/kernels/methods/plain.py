@@ -59,7 +59,7 @@ class Plain:
                         total = self.hand_down(
                             clause, at, at.only_real(Mass, (mass,))[0] if clause.when else mass
                         )
-                        own = [x for x in clause.common if x not in shared]
+                        own = [x for x in clause.common if x not in set(shared)]
                         credit(at, own, total if len(self.block.sums) > 1 else mass)
                 credit(head, shared, mass)
 
