@@ -195,7 +195,9 @@ class Model(Shown):
 
     def check_small_tables(self) -> None:
         """For constructors. Every query checks all tables, and reading a large one twice would cost much."""
-        self.check_scores({name: x for name, x in self.log_scores().items() if x.size <= _CHECKED_AT_ONCE})
+        for name, table in self.log_scores().items():
+            if table.size <= _CHECKED_AT_ONCE and not is_below_infinity(table):
+                self.check_scores({name: table})
 
     def needed_for(self, names: Names) -> Names:
         """The chart's tables that depend on these of the user's."""
