@@ -177,8 +177,8 @@ class Aligner(Distribution[Alignment]):
         return Distribution.log_partition(self._without_matrix)
 
     def marginals(self, *names: str, on_empty: OnEmpty = "raise", out: Floats | None = None) -> Marginals:
-        if out is None and "score" in (names or self.given):  # before the scores fill memory
-            require_memory(math.prod(self._shape), 8, "marginals for {} pairs")
+        if not self.tensors and out is None and "score" in (names or self.given):
+            require_memory(math.prod(self._shape), 8, "marginals for {} pairs")  # before the scores are made
         return super().marginals(*names, on_empty=on_empty, out=out)
 
     def select(self, sequence: int) -> Aligner:
