@@ -15,6 +15,8 @@ from hyperdp.passes.compile.places import Band
 
 _MARGIN = 64
 """A band is widened by up to this many diagonals for items that are read but never set."""
+_LONG = 2**20
+"""Guards are chosen as if each length were this, so that a longer input needs no new kernel."""
 
 
 class Bands:
@@ -22,29 +24,33 @@ class Bands:
 
     def __init__(self, program: Program, sizes: Sizes) -> None:
         self._program, self._sizes = program, sizes
+        self._long = Sizes(sizes.fixed, dict.fromkeys(sizes.lengths, _LONG))
         self._guards: dict[Operand, Band] = {}
 
     def of(self, name: str, shape: tuple[int, ...]) -> Band | None:
         program = self._program
         if len(shape) != 2 or any(x.grid == BY_ID for rule in program.rules for x, _ in _items_of(rule)):
             return None
+        square = (_LONG, _LONG)
         uses = [
-            (operand, clause, self._diagonals(operand, axes, shape))
+            (operand, clause, _clipped(diagonal, self._sizes, shape), _clipped(diagonal, self._long, square))
             for stage in program.stages
             for rule in stage.rules
             for operand, clause in _items_of(rule)
             if operand.grid == name and (clause is None or program.has_gaps)
             for axes in [(stage.step, *rule.loops, *rule.axes, *(clause.axes if clause else ()))]
+            for diagonal in [self._diagonal(operand, axes)]
         ]
         if program.root and program.root.grid == name and program.has_gaps:
             return None
-        if not (written := [band for _, clause, band in uses if clause is None and band[0] <= band[1]]):
+        if not (written := [band for _, clause, band, _ in uses if clause is None and band[0] <= band[1]]):
             return None
-        (low, high), far = _hull(written), list[Operand]()
-        for operand, clause, band in uses:
-            if low - _MARGIN <= band[0] and band[1] <= high + _MARGIN:
+        low, high = _hull([if_long for _, clause, _, if_long in uses if clause is None])
+        far: list[Operand] = []
+        for operand, clause, band, if_long in uses:
+            if low - _MARGIN <= if_long[0] and if_long[1] <= high + _MARGIN:
                 written.append(band)
-            elif clause is not None and band[0] <= band[1]:
+            elif clause is not None:
                 if any(map(operand.uses, clause.axes)):
                     return None
                 far.append(operand)
@@ -62,20 +68,20 @@ class Bands:
         )
         return replace(rule, clauses=clauses)
 
-    def _diagonals(self, operand: Operand, axes: tuple[Axis, ...], shape: tuple[int, ...]) -> Band:
-        """Bounds on `j - i` at an operand `[i, j]`, from the bounds of the axes around it."""
+    def _diagonal(self, operand: Operand, axes: tuple[Axis, ...]) -> Axis | None:
+        """The range of `j - i` at an operand `[i, j]`, if the axes around it bound that."""
         memo = self._program.memo.setdefault("diagonals", {})
         if (operand, axes) not in memo:
             diagonal, (i, j) = Axis(0), operand.index
             system = with_facts(within(axes) + equal(diagonal, j - i))
             unknowns = [x for x in atoms_of(system) if x is not diagonal and not isinstance(x, Size)]
             memo[operand, axes] = axis_of(eliminated(system, unknowns) or [], diagonal, "diagonal")
-        low, high = (
-            (-shape[0], shape[1])
-            if memo[operand, axes] is None
-            else self._sizes.range_of(memo[operand, axes])
-        )
-        return max(low, 1 - shape[0]), min(high, shape[1] - 1)
+        return memo[operand, axes]  # type: ignore[no-any-return]
+
+
+def _clipped(diagonal: Axis | None, sizes: Sizes, shape: tuple[int, ...]) -> Band:
+    low, high = (-shape[0], shape[1]) if diagonal is None else sizes.range_of(diagonal)
+    return max(low, 1 - shape[0]), min(high, shape[1] - 1)
 
 
 def _items_of(rule: Rule) -> Iterator[tuple[Operand, Clause | None]]:
