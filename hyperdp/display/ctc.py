@@ -62,11 +62,8 @@ def ctc_picture(
     items = np.stack([np.asarray(at.token)[frames], np.asarray(at.blank)[frames]], axis=2)
     items = items.reshape(len(columns), 2 * len(model.symbols))[:, 1:]
     nodes, is_set = -1 - items, np.isin(items, graph.node_labeling)  # outside a band there is no node
-    nodes[is_set], posterior, rows = (
-        graph.node_ids(items[is_set]),
-        np.zeros(items.shape),
-        range(items.shape[1]),
-    )
+    nodes[is_set] = graph.node_ids(items[is_set])
+    posterior, rows = np.zeros(items.shape), range(items.shape[1])
     posterior[is_set] = posteriors.of_nodes(nodes[is_set])
     if len(rows) > _WHOLE_ROWS:
         likely = np.concatenate([np.nonzero(posterior >= threshold)[1], *(x[columns] for x in routes)])
