@@ -5,7 +5,7 @@ while it is compiled and shapes the code; `loop`, `when` and `Variable` run insi
 """
 
 from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel, lock
-from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, loop, otherwise, when
+from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, hoisting, loop, otherwise, when
 from hyperdp.jit.exceptions import raise_alarm_at, reraise
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
@@ -15,6 +15,7 @@ from hyperdp.jit.functions import (
     bytes_of,
     exactly,
     floor,
+    from_lanes,
     lane_numbers,
     log,
     lowest_bit,
@@ -62,7 +63,9 @@ __all__ = [
     "exactly",
     "floor",
     "forever",
+    "from_lanes",
     "give_up",
+    "hoisting",
     "lane_numbers",
     "lock",
     "log",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -39,6 +40,11 @@ class Variable:
     @value.setter
     def value(self, x: Operand) -> None:
         self.set([x])
+
+
+def hoisting() -> Callable[[], Any]:
+    """Returns a context manager, within which code is emitted here, and so outside any later loop."""
+    return functools.partial(builder().goto_block, builder().block)
 
 
 @contextmanager

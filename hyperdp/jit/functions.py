@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
@@ -66,11 +66,8 @@ def of_libm(name: str, *arguments: Value) -> Value:
     first, *others = align(*arguments)
     if name in ("sqrt", "floor", "rint"):
         return first.apply(name)
-    result = first.code
-    for lane in range(first.lanes):
-        value = call_llvm(name, FLOAT, *(x.lane(lane).code for x in (first, *others)))
-        result = value if first.lanes == 1 else builder().insert_element(result, value, INT32(lane))
-    return Value(result)
+    each = ([x.lane(lane).code for x in (first, *others)] for lane in range(first.lanes))
+    return from_lanes([Value(call_llvm(name, FLOAT, *scalars)) for scalars in each])
 
 
 def multiply_add(x: Operand, y: Operand, z: Operand) -> Value:
@@ -81,6 +78,13 @@ def multiply_add(x: Operand, y: Operand, z: Operand) -> Value:
 
 def lane_numbers(lanes: int) -> Value:
     return constant(0) if lanes == 1 else Value(ir.Constant(ir.VectorType(INT, lanes), list(range(lanes))))
+
+
+def from_lanes(scalars: Sequence[Value]) -> Value:
+    vector = scalars[0].spread(len(scalars)).code
+    for lane, x in enumerate(scalars[1:], 1):
+        vector = builder().insert_element(vector, x.code, INT32(lane))
+    return Value(vector)
 
 
 class FirstLanes(Value):

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from hyperdp.jit.control import Variable, otherwise
 from hyperdp.jit.fences import IS_CHECKED, Fence
-from hyperdp.jit.functions import all_lanes, lane_numbers
+from hyperdp.jit.functions import all_lanes, from_lanes, lane_numbers, select
 from hyperdp.jit.processor import has_avx512
 from hyperdp.jit.values import FLOAT, INT, INT32, Operand, Value, builder, call_llvm, constant, vector_of
 
@@ -88,22 +88,18 @@ class Pointer:
             )
         return self._masked_read("gather", f"v{indices.lanes}p0", cells, mask)
 
+    def load_reversed(self, first: Operand, lanes: int, mask: Value | None = None) -> Value:
+        """Load the elements from `first` downward."""
+        backward = list(reversed(range(lanes)))
+        mask = None if mask is None else mask.shuffle(backward)
+        return self.load(constant(first) - backward[0], lanes, mask).shuffle(backward)
+
     def load_strided(self, first: Operand, stride: Operand, mask: Value) -> Value:
         """`gather` for indices a constant `stride` apart, without vector addresses if no lane is idle."""
-        if isinstance(stride, int) and stride == -1:
-            backward = list(reversed(range(mask.lanes)))
-            return self.load(constant(first) - backward[0], mask.lanes, mask.shuffle(backward)).shuffle(
-                backward
-            )
         found = Variable([0.0 if self.kind[0] == "f" else 0], mask.lanes)
         with otherwise(all_lanes(mask), likely=True) as (is_full, is_partial):
             with is_full:
-                vector = found.value.code
-                for k in range(mask.lanes):
-                    vector = builder().insert_element(
-                        vector, self[constant(stride) * k + first].code, INT32(k)
-                    )
-                found.value = Value(vector)
+                found.value = from_lanes([self[constant(stride) * k + first] for k in range(mask.lanes)])
             with is_partial:
                 found.value = self.gather(lane_numbers(mask.lanes) * stride + first, mask)
         return found.value
@@ -120,6 +116,13 @@ class Pointer:
                 self.store(index, value)
             with is_partial:
                 self._masked_write("store", "p0", self._at(index, value.lanes, mask), value, mask)
+
+    def blend(self, index: Operand, value: Value, mask: Value) -> None:
+        """A faster masked `store`, which rewrites the idle lanes. No other thread may be writing them."""
+        if has_avx512():
+            self.store(index, value, mask)
+        else:
+            self.store(index, select(mask, value, self.load(index, value.lanes)))
 
     def scatter(self, indices: Value, value: Value, mask: Value) -> None:
         self._masked_write("scatter", f"v{indices.lanes}p0", self._each(indices, mask), value, mask)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hyperdp.graph.grids import tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule
-from hyperdp.graph.symbolic.affine import Axis, Size
+from hyperdp.graph.symbolic.affine import Axis, Size, affine
 from hyperdp.graph.symbolic.formulas import Formula, formula
 from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, with_facts, within
 from hyperdp.graph.symbolic.ranges import Sizes
@@ -15,8 +16,11 @@ from hyperdp.passes.compile.places import Band
 
 _MARGIN = 64
 """A band is widened by up to this many diagonals for items that are read but never set."""
-_LONG = 2**20
-"""Guards are chosen as if each length were this, so that a longer input needs no new kernel."""
+_LONG, _MIDDLING = 2**20, 2**10
+"""Guards are chosen as if a grid's extents were long, and other lengths such as a band's width middling.
+
+They thus do not depend on the true lengths, and a longer input needs no new kernel.
+"""
 
 
 class Bands:
@@ -24,7 +28,8 @@ class Bands:
 
     def __init__(self, program: Program, sizes: Sizes) -> None:
         self._program, self._sizes = program, sizes
-        self._long = Sizes(sizes.fixed, dict.fromkeys(sizes.lengths, _LONG))
+        extents = atoms_of(affine(x) for grid in tables_of(program.items).values() for x in grid.shape)
+        self._long = Sizes(sizes.fixed, {x: _LONG if x in set(extents) else _MIDDLING for x in sizes.lengths})
         self._guards: dict[Operand, Band] = {}
 
     def of(self, name: str, shape: tuple[int, ...]) -> Band | None:

@@ -138,7 +138,7 @@ class Layout:
             )
             direction = max(directions, key=counts.__getitem__, default=Direction(0))
             if direction.slope:
-                band = self.bands.of(name, shape) if abs(direction.slope) == 1 else None
+                band = self.bands.of(name, shape) if is_item and abs(direction.slope) == 1 else None
                 place = by_diagonals(shape, direction, band)
             else:
                 place = by_rows(shape, direction.axis, counts[direction] > 0)
@@ -149,19 +149,22 @@ class Layout:
 
 
 def _votes(program: Program) -> Votes:
-    """For each grid, how often vectors read it in each direction. Only items are stored by diagonals."""
+    """For each grid, how often vectors read it in each direction.
+
+    A table is stored by diagonals only if each head reads many of its entries, which pays for the copy.
+    """
     votes: Votes = collections.defaultdict(collections.Counter)
     for stage in program.stages:
         for rule in stage.rules:
             if (lane := lane_axis(rule)) is None:
                 continue
-            operands: list[tuple[bool, Operand]] = [(True, rule.head)]
+            uses = [(rule.head, True, True)]
             for clause in rule.clauses:
-                operands += [(True, x) for x in clause.tails] + [
-                    (False, x) for x in clause.labels + clause.running if isinstance(x, Operand)
-                ]
-            for is_item, operand in operands:
-                if (direction := direction_of(operand, lane)) and (is_item or not direction.slope):
+                uses += [(x, True, True) for x in clause.tails]
+                for label in (x for x in clause.labels + clause.running if isinstance(x, Operand)):
+                    uses.append((label, False, len(label.index) == 2 and any(map(label.uses, clause.axes))))
+            for operand, is_item, may_slope in uses:
+                if (direction := direction_of(operand, lane)) and (may_slope or not direction.slope):
                     votes[GridKey(operand.grid, is_item)][direction] += 8 if is_repeated(stage) else 1
     return votes
 

@@ -13,11 +13,13 @@ from hyperdp import jit
 from hyperdp.graph.rules import BY_ID, Clause, Operand, Rule, Stage
 from hyperdp.graph.symbolic.affine import Affine, Axis, Index, Lookup, Opaque
 from hyperdp.graph.symbolic.formulas import Formula
+from hyperdp.passes.compile.borders import is_thin
+from hyperdp.passes.compile.cones import column_axis
 from hyperdp.passes.compile.layout import Layout, diagonal_picks, is_repeated, lane_axis, tile_for
 from hyperdp.passes.compile.numbers import Environment, Numbers
-from hyperdp.passes.compile.places import HIGH, LOW, lanes_for
+from hyperdp.passes.compile.places import HIGH, LEFT, LOW, RIGHT, lanes_for
 from hyperdp.passes.compile.shortcuts import Finder
-from hyperdp.passes.compile.timeline import Clock
+from hyperdp.passes.compile.timeline import Timeline
 from hyperdp.passes.kernels.shapes import (
     RUN_PLANES,
     STEP,
@@ -33,12 +35,15 @@ from hyperdp.passes.kernels.shapes import (
     Sum,
 )
 
+_LANES_TO_SHARE = 2**13
+"""With this many heads, a step is long enough to pay for the barriers of a team of threads."""
+
 
 class Lowering(Numbers):
     """One lowered stage: its `shape`, and the numbers that its kernels read."""
 
-    def __init__(self, environment: Environment, stage: Stage, clock: Clock | None, stretch: int) -> None:
-        """With a `clock`, the stage runs only the times from LOW to HIGH, which are at most `stretch`."""
+    def __init__(self, environment: Environment, stage: Stage, timeline: Timeline | None, number: int) -> None:
+        """If the `timeline` has a clock for this `number`, the stage runs only the times from LOW to HIGH."""
         super().__init__(environment)
         self.stage, self._repeated = stage, is_repeated(stage)
         self.operands: dict[Factor, Operand] = {}
@@ -47,8 +52,10 @@ class Lowering(Numbers):
         """The tables that shortcuts read before the first step; None if no shortcut prepares anything."""
         for role in "choices", "state", "detours":  # their slots must not depend on which query comes first
             self.port(role)
-        self._clock = clock
-        self.most_steps = stretch if clock and clock.axis is stage.step else self.sizes.most(stage.step)
+        self._clock = timeline.clocks.get(number) if timeline else None
+        self._has_cone = bool(timeline and timeline.cone)
+        is_cut = self._clock is not None and self._clock.axis is stage.step
+        self.most_steps = timeline.stretch if timeline and is_cut else self.sizes.most(stage.step)
         step = self._within_stretch(stage.step, self.loop(stage.step, STEP, 1))
         self.shape = StageShape(
             step, tuple(self._block(environment.layout.bands.guarded(x)) for x in stage.rules)
@@ -57,13 +64,26 @@ class Lowering(Numbers):
     def _within_stretch(self, axis: Axis, loop: Loop) -> Loop:
         if self._clock is None or self._clock.axis is not axis:
             return loop
-        start, stop = (self.form(x - self._clock.offset, 0) for x in (LOW, HIGH))
+        return self._between(loop, LOW, HIGH, self._clock.offset)
+
+    def _within_cone(self, rule: Rule, axis: Axis, loop: Loop) -> Loop:
+        place = self.environment.layout.items.get(rule.head.grid)
+        if not (self._has_cone and self._clock and place and place.slides):
+            return loop
+        if column_axis(rule, place, self.sizes) is not axis:
+            return loop
+        return self._between(loop, LEFT, RIGHT, place.column(rule.head.index) - axis)
+
+    def _between(self, loop: Loop, low: Affine, high: Affine, offset: Affine) -> Loop:
+        start, stop = (self.form(x - offset, 0) for x in (low, high))
         return Loop(loop.name, (*loop.starts, start), (*loop.stops, stop))
 
     def _block(self, rule: Rule) -> Block:
         for axis in rule.loops:
             self._nest[axis] = self._nest.get(axis) or self.loop(axis, f"n{len(self._nest)}", 1)
         self._scores: dict[object, Factor] = {}  # of this rule alone, since loops are named within it
+        plain = (clause for clause in rule.clauses if not (clause.axes or clause.when))
+        self._always_read = {x.key for clause in plain for x in (*clause.labels, *clause.scores)}
         block = self._heads(rule)
         return block._replace(
             nest=tuple(self._nest[x] for x in rule.loops), when=tuple(map(self.formula, rule.when))
@@ -71,13 +91,16 @@ class Lowering(Numbers):
 
     def _heads(self, rule: Rule) -> Block:
         lane = lane_axis(rule)
+        if lane is not None and self.sizes.count(lane) is None and is_thin(rule, lane, self.stage.step):
+            lane = None
         axes = [axis for axis in rule.axes if axis is not lane] + ([] if lane is None else [lane])
-        loops = [self._loop(axis, f"h{k}") for k, axis in enumerate(axes)]
+        loops = [self._within_cone(rule, x, self._loop(x, f"h{k}")) for k, x in enumerate(axes)]
         head, sums = self._factor(rule.head, True, ()), tuple(map(self._sum, rule.clauses))
         if lane is None:
             counts = [self.sizes.count(clause.axes[-1]) for clause in rule.clauses if clause.axes]
             width = max(map(lanes_for, counts), default=1) if self._repeated else jit.LANES
-            return Block(head, tuple(loops), None, width, 1, False, sums)
+            is_long = self._repeated and None in counts
+            return Block(head, tuple(loops), None, width, 1, False, sums, is_long=is_long)
         count = self.sizes.count(lane)
         width, tile = lanes_for(count), 1
         has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
@@ -93,6 +116,8 @@ class Lowering(Numbers):
             and -(-(count or 0) // width) % tile == 0
         )
         block = Block(head, tuple(loops[:-1]), loops[-1], width, tile, whole, sums)
+        is_wide = self._has_cone and place.slides and place.pitch >= _LANES_TO_SHARE and len(loops) == 1
+        block = block._replace(is_long=self._repeated and count is None, is_wide=is_wide)
         if not (self._repeated and self.environment.shortcuts) or has_conditions or rule.loops:
             return block
         finder = Finder(self, self.stage.step, self.most_steps, self.operands, rule, lane, block)
@@ -118,8 +143,11 @@ class Lowering(Numbers):
         for is_varying in False, True:  # one weight for each group, since a weight can cost an exp
             if scores := [x for x in clause.scores if any(map(x.uses, clause.axes)) == is_varying]:
                 factors.append(self._factor(functools.reduce(operator.add, scores), False, clause.axes))
+        # A factor that the head reads in any case is in range, even where the sum has no alternative.
+        safe = {self._scores[key] for key in self._always_read & self._scores.keys()}
         varies = [
-            ragged or bool(each) or any(factor.at.uses(loop.name) for loop in loops) for factor in factors
+            ((ragged or bool(each)) and x not in safe) or any(x.at.uses(loop.name) for loop in loops)
+            for x in factors
         ]
         common, varying = (
             tuple(f for f, v in zip(factors, varies, strict=True) if v == side) for side in (False, True)
@@ -132,7 +160,7 @@ class Lowering(Numbers):
         row = [Form(self.slot(number)), *(self.form(x, 0) for x in values)]
         origin = (*row, *[Form(0)] * (self.environment.width - len(row)))
         conditions = (tuple(map(self.formula, part)) for part in (when, each))
-        return Sum(loops, common, varying, running, scratch, origin, *conditions)
+        return Sum(loops, common, varying, running, scratch, origin, *conditions, ragged)
 
     def _loop(self, axis: Axis, name: str) -> Loop:
         is_known = self._repeated and self.sizes.count(axis) is not None
@@ -140,7 +168,7 @@ class Lowering(Numbers):
 
     def _factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
         """Alternatives that read the same score get the same factor, so that a kernel can read it once."""
-        if axes or is_item or getattr(operand, "grid", None) == BY_ID:
+        if any(map(operand.uses, axes)) or is_item or getattr(operand, "grid", None) == BY_ID:
             return self._new_factor(operand, is_item, axes)
         if operand.key not in self._scores:
             self._scores[operand.key] = self._new_factor(operand, is_item, axes)
@@ -161,9 +189,11 @@ class Lowering(Numbers):
         if is_item and diagonal_picks(name) in self.environment.picks:
             name, index = diagonal_picks(name), (index[0] + index[1], index[0])
         if name in self.environment.picks:
-            *row, column = (self.form(x, 0) for x in index)
-            pick = Pick(self.port("pick", name), tuple(row), column)
-        factor = Factor(self.address(place, operand.index), is_item, pick)
+            *row, last = (self.form(x, 0) for x in index)
+            pick = Pick(self.port("pick", name), tuple(row), last)
+        has_column = self._has_cone and is_item and place.slides
+        column = self.form(place.column(operand.index), 0) if has_column else None
+        factor = Factor(self.address(place, operand.index), is_item, pick, column=column)
         self.operands[factor] = operand
         return factor
 

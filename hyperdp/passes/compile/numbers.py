@@ -95,7 +95,8 @@ class Numbers:
         def leaf(node: Formula) -> Formula:
             first = node.args[0]
             if node.op == "index":
-                return Formula(node.op, (self.form(first, 0),), node.kind)
+                is_exact_as_float = max(map(abs, self.sizes.range_of(first))) < 2**52
+                return Formula(node.op, (self.form(first, 0), is_exact_as_float), node.kind)
             if node.op == "sum":
                 loop = self.loop(first, f"s{next(self._sums)}", 0)
                 return Formula(node.op, (loop, self.formula(node.args[1])), node.kind)

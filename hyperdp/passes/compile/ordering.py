@@ -23,6 +23,7 @@ from hyperdp.graph.symbolic.conditions import simplified, tightened, with_axis
 from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
 from hyperdp.passes.compile.borders import split_at_borders, with_lane
 from hyperdp.passes.compile.layout import direction_of, lane_axis
+from hyperdp.passes.compile.narrowing import at_its_equations, lowest_diagonals, within_triangles
 
 _SKEWS = (0, 1, 2, 3)
 """The new outer loop runs over skew * i + j, where j was the loop inside i. A skew of 0 is an interchange."""
@@ -49,6 +50,7 @@ def order_of(program: Program, may_guess: bool) -> Order:
         return Order(program, [])
     if ("order", may_guess) not in program.memo:
         stages, guesses = list[Stage](), list[Hazard]()
+        lowest = lowest_diagonals(program)
         for stage in _with_origins(program):
             if stage.rules[0].head.grid == BY_ID or len(stage.rules) > _MOST_RULES:
                 stages.append(stage)
@@ -60,7 +62,7 @@ def order_of(program: Program, may_guess: bool) -> Order:
                         guesses.append(Hazard(meeting.system))
                     else:
                         dependences.append(_Dependence(writer.number, reader.number, meeting))
-            stages += _as_stages(_arranged(statements, dependences, {}))
+            stages += _as_stages(_arranged(statements, dependences, {}), program, lowest)
         program.memo["order", may_guess] = Order(replace(program, stages=tuple(stages)), guesses)
     return program.memo["order", may_guess]  # type: ignore[no-any-return]
 
@@ -173,7 +175,7 @@ def _skewed(group: list[Statement]) -> Iterator[tuple[list[Statement], dict[Affi
 
 def _cost(rule: Rule) -> float:
     """A time estimate, in which each loop has ten iterations and a scalar edge costs 1."""
-    rule = _from_zero(_upward(rule))
+    rule = _upward(_from_zero(rule))
     lane, deepest = lane_axis(rule), max((len(x.axes) for x in rule.clauses), default=0)
     if lane is None:
         each = 0.6 if deepest else 1.0
@@ -220,15 +222,15 @@ def _count_used(axis: Axis, others: Sequence[Axis]) -> int:
     return sum(any(bound.uses(x) for bound in axis.bounds) for x in others)
 
 
-def _as_stages(rules: list[Rule]) -> Iterator[Stage]:
+def _as_stages(rules: list[Rule], program: Program, lowest: dict[str, int]) -> Iterator[Stage]:
     for step, group in itertools.groupby(rules, lambda rule: rule.loops[:1]):
         if step:
             stages = _peeled(Stage(step[0], tuple(replace(rule, loops=rule.loops[1:]) for rule in group)))
         else:
             stages = [once(rule) for rule in group]
         for stage in stages:
-            polished = [_polished(rule, stage.step) for rule in _simplified(stage).rules]
-            if parts := tuple(part for rule in polished for part in split_at_borders(rule, stage.step)):
+            polished = [_polished(rule, stage.step, lowest) for rule in _simplified(stage).rules]
+            if parts := tuple(x for rule in polished for x in split_at_borders(rule, stage.step, program)):
                 yield Stage(stage.step, parts)
 
 
@@ -260,10 +262,8 @@ def _peeled(stage: Stage) -> list[Stage]:
     return [during(Axis(start, Extreme(True, (start + 1, *step.stops)), name=step.name), start), rest]
 
 
-def _polished(rule: Rule, step: Axis) -> Rule:
-    rule = _from_zero(_upward(rule))
+def _polished(rule: Rule, step: Axis, lowest: dict[str, int]) -> Rule:
+    rule = at_its_equations(_upward(_from_zero(rule)))
     given = within([step, *rule.loops, *rule.axes])
-    clauses = (
-        with_running(tightened(x, avoiding=rule.axes), given, only_entries=False) for x in rule.clauses
-    )
-    return replace(rule, clauses=tuple(clauses))
+    clauses = (within_triangles(tightened(x, avoiding=rule.axes), rule, lowest, given) for x in rule.clauses)
+    return replace(rule, clauses=tuple(with_running(x, given, only_entries=False) for x in clauses))

@@ -10,6 +10,8 @@ from hyperdp.graph.symbolic.affine import Affine, affine
 
 ORIGIN, LOW, HIGH = Size("origin"), Size("low"), Size("high")
 """A window holds the rows from ORIGIN on. The stretch that is being run sets the rows from LOW to HIGH."""
+LEFT, RIGHT = Size("left"), Size("right")
+"""Of those rows, only the columns from LEFT to RIGHT need be set."""
 
 _CACHE_PERIOD = 128
 """Rows whose width is a multiple of this many floats compete for the same lines of the cache."""
@@ -68,6 +70,9 @@ class Place(NamedTuple):
 
     def row(self, index: tuple[Affine, ...]) -> Affine:
         return _weighted(index, self.row_weights)
+
+    def column(self, index: tuple[Affine, ...]) -> Affine:
+        return _weighted(index, self.strides) - self.row(index) * self.pitch
 
     def window(self, rows: int) -> Place:
         return self._replace(size=rows * self.pitch + self.overhang, slides=True)

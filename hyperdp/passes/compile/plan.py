@@ -20,7 +20,7 @@ from hyperdp.passes.compile.layout import Layout
 from hyperdp.passes.compile.lowering import Lowering
 from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.ordering import order_of
-from hyperdp.passes.compile.places import HIGH, LOW, ORIGIN, GridKey, Place, lanes_for
+from hyperdp.passes.compile.places import HIGH, LEFT, LOW, ORIGIN, RIGHT, GridKey, Place, lanes_for
 from hyperdp.passes.compile.timeline import Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.context import Field, Port
@@ -76,7 +76,7 @@ class Plan:
         self.program, self.sizes, self.timeline = program, sizes, timeline
         self.picks, self.centred = picks, centred
         self.layout = Layout(self.program, sizes, centred, timeline)
-        variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH] if timeline else [])]
+        variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH, LEFT, RIGHT] if timeline else [])]
         self.context_size = Field.LENGTHS + len(variables)
         self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
@@ -86,10 +86,7 @@ class Plan:
             self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
         )
         self.has_gaps = program.has_gaps and not reads_only_set_items(graph.program)
-        clocks, stretch = (timeline.clocks, timeline.stretch) if timeline else ({}, 0)
-        self.stages = [
-            Lowering(self._environment, x, clocks.get(k), stretch) for k, x in enumerate(program.stages)
-        ]
+        self.stages = [Lowering(self._environment, x, timeline, k) for k, x in enumerate(program.stages)]
         self._root = self.layout.items[graph.root_item.grid].address(graph.root_item.index)
         self.nanoseconds_a_frame = sum(x.nanoseconds() for x in self.stages) / max(
             sizes.lengths.values(), default=1
@@ -136,7 +133,7 @@ class Plan:
         return self.clear((x for x in grids if x.is_item), None) if self.has_gaps else []
 
     def inside(self) -> list[KernelCall]:
-        return self._each(stage.inside, self.stages)
+        return [KernelCall(stage.inside, (x.shape,), x, x.shape.is_shared_inside) for x in self.stages]
 
     def posterior(self) -> list[KernelCall]:
         return self._each(stage.posterior, self.stages)
@@ -192,11 +189,10 @@ class Plan:
                 stops.append(
                     place.address(tuple(x * w for x, w in zip(extents, place.row_weights, strict=True)))
                 )
-            calls.append(
-                KernelCall(
-                    driver.clear, (numbers.form(start), tuple(map(numbers.form, stops)), what), numbers
-                )
-            )
+            if place.slides:
+                stops.append((HIGH - ORIGIN) * place.pitch + place.offset + place.overhang)
+            bounds = numbers.form(start), tuple(map(numbers.form, stops))
+            calls.append(KernelCall(driver.clear, (*bounds, what), numbers))
         return calls
 
     def load(self, role: str, grid: GridKey, single: bool = False, plane: int = 0) -> KernelCall:

@@ -16,11 +16,14 @@ from hyperdp.graph.rules import BY_ID, Operand, Stage
 from hyperdp.graph.symbolic.affine import Affine, Axis, Length, affine
 from hyperdp.graph.symbolic.inequalities import implies, within
 from hyperdp.graph.symbolic.ranges import Sizes
+from hyperdp.passes.compile.cones import Cone, cone_of
 from hyperdp.passes.compile.places import GridKey, Place
 
 _ENDLESS, _FAR = 2**48, 2**24
 _FLOATS_A_STRETCH = 2**16
 """Chosen so that a stretch, with all its planes, roughly fills the L2 cache."""
+_FLOATS_A_SLAB = 2**18
+"""A wide stretch is far larger than the cache. A slab fits, and takes longer than Python does to start it."""
 _FLOATS_OF_CHECKPOINTS = 2**23
 """Beyond this, stretches grow until they take as much storage as the checkpoints do."""
 
@@ -37,7 +40,7 @@ class Timeline(NamedTuple):
 
     `grids` maps each grid that slides to how many rows back it is read, at most `reach`. Each stretch runs
     its part of the stages that have `clocks`. The stages before those touch only the first stretch, and the
-    stages after them only the last `reach` rows.
+    stages after them only the last `reach` rows. A forward pass takes a stretch `slab` rows at a time.
     """
 
     grids: dict[GridKey, int]
@@ -45,6 +48,8 @@ class Timeline(NamedTuple):
     reach: int
     stretch: int
     end: Affine
+    slab: int
+    cone: Cone | None
 
     @property
     def stages(self) -> slice:
@@ -112,7 +117,12 @@ def timeline_of(
         64 // math.gcd(64, *(x.pitch for x in windows))
     )  # so that rows start on a word of marks
     stretch = _stretch(windows, max(12 * reach, start + 1), sizes.range_of(end)[1])
-    return None if stretch > 2**28 else Timeline(grids, clocks, reach, stretch + -stretch % period, end)
+    stretch += -stretch % period
+    items = {grid.name: places[grid] for grid in grids if grid.is_item}
+    is_one_chain = all(len(clause.tails) < 2 for rule in program.rules for clause in rule.clauses)
+    cone = cone_of([program.stages[k] for k in clocks], root, items, endless) if is_one_chain else None
+    slab = min(_rows_for(_FLOATS_A_SLAB, windows, max(8 * max(grids.values()), start + 1)), stretch)
+    return None if stretch > 2**28 else Timeline(grids, clocks, reach, stretch, end, slab if cone else stretch, cone)
 
 
 def _sliding(
@@ -168,12 +178,17 @@ def _share_whole_grids(stages: list[Stage], sliding: Mapping[GridKey, int]) -> b
 
 def _stretch(windows: Mapping[Place, int], least: int, rows: int) -> int:
     pitch = max(sum(x.pitch for x in windows), 1)
-    overhang = sum(x.overhang for x in windows)
-    saved = overhang + sum(x.pitch * back for x, back in windows.items())
-    stretch = max(least, 128, _FLOATS_A_STRETCH // pitch, 8 * overhang // pitch)
+    saved = sum(x.overhang + x.pitch * back for x, back in windows.items())
+    stretch = _rows_for(_FLOATS_A_STRETCH, windows, max(least, 128))
     if rows // stretch * saved > _FLOATS_OF_CHECKPOINTS:
         stretch = max(stretch, min(rows * saved // _FLOATS_OF_CHECKPOINTS, math.isqrt(rows * saved // pitch)))
     return stretch
+
+
+def _rows_for(floats: int, windows: Mapping[Place, int], least: int) -> int:
+    """As many rows as fill these floats, and enough to dwarf the overhang, which is copied along."""
+    pitch = max(sum(x.pitch for x in windows), 1)
+    return max(least, floats // pitch, 8 * sum(x.overhang for x in windows) // pitch)
 
 
 def _uses(stage: Stage) -> Iterator[_Use]:

@@ -40,6 +40,7 @@ class Field(enum.IntEnum):
     SHIFT_REST = enum.auto()  # a float: the rounding error of SHIFT
     FIRST_CHOICE = enum.auto()  # where the choices of this sequence start
     RECORDED = enum.auto()  # where the next choice goes
+    COLUMN = enum.auto()  # of the item that a backtrace marked last, in a chart with a `Cone`
     STATUS = enum.auto()
     STEPS = enum.auto()  # steps run so far, for the progress bar
     ALL_STEPS = enum.auto()  # the total number of steps, if a team runs them

@@ -28,10 +28,11 @@ from hyperdp.passes.kernels.shapes import (
     Fetch,
     Form,
     Loop,
+    Number,
     StageShape,
 )
 from hyperdp.semirings import Semiring, Weight
-from hyperdp.semirings.builtin import FORBIDDEN
+from hyperdp.semirings.builtin import FORBIDDEN, LogScores
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,18 @@ class Cursor:
     @property
     def mask(self) -> jit.Value:
         return jit.FirstLanes(self.count, self.width) if self.live is None else self.live
+
+    @property
+    def is_full(self) -> bool:
+        """Whether every lane is known to be active, so that nothing needs a mask."""
+        return self.live is None and isinstance(self.count, int)
+
+    def lanes(self) -> list[Cursor]:
+        """A scalar cursor for each lane."""
+        if self.axis is None:
+            return [self]
+        alone = replace(self, axis=None, width=1, count=1, live=None, known={})
+        return [alone.at(self.axis, self.position[self.axis] + k) for k in range(self.width)]
 
     def only(self, live: jit.Value) -> Cursor:
         return replace(self, live=live)
@@ -119,21 +132,29 @@ class Cursor:
         with jit.loop(*self.span(loops[0])) as value:
             yield from self.at(loops[0].name, value).within(loops[1:])
 
-    def vectors(self, loop: Loop, width: int, tile: int = 1) -> Iterator[list[Cursor]]:
-        """A vectorised loop, `tile` vectors at a time. The last ones may be partly or wholly masked."""
+    def vectors(self, loop: Loop, width: int, tile: int = 1, peel: bool = False) -> Iterator[list[Cursor]]:
+        """A vectorised loop, `tile` vectors at a time. The last ones may be partly or wholly masked.
+
+        With `peel`, the full tiles have a loop of their own, without masks.
+        """
         start, stop = self.span(loop)
+        if peel and width > 1:
+            rest = start + jit.maximum(stop - start, 0) // (width * tile) * (width * tile)
+            with jit.loop(start, rest, width * tile) as first:
+                each = (self.across(loop.name, first + width * k, stop, width) for k in range(tile))
+                yield [replace(at, count=width) for at in each]
+            start, tile = rest, 1
         with jit.loop(start, stop, width * tile) as first:
             yield [self.across(loop.name, first + width * k, stop, width) for k in range(tile)]
 
-    def heads(self, block: Block, tile: int = 1) -> Iterator[list[Cursor]]:
+    def heads(self, block: Block, tile: int = 1, peel: bool = False) -> Iterator[list[Cursor]]:
         for outer in self.within(block.loops):
             if block.loops:
                 self.machine.team.heed_halt()
             width, tile = (block.width, tile) if self.machine.ring.lanes else (1, 1)
-            for first, *others in [[outer]] if block.lane is None else outer.vectors(block.lane, width, tile):
-                yield from (
-                    [at, *others] for at in first.given(block.when)
-                )  # a tile with conditions is one vector
+            tiles = [[outer]] if block.lane is None else outer.vectors(block.lane, width, tile, peel)
+            for first, *others in tiles:  # a tile with conditions is one vector
+                yield from ([at, *others] for at in first.given(block.when))
 
     # Addresses.
 
@@ -144,7 +165,18 @@ class Cursor:
     def in_each_lane(self, form: Form) -> jit.Operand:
         return self._evaluate(form, self.axis)
 
+    def as_floats(self, form: Form) -> jit.Value:
+        """`in_each_lane`, for values that floats hold exactly. It spares the conversion of a vector."""
+        if not (step := form.step(self.axis)):
+            return jit.constant(self.in_each_lane(form)).to_float()
+        return self._offsets(step).to_float() + jit.constant(self.number(form)).to_float()
+
+    def _offsets(self, step: list[Number]) -> jit.Value:
+        return jit.lane_numbers(self.width) * sum(map(self.machine.number, step))
+
     def _evaluate(self, form: Form, axis: str | None) -> jit.Operand:
+        if step := form.step(axis):
+            return self._offsets(step) + self.number(form)
         total = self.machine.number(form.constant)
         for coefficient, atom in form.terms:
             total = total + self.machine.number(coefficient) * self._atom(atom, axis)
@@ -161,18 +193,23 @@ class Cursor:
                 vector.fenced(0, machine.size_of(atom.vector), machine.alarm), atom.at, axis, True
             )
         if isinstance(atom, int):
-            return self.machine.context.fixed(Field.LENGTHS + atom)
+            return self.machine.length(atom)
         return self.position[atom] + jit.lane_numbers(self.width) if atom == axis else self.position[atom]
 
     def load(self, array: jit.Pointer, form: Form, axis: str | None, masked: bool = False) -> jit.Value:
         """Load or gather at an address. Storage is padded at its end, so a contiguous load needs no mask."""
-        stride = form.stride(axis)
+        stride, step = form.stride(axis), form.step(axis)
+        mask = self.mask if masked and not self.is_full else None
         self._verify(form)
-        if stride is None and (step := form.step(axis)) is not None:
-            return array.load_strided(self.number(form), sum(map(self.machine.number, step)), self.mask)
-        if stride is None:
+        if stride is not None:
+            return array.load(self.number(form), self.width if stride else 1, mask)
+        if step == [-1]:
+            return array.load_reversed(self.number(form), self.width, mask)
+        if self.is_full:  # scalar addresses cost less than a vector of them
+            return jit.from_lanes([array[lane.number(form)] for lane in self.lanes()])
+        if step is None:
             return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
-        return array.load(self.number(form), self.width if stride else 1, self.mask if masked else None)
+        return array.load_strided(self.number(form), sum(map(self.machine.number, step)), self.mask)
 
     def _verify(self, form: Form) -> None:
         if form.grid:
@@ -203,12 +240,15 @@ class Cursor:
                 array.scatter(
                     jit.constant(self._evaluate(form, self.axis)), part.spread(self.width), self.mask
                 )
+            elif whole or self.is_full or self.width == 1:
+                array.store(self.number(form), part.spread(self.width))
             else:
-                array.store(self.number(form), part.spread(self.width), None if whole else self.mask)
+                store = array.store if self.machine.team.is_shared else array.blend
+                store(self.number(form), part.spread(self.width), self.mask)
 
     def only_real(self, ring: Semiring, weight: Weight) -> Weight:
         """The weight, with the semiring's zero in the inactive lanes."""
-        if self.width == 1:
+        if self.width == 1 or self.is_full:
             return weight
         return tuple(
             jit.select(self.mask, part, zero) for part, zero in zip(weight, ring.zeros(), strict=True)
@@ -221,6 +261,10 @@ class Cursor:
             self.write(
                 form, ring.normalise(ring.add(self.read(form, plane, ring.planes), weight)), plane, whole=True
             )
+            return
+        if stride is None and self.is_full:
+            for k, lane in enumerate(self.lanes()):
+                lane.credit(ring, form, tuple(part.lane(k) for part in weight))
             return
         if stride == 0:
             cells, weight = (
@@ -274,6 +318,8 @@ class Evaluator(NamedTuple):
             return jit.constant(args[0]) != 0 if node.kind == "truth" else jit.constant(args[0])
         if op == "index":
             return jit.constant(at.in_each_lane(args[0]))
+        if op == "real" and args[0].op == "index" and args[0].args[1]:
+            return at.as_floats(args[0].args[0])
         if op in ("read", "other"):
             values = at.machine.planes[op == "other"].viewed_as("i64" if node.kind == "whole" else "f64")
             return at.load(values, args[0].at, at.axis)
@@ -311,15 +357,20 @@ def weight_of(score: Formula, at: Cursor) -> Weight:
     """A computed log score as a weight of the semiring. NaN or +inf sets `BAD_VALUE`, and weighs zero."""
     ring, evaluator = at.machine.ring, Evaluator.of(at)
     value = evaluator.value(score)
-    with jit.when(jit.any_lane(~(value < LARGEST_SCORE) & at.mask), likely=False):
-        at.machine.flag(Status.BAD_VALUE)
-    allowed = (value > FORBIDDEN) & (value < LARGEST_SCORE)
+    checked = jit.Variable([value], value.lanes)
+    with jit.when(jit.any_lane(~(abs(value) < -FORBIDDEN)), likely=False):
+        with jit.when(jit.any_lane(~(value < LARGEST_SCORE) & at.mask), likely=False):
+            at.machine.flag(Status.BAD_VALUE)
+        checked.value = jit.select((value > FORBIDDEN) & (value < LARGEST_SCORE), value, -math.inf)
+    if isinstance(ring, LogScores) and ring.of_score == ("score",):
+        return ring.from_log(checked.value)
+    allowed = checked.value > -math.inf
     if not ring.of_score:
         return tuple(
             jit.select(allowed, one, zero) for one, zero in zip(ring.ones(), ring.zeros(), strict=True)
         )
     parts: dict[str, Callable[[], jit.Operand]] = {
-        "score": lambda: jit.select(allowed, value, -math.inf),
+        "score": lambda: checked.value,
         "allowed": lambda: jit.select(allowed, 0.0, -math.inf),
         "feature": lambda: jit.select(allowed, value, 0.0),
         "tangent": lambda: jit.select(allowed, evaluator.value(tangent(score)), 0.0),

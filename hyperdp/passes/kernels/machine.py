@@ -23,6 +23,7 @@ class Machine:
         self.numbers, self.context, self.team = numbers, context, ThreadGroup(context, shared)
         self.ring = family.within_kernel(context[Field.PARAMETER])
         self.backward = self.ring.planes
+        self._at_the_top = jit.hoisting()
         self.alarm = (context + Field.HALT).address
         jit.raise_alarm_at(self.alarm)
         memory, size = jit.Pointer(context[Field.MEMORY]), context[Field.PLANE]
@@ -32,7 +33,14 @@ class Machine:
         ]
 
     def number(self, number: Number) -> jit.Operand:
-        return self.numbers.fixed(number.slot) if isinstance(number, Slot) else number
+        if not isinstance(number, Slot):
+            return number
+        with self._at_the_top():  # LLVM would leave a load that is under a condition in its loop
+            return self.numbers.fixed(number.slot)
+
+    def length(self, number: int) -> jit.Value:
+        with self._at_the_top():
+            return self.context.fixed(Field.LENGTHS + number)
 
     def scratch(self, offset: Slot) -> jit.Pointer:
         return self._part(Field.SCRATCH, offset)

@@ -6,7 +6,7 @@ only in those share their compiled code.
 
 from __future__ import annotations
 
-from collections import Counter
+import itertools
 from typing import NamedTuple, TypeAlias
 
 from hyperdp.graph.symbolic.formulas import Formula
@@ -109,6 +109,8 @@ class Factor(NamedTuple):
     pick: Pick | None = None
     score: Formula | None = None
     """The formula of a computed score. `at` is then not an address, and only tells which loops it uses."""
+    column: Form | None = None
+    """Of an item in a chart with a `Cone`."""
 
 
 class Sum(NamedTuple):
@@ -127,6 +129,8 @@ class Sum(NamedTuple):
     origin: tuple[Form, ...] = ()
     when: tuple[Formula, ...] = ()
     each: tuple[Formula, ...] = ()
+    is_ragged: bool = False
+    """Whether an inner loop's bounds depend on an outer one, so that no single test tells if it is empty."""
 
 
 class Dense(NamedTuple):
@@ -191,7 +195,8 @@ class Block(NamedTuple):
 
     With no `lane`, each sum's last loop is vectorised instead. `whole` says that the lanes beyond the last
     head are padding, so that a store needs no mask. `nest` holds the sequential loops around the block, which
-    its neighbours may share. It sets only the heads for which `when` holds.
+    its neighbours may share. It sets only the heads for which `when` holds. `is_long` says that the number of
+    lanes varies, and so may be large. If it `is_wide`, a team shares them in the inside pass.
     """
 
     head: Factor
@@ -204,14 +209,21 @@ class Block(NamedTuple):
     shortcut: Dense | Sliding | Window | None = None
     nest: tuple[Loop, ...] = ()
     when: tuple[Formula, ...] = ()
+    is_long: bool = False
+    is_wide: bool = False
 
     @property
     def shared(self) -> tuple[Factor, ...]:
-        """The factors that each of several plain alternatives has once, as in `max(a, b, c) + score`."""
+        """The factors with which each of several plain alternatives ends, as in `max(a, b, c) + score`."""
         if len(self.sums) < 2 or any(x.loops or x.when for x in self.sums):
             return ()
-        counts = [Counter(x.common) for x in self.sums]  # by hash, since `==` of formulas is a formula
-        return tuple(x for x in counts[0] if all(count[x] == 1 for count in counts))
+        ends = zip(*(reversed(x.common) for x in self.sums), strict=False)
+        alike = itertools.takewhile(lambda x: len(set(x)) == 1, ends)  # `==` of formulas is a formula
+        return tuple(x[0] for x in alike)[::-1]
+
+    def without_shared(self) -> list[Sum]:
+        count = len(self.shared)
+        return [x._replace(common=x.common[:-count]) if count else x for x in self.sums]
 
 
 class StageShape(NamedTuple):
@@ -222,6 +234,10 @@ class StageShape(NamedTuple):
     def is_shared(self) -> bool:
         """Whether a team of threads may run it together."""
         return any(isinstance(block.shortcut, Dense) and block.shortcut.is_shared for block in self.blocks)
+
+    @property
+    def is_shared_inside(self) -> bool:
+        return self.is_shared or any(block.is_wide for block in self.blocks)
 
 
 class Transfer(NamedTuple):

@@ -15,6 +15,7 @@ from hyperdp.passes.kernels.methods.cutoff import CutOff
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.methods.recurrent import Recurrent
 from hyperdp.passes.kernels.methods.shared_exponent import SharedExponent
+from hyperdp.passes.kernels.methods.wavefront import Wavefront
 from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop, Sliding, StageShape, Window
 from hyperdp.semirings import Semiring
@@ -43,8 +44,9 @@ def prepare(
 
 
 def inside(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
-    machine = Machine(numbers, context, family, shape.is_shared)
+    machine = Machine(numbers, context, family, shape.is_shared_inside)
     methods = [method_for(machine, shape.step, block) for block in shape.blocks]
+    methods = [Wavefront(machine, shape.step, x.block) if x.block.is_wide else x for x in methods]
     with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):

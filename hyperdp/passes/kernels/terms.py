@@ -24,7 +24,8 @@ def applying(clause: Sum, at: Cursor) -> Iterator[Cursor]:
 
     Empty sums are skipped, since common factors are known to be in range only where there is an alternative.
     """
-    spans = [at.span(loop) for loop in clause.loops] if clause.common or clause.when else []
+    is_guarded = (clause.common or clause.when) and not clause.is_ragged
+    spans = [at.span(loop) for loop in clause.loops] if is_guarded else []
     tests = [jit.constant(start) < stop for start, stop in spans]
     with jit.when(functools.reduce(operator.and_, tests)) if tests else contextlib.nullcontext():
         yield from at.given(clause.when)
@@ -134,7 +135,7 @@ def _summed_in(forms: Iterable[Form], formulas: Iterable[Formula] = ()) -> Itera
             yield from _summed_in([node.args[0] if node.op == "index" else node.args[0].at])
 
 
-def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1) -> Iterator[list[Cursor]]:
+def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1, peel: bool = False) -> Iterator[list[Cursor]]:
     """Cursors at the alternatives, in order and up to `together` at a time."""
     if not clause.loops:
         yield [at]
@@ -145,7 +146,7 @@ def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1) -> 
             each = (x for (x,) in outer.vectors(loop, lanes)) if lanes > 1 else outer.within([loop])
             yield from ([x] for alternative in each for x in alternative.given(clause.each))
         elif lanes > 1:
-            yield from outer.vectors(loop, lanes)
+            yield from outer.vectors(loop, lanes, 1, peel)
         else:
             for positions in chunks(*outer.span(loop), together):
                 yield [outer.at(loop.name, position) for position in positions]

@@ -128,6 +128,8 @@ class Tracer:
                 self._carried.value |= 1 << jit.constant(at.position[clause.loops[0].name])
             elif factor.is_item:
                 self.reach(at, at.number(factor.at))
+                if factor.column:
+                    at.machine.context[Field.COLUMN] = at.number(factor.column)
             else:
                 self.pick(factor, at)
         for factor in clause.running:

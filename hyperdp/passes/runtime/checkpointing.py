@@ -7,6 +7,8 @@ from those.
 from __future__ import annotations
 
 import array
+import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -25,7 +27,13 @@ from hyperdp.passes.runtime.routine import Phases, Routine
 from hyperdp.semirings import Semiring
 
 _SHIFT, _DRAWS = slice(Field.SHIFT, Field.SHIFT_REST + 1), slice(Field.FIRST_DRAW, Field.STOP_DRAW + 1)
+_ALL_COLUMNS = range(-(2**61), 2**61)
+_CORNER = 2**12
+"""Within this many rows of its ends, a wavefront is too narrow for a team."""
 _WHOLE_WALK = ("wipe", "back_closing", "back_main", "back_opening")
+
+Rows = list[Ids]
+"""Some rows of each sliding grid in each plane, as words."""
 
 
 class Overlap(NamedTuple):
@@ -34,9 +42,9 @@ class Overlap(NamedTuple):
     starts: list[slice]
     ends: list[slice]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(8 * (part.stop - part.start) for part in self.starts)
+
+def _nbytes(parts: list[slice]) -> int:
+    return sum(8 * (part.stop - part.start) for part in parts)
 
 
 class Stretched(Routine):
@@ -53,12 +61,10 @@ class Stretched(Routine):
         super().__init__(plan, ring, backward, ports, phases)
         assert plan.timeline is not None
         self.timeline, self._short = plan.timeline, self.code([[], phases.each(), []])
-        starts, ends = (
-            self._shared_cells(stop)
-            for stop in (self.timeline.reach, self.timeline.reach + self.timeline.stretch)
-        )
-        self.forward = Overlap(*(self._planes(x, range(ring.planes)) for x in (starts, ends)))
-        self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in (starts, ends)))
+        cells = self._shared_cells(0), self._shared_cells(self.timeline.stretch)
+        self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in cells))
+        self.carried = functools.cache(lambda rows: self._planes(self._shared_cells(rows), range(ring.planes)))
+        """Where the weights lie that are needed after this many rows of a stretch."""
         self.lengths = slice(Field.LENGTHS, Field.LENGTHS + len(plan.sizes.lengths))
 
     def end(self, lengths: Iterable[Any]) -> Any:
@@ -66,8 +72,9 @@ class Stretched(Routine):
         sizes = self.plan.sizes
         return self.timeline.end.evaluate(sizes.fixed | dict(zip(sizes.lengths, lengths, strict=True)))
 
-    def _shared_cells(self, stop: int) -> list[range]:
-        """Of each window, the rows before this one that later rows read."""
+    def _shared_cells(self, rows: int) -> list[range]:
+        """Of each window, what later rows read once this many rows of a stretch are set."""
+        stop = self.timeline.reach + rows
         places = [(self.plan.place(grid), reach) for grid, reach in self.timeline.grids.items() if reach]
         return [
             range(x.offset + (stop - reach) * x.pitch, x.offset + stop * x.pitch + x.overhang)
@@ -98,7 +105,7 @@ class Stretched(Routine):
         course = Course(self, context, storage, team)
         course.run("before")
         for sequence in [*(np.flatnonzero(is_long) + first).tolist(), stop]:
-            course.move_to(0)
+            course.move_to(range(self.timeline.stretch))
             context[Field.FIRST], context[Field.STOP] = first, sequence  # the short ones before it
             self.launch(self._short, context, team)
             if sequence == stop:
@@ -120,30 +127,40 @@ class Course:
     ) -> None:
         self._routine, self._context, self._team = routine, context, team
         self._stretched = routine if isinstance(routine, Stretched) else None
-        self._words, self._checkpoints = storage.view(np.int64), list[Ids]()
+        self._words, self._checkpoints = storage.view(np.int64), list[Rows]()
+        self._end = 0
 
-    def run(self, *phases: str) -> None:
+    def run(self, *phases: str, is_alone: bool = False) -> None:
         self._context[Field.STOP] = 0
-        self._routine.run_phases(phases, self._context, self._team)
+        self._routine.run_phases(phases, self._context, 1 if is_alone else self._team)
 
-    def move_to(self, number: int) -> None:
-        if self._stretched:
-            reach, stretch = self._stretched.timeline.reach, self._stretched.timeline.stretch
-            low, at = number * stretch, self._stretched.lengths.stop
-            self._context[at : at + 3] = array.array("q", [low - reach, low, low + stretch])
+    def move_to(self, rows: range, columns: range = _ALL_COLUMNS) -> None:
+        assert self._stretched is not None
+        origin, at = rows.start - self._stretched.timeline.reach, self._stretched.lengths.stop
+        self._context[at : at + 5] = array.array("q", [origin, rows.start, rows.stop, columns.start, columns.stop])
 
     def forward(self, *then: str) -> None:
         self._context[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
-        self.move_to(0)
+        if not (routine := self._stretched):
+            self.run("blank", "begin", "load", "opening", "main", "closing", *then)
+            return
+        stretch, slab = routine.timeline.stretch, routine.timeline.slab
+        self._end = routine.end(self._context[routine.lengths])
+        last = max(math.ceil(self._end / stretch) - 1, 0)
+        if routine.backward:
+            require_memory(last, _nbytes(routine.carried(0)), "the checkpoints of {} stretches")
+        # The last stretch is run whole, since the backward pass starts in it.
+        starts = [low for k in range(last) for low in range(k * stretch, (k + 1) * stretch, slab)]
+        first, *others = itertools.starmap(range, itertools.pairwise([*starts, last * stretch, (last + 1) * stretch]))
+        self.move_to(first)
         self.run("blank", "begin", "load", "opening", "main")
-        if routine := self._stretched:
-            stretches = math.ceil(routine.end(self._context[routine.lengths]) / routine.timeline.stretch)
-            if routine.backward:
-                require_memory(stretches, routine.forward.nbytes, "the checkpoints of {} stretches")
-            for number in range(1, stretches):
-                rows = self._read(routine.forward.ends)
-                self._checkpoints += [rows] if routine.backward else []
-                self._compute(number, rows)
+        for before, rows in itertools.pairwise([first, *others]):
+            weights = [self._words[part] for part in routine.carried(len(before))]
+            is_kept = routine.backward is not None and rows.start % stretch == 0
+            if is_kept or routine.plan.has_gaps:
+                weights = [part.copy() for part in weights]
+            self._checkpoints += [weights] * is_kept
+            self._compute(rows, weights)
         self.run("closing", *then)
 
     def backward(self) -> None:
@@ -153,7 +170,8 @@ class Course:
         for number in reversed(range(len(self._checkpoints))):
             self.run("store")
             carried = self._read(overlap.starts)
-            self._compute(number, self._checkpoints[number - 1], "wipe")
+            self._recompute(number, self._cone() if any(map(np.any, carried)) else _ALL_COLUMNS)
+            self.run("wipe")
             self._write(overlap.ends, carried)
             self.run("back_main")
         self._context[_SHIFT] = shift
@@ -165,11 +183,11 @@ class Course:
         if not (self._stretched and last):
             self._run_draws(0, draws, *_WHOLE_WALK)
             return float(state[State.USE])
-        overlap, most, carried = self._stretched.back, 0.0, dict[int, tuple[Ids, Ids]]()
-        require_memory(draws, overlap.nbytes + state.nbytes, "{} samples", "ask for fewer")
+        overlap, most, carried = self._stretched.back, 0.0, dict[int, tuple[Rows, Ids]]()
+        require_memory(draws, _nbytes(overlap.starts) + state.nbytes, "{} samples", "ask for fewer")
         for number in reversed(range(last + 1)):
             if number < last:
-                self._compute(number, self._checkpoints[number - 1])
+                self._recompute(number, _ALL_COLUMNS)
             for draw in range(draws):
                 self._run_draws(draw, draw + 1, "wipe", *["back_closing"] * (number == last))
                 if number < last:
@@ -186,19 +204,35 @@ class Course:
         self.run(*phases)
         self._context[_DRAWS] = array.array("q", [0, 1])
 
-    def _compute(self, number: int, rows: Ids, *then: str) -> None:
-        """The inside pass over one stretch, which follows these rows unless it is the first."""
+    def _cone(self) -> range:
+        """The columns of a stretch that the path can reach from the item at which it enters."""
         assert self._stretched is not None
-        self.move_to(number)
+        timeline, column = self._stretched.timeline, self._context[Field.COLUMN]
+        if timeline.cone is None or self._stretched.backward != "marks":
+            return _ALL_COLUMNS
+        left, right = (timeline.stretch * side for side in timeline.cone)
+        return range(column - left, column + right + 1)
+
+    def _recompute(self, number: int, columns: range) -> None:
+        assert self._stretched is not None
+        stretch = self._stretched.timeline.stretch
+        self._compute(range(number * stretch, (number + 1) * stretch), self._checkpoints[number - 1], columns)
+
+    def _compute(self, rows: range, weights: Rows, columns: range = _ALL_COLUMNS) -> None:
+        """The inside pass over some rows, which follow these weights unless they are the first."""
+        assert self._stretched is not None
+        self.move_to(rows, columns)
         if self._stretched.plan.has_gaps:
             self.run("blank")
-        if number:
-            self._write(self._stretched.forward.starts, rows)
-        self.run("load", *["opening"] * (number == 0), "main", *then)
+        if rows.start:
+            self._write(self._stretched.carried(0), weights)
+        phases = ("load", *["opening"] * (rows.start == 0), "main")
+        is_narrow = columns is not _ALL_COLUMNS or min(rows.stop, self._end - rows.start) < _CORNER
+        self.run(*phases, is_alone=is_narrow and self._stretched.timeline.cone is not None)
 
-    def _read(self, parts: list[slice]) -> Ids:
-        return np.concatenate([self._words[:0], *(self._words[part] for part in parts)])
+    def _read(self, parts: list[slice]) -> Rows:
+        return [self._words[part].copy() for part in parts]
 
-    def _write(self, parts: list[slice], words: Ids) -> None:
-        for part in parts:
-            self._words[part], words = words[: part.stop - part.start], words[part.stop - part.start :]
+    def _write(self, parts: list[slice], rows: Rows) -> None:
+        for part, words in zip(parts, rows, strict=True):
+            self._words[part] = words

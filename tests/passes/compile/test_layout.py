@@ -27,4 +27,18 @@ def test_the_main_stage_sets_neighbouring_heads_of_grids_stored_by_diagonals(nam
     plan = plan_of(MODELS[name]())
     stage, lowered = max(zip(plan.program.stages, plan.stages, strict=True), key=lambda x: x[1].nanoseconds())
     assert {plan.layout.items[rule.head.grid].is_sheared for rule in stage.rules} == {True}
-    assert {block.lane and block.head.at.stride(block.lane.name) for block in lowered.shape.blocks} == {1}
+    assert {x.head.at.stride(x.lane.name) for x in lowered.shape.blocks if x.lane} == {1}
+    assert lowered.shape.blocks[-1].lane  # only the borders, which come first, may be scalar
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: gallery.banded_dtw(x, x, 100),
+        lambda x: hd.dtw(x, x, band=100),
+        lambda x: hd.alignment(x.astype(int), x.astype(int), gap=-2, extend=-1, band=100),
+    ],
+)
+def test_only_a_band_is_stored(model):
+    places = plan_of(model(np.zeros(30_000))).layout.items.values()
+    assert max(place.size for place in places) < 30_000 * 400

@@ -34,6 +34,7 @@ class Plain:
         self.machine, self.ring, self.block = machine, machine.ring, block
         self.first_step, self.end_step = Cursor(machine).span(step)
         self.tile = block.tile if self.ring.planes == 1 else 1
+        self.peel = block.is_long and self.ring.planes == 1  # beside wider weights, masks cost little
 
     def prepare(self, backward: bool) -> None:
         """Preprocess the tables that all steps reuse. It runs again whenever they change."""
@@ -42,8 +43,7 @@ class Plain:
 
     def inside(self, step: Cursor) -> None:
         for tile in self.heads(step, self.tile):
-            known = [at.knowing(self.block.shared) for at in tile]
-            self.set_heads(tile, [self.clause(clause, known) for clause in self.block.sums])
+            self.set_heads(tile, [self.clause(clause, tile) for clause in self.block.without_shared()])
 
     def before_posterior(self) -> None: ...
 
@@ -54,13 +54,12 @@ class Plain:
             with jit.when(jit.any_lane(mass > self.least_mass)):
                 shared = self.block.shared
                 known = head.knowing([self.block.head, *shared])
-                for clause in self.block.sums:
+                for clause, own in zip(self.block.sums, self.block.without_shared(), strict=True):
                     for at in applying(clause, known):
                         total = self.hand_down(
                             clause, at, at.only_real(Mass, (mass,))[0] if clause.when else mass
                         )
-                        own = [x for x in clause.common if x not in set(shared)]
-                        credit(at, own, total if len(self.block.sums) > 1 else mass)
+                        credit(at, own.common, total if len(self.block.sums) > 1 else mass)
                 credit(head, shared, mass)
 
     def after_posterior(self) -> None: ...
@@ -99,7 +98,7 @@ class Plain:
         return Cursor(self.machine).at(STEP, self.first_step)
 
     def heads(self, step: Cursor, tile: int) -> Iterator[list[Cursor]]:
-        return step.heads(self.block, tile)
+        return step.heads(self.block, tile, self.peel)
 
     def band_of(self, head: Cursor) -> Cursor:
         """The cursor, limited to exclude alternatives that are known to weigh zero."""
@@ -107,7 +106,11 @@ class Plain:
 
     def set_heads(self, tile: list[Cursor], clauses: list[list[Weight]]) -> None:
         for at, *totals in zip(tile, *clauses, strict=True):
-            at.write(self.block.head.at, self.ring.normalise(self.ring.sum(totals)), whole=self.block.whole)
+            weight = self.ring.product([self.ring.sum(totals), *at.read_all(self.block.shared)])
+            self.set_head(at, self.ring.normalise(weight))
+
+    def set_head(self, at: Cursor, weight: Weight) -> None:
+        at.write(self.block.head.at, weight, whole=self.block.whole)
 
     def clause(self, clause: Sum, tile: list[Cursor]) -> list[Weight]:
         results = [jit.Variable(self.ring.zeros(), at.width) for at in tile]
@@ -125,7 +128,7 @@ class Plain:
         totals = [jit.Variable(ring.zeros(), max(lanes, at.width)) for at in tile]
         runs = [Run(clause, at) for at in tile]
         together = 1 if first.width == 1 else 4 if len(tile) <= 2 else 2 if len(tile) <= 4 else 1
-        for group in alternatives(clause, first, lanes, together):
+        for group in alternatives(clause, first, lanes, together, self.peel):
             for total, run, at in zip(totals, runs, tile, strict=True):
                 if lanes > 1 or clause.each:
                     terms = [x.only_real(ring, run.term(x)) for x in group]
