@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,16 +38,28 @@ class Derivations:
     sizes and inputs; a size is an array by `SEQUENCE` where the sequences differ.
     """
 
-    def __init__(self, program: Program, bindings: Bindings, choices: Ids, owners: Ids | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        bindings: Bindings,
+        choices: Ids,
+        owners: Ids | None = None,
+        are_trees: bool = False,
+    ) -> None:
         self.program, self._bindings, self.choices, self.owners = program, bindings, choices, owners
+        self._are_trees = are_trees
 
     @functools.cached_property
     def taken(self) -> list[tuple[Placed, Points]]:
         """The choices grouped by clause, from the leaves up. A point's `source` is its row of `choices`."""
+        return self._taken_of(self.program.clauses)
+
+    def _taken_of(self, clauses: Iterable[Placed]) -> list[tuple[Placed, Points]]:
         found, numbers = [], np.ascontiguousarray(self.choices[::-1, 0])
         sequences = Points(dict(self._bindings), self._bindings.get(SEQUENCE, np.zeros(1, np.int64)))
-        for number in np.flatnonzero(np.bincount(numbers)).tolist():
-            clause, rows = self.program.clauses[number], len(numbers) - 1 - (numbers == number).nonzero()[0]
+        is_used = np.bincount(numbers, minlength=len(self.program.clauses)).tolist()
+        for clause in (x for x in clauses if is_used[x.number]):
+            rows = len(numbers) - 1 - (numbers == clause.number).nonzero()[0]
             bindings = dict(sequences.bindings)
             if SEQUENCE in bindings and self.owners is not None:
                 bindings = sequences.take(self.owners[rows]).bindings
@@ -57,9 +69,8 @@ class Derivations:
 
     def items(self, grid: str | Grid) -> Ids:
         name = _name_of(grid, tables_of(self.program.items), "grid of items")
-        found = [
-            x for at, points in self.taken for x in _in_grid(at.rule.head, points, self.program.items, name)
-        ]
+        taken = self._taken_of(x for x in self.program.clauses if x.rule.head.grid in (name, BY_ID))
+        found = [x for at, points in taken for x in _in_grid(at.rule.head, points, self.program.items, name)]
         if self.program.public is not None:
             found = [Found([self.program.public[x.coordinates[0]]], x.choices) for x in found]
         return self._sorted(found, len(tables_of(self.program.items)[name].shape))
@@ -94,7 +105,7 @@ class Derivations:
     @functools.cached_property
     def counts(self) -> NDArray[np.float64] | None:
         """How often each choice is used; None if all once. A best path has one row for a shared item."""
-        if all(len(at.clause.tails) < 2 for at, _ in self.taken):
+        if self._are_trees or all(len(at.clause.tails) < 2 for at in self.program.clauses):
             return None
         tails = [
             x for at, points in self.taken for tail in at.clause.tails for x in [self._keys(tail, points)]

@@ -460,7 +460,7 @@ def input_of(program: Program, name: str, values: Any) -> NDArray[Any]:
     require_memory(array.size, 8, "a copy of an input with {} entries")
     if name not in tables_of(program.inputs):
         return _read_only(np.array(as_float64(array), order="C"))
-    whole = np.array(as_whole(array), order="C")
+    whole = as_whole(array)
     if whole.size and not -LARGEST_WHOLE <= whole.min() <= whole.max() <= LARGEST_WHOLE:
         wrong = first_entry(name, array, (whole < -LARGEST_WHOLE) | (whole > LARGEST_WHOLE))
         raise InputError(f"{wrong}; {name} is used as an index, so it must hold integers, within ±2**40")

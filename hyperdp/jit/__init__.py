@@ -5,7 +5,18 @@ while it is compiled and shapes the code; `loop`, `when` and `Variable` run insi
 """
 
 from hyperdp.jit.compiler import Kernel, call_kernel, call_python, compile_kernel, lock
-from hyperdp.jit.control import Variable, block, body, countdown, forever, give_up, hoisting, loop, otherwise, when
+from hyperdp.jit.control import (
+    Preheader,
+    Variable,
+    block,
+    body,
+    countdown,
+    forever,
+    give_up,
+    loop,
+    otherwise,
+    when,
+)
 from hyperdp.jit.exceptions import raise_alarm_at, reraise
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
@@ -45,6 +56,7 @@ __all__ = [
     "Kernel",
     "Operand",
     "Pointer",
+    "Preheader",
     "Value",
     "Variable",
     "any_lane",
@@ -65,7 +77,6 @@ __all__ = [
     "forever",
     "from_lanes",
     "give_up",
-    "hoisting",
     "lane_numbers",
     "lock",
     "log",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,9 +41,27 @@ class Variable:
         self.set([x])
 
 
-def hoisting() -> Callable[[], Any]:
-    """Returns a context manager, within which code is emitted here, and so outside any later loop."""
-    return functools.partial(builder().goto_block, builder().block)
+class Preheader:
+    """A place before all later loops. Within `with preheader():`, code is emitted at its end."""
+
+    def __init__(self) -> None:
+        self._last, self._next = builder().block, builder().append_basic_block("after_preheader")
+        builder().branch(self._next)
+        builder().position_at_end(self._next)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        resume = builder().block
+        if self._last is None:  # already within it
+            yield
+            return
+        last, self._last = self._last, None
+        builder().position_at_end(last)
+        builder().remove(last.terminator)
+        yield
+        self._last = builder().block
+        builder().branch(self._next)
+        builder().position_at_end(resume)
 
 
 @contextmanager

@@ -11,10 +11,22 @@ from hyperdp.jit.control import Variable, otherwise
 from hyperdp.jit.fences import IS_CHECKED, Fence
 from hyperdp.jit.functions import all_lanes, from_lanes, lane_numbers, select
 from hyperdp.jit.processor import has_avx512
-from hyperdp.jit.values import FLOAT, INT, INT32, Operand, Value, builder, call_llvm, constant, vector_of
+from hyperdp.jit.values import (
+    FLOAT,
+    INT,
+    INT32,
+    SINGLE,
+    Operand,
+    Value,
+    builder,
+    call_llvm,
+    constant,
+    vector_of,
+)
 
-Kind = Literal["f64", "f32", "i64", "i32"]
-_ELEMENTS = {"f64": FLOAT, "f32": ir.FloatType(), "i64": INT, "i32": INT32}
+Kind = Literal["f64", "f32", "s32", "i64", "i32"]
+"""An "s32" is a float32 that stays one when it is loaded."""
+_ELEMENTS = {"f64": FLOAT, "f32": SINGLE, "s32": SINGLE, "i64": INT, "i32": INT32}
 _WIDENING = {"f32": ("fpext", FLOAT), "i32": ("sext", INT)}
 _ALIGNMENT = INT32(4)
 
@@ -96,7 +108,7 @@ class Pointer:
 
     def load_strided(self, first: Operand, stride: Operand, mask: Value) -> Value:
         """`gather` for indices a constant `stride` apart, without vector addresses if no lane is idle."""
-        found = Variable([0.0 if self.kind[0] == "f" else 0], mask.lanes)
+        found = Variable([self._widen(self._element(0))], mask.lanes)
         with otherwise(all_lanes(mask), likely=True) as (is_full, is_partial):
             with is_full:
                 found.value = from_lanes([self[constant(stride) * k + first] for k in range(mask.lanes)])
@@ -151,9 +163,9 @@ class Pointer:
 
     def _masked_read(self, verb: str, suffix: str, cells: Any, mask: Value) -> Value:
         result = vector_of(self._element, mask.lanes)
-        name = f"llvm.masked.{verb}.v{mask.lanes}{self.kind}.{suffix}"
+        name = f"llvm.masked.{verb}.v{mask.lanes}{self._element.intrinsic_name}.{suffix}"
         return self._widen(call_llvm(name, result, cells, _ALIGNMENT, mask.code, ir.Constant(result, None)))
 
     def _masked_write(self, verb: str, suffix: str, cells: Any, value: Value, mask: Value) -> None:
-        name = f"llvm.masked.{verb}.v{mask.lanes}{self.kind}.{suffix}"
+        name = f"llvm.masked.{verb}.v{mask.lanes}{self._element.intrinsic_name}.{suffix}"
         call_llvm(name, ir.VoidType(), value.code, cells, _ALIGNMENT, mask.code)

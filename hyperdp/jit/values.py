@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-FLOAT, INT, INT32, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
+FLOAT, SINGLE = ir.DoubleType(), ir.FloatType()
+INT, INT32, BIT = ir.IntType(64), ir.IntType(32), ir.IntType(1)
 
 
 class Target(NamedTuple):
@@ -57,7 +58,7 @@ def _comparison(symbol: str) -> Callable[[Value, Operand], Value]:
 
 
 class Value:
-    """A float64, int64 or truth value, in one lane or several. Scalars and Python numbers broadcast."""
+    """A float, int64 or truth value, in one lane or several. Scalars and Python numbers broadcast."""
 
     __slots__ = ("code",)
 
@@ -74,7 +75,7 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return bool(self.element == FLOAT)
+        return self.element in (FLOAT, SINGLE)
 
     __add__, __radd__ = _arithmetic("fadd", "add"), _arithmetic("fadd", "add", swap=True)
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swap=True)
@@ -108,7 +109,7 @@ class Value:
 
     def apply(self, function: str, *others: Value) -> Value:
         """Call one of LLVM's floating-point intrinsics."""
-        suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
+        suffix = f"v{self.lanes}" * (self.lanes > 1) + self.element.intrinsic_name
         return Value(
             call_llvm(f"llvm.{function}.{suffix}", self.code.type, *(x.code for x in (self, *others)))
         )
@@ -138,6 +139,12 @@ class Value:
         # Only AVX-512 converts a vector of int64. Both halves are exact, so their sum rounds as it would.
         high = (self >> 32).cast("trunc", INT32).cast("sitofp", FLOAT)
         return high * 2.0**32 + ((self & 0xFFFFFFFF | 0x4330000000000000).cast("bitcast", FLOAT) - 2.0**52)
+
+    def to_single(self) -> Value:
+        return self.cast("fptrunc", SINGLE)
+
+    def to_double(self) -> Value:
+        return self.cast("fpext", FLOAT)
 
     def to_int(self) -> Value:
         if self.element == INT:

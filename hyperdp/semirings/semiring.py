@@ -8,7 +8,7 @@ import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -113,6 +113,9 @@ class Semiring:
 
     is_positive_sum: ClassVar[bool] = False
     """Whether weights are (mantissa, exponent) pairs, never negative, under the usual plus and times."""
+
+    storage: ClassVar[Literal["f64", "s32"]] = "f64"
+    """The type of the first plane of storage."""
 
     of_score: ClassVar[tuple[str, ...]] = ()
     """How a computed log score becomes a value: one role for each part; see `kernels/cursor.py`.
@@ -408,6 +411,8 @@ def as_floats(values: NDArray[Any]) -> NDArray[Any]:
 def as_whole(values: NDArray[Any]) -> NDArray[np.int64]:
     """A copy as int64. An entry that is not a whole number becomes -2**53, which no index check accepts."""
     if values.dtype.kind == "i":
-        return values.astype(np.int64)
+        return values.astype(np.int64, order="C")
     wide = as_float64(values)
-    return np.where((abs(wide) <= 2**53) & (np.floor(wide) == wide), wide, -(2**53)).astype(np.int64)
+    return np.where((abs(wide) <= 2**53) & (np.floor(wide) == wide), wide, -(2**53)).astype(
+        np.int64, order="C"
+    )

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hyperdp.graph.checks.demands import computed_terms, demands_of
 from hyperdp.graph.checks.dependences import collisions, flows, statements_of, written_by
@@ -37,6 +36,8 @@ from hyperdp.graph.symbolic.inequalities import (
 from hyperdp.graph.symbolic.ranges import may_wrap_round
 
 _MOST_RULES = 64
+_ENDS = "ends"
+"""In bindings: each `_End` that has been found."""
 _POINTS_FOR_FREE, _POINTS_AN_ENTRY = 2**21, 16
 
 
@@ -51,6 +52,11 @@ class _End(Opaque):
         return f"{self.reduce.__name__}({self.name})"
 
     def fetch(self, bindings: Bindings) -> Any:
+        if self not in (known := bindings[_ENDS]):
+            known[self] = self._found_in(bindings)
+        return known[self]
+
+    def _found_in(self, bindings: Bindings) -> Any:
         table = bindings[INPUTS][self.name]
         if table.ndim == self.rank or not table.size:
             return int(self.reduce.reduce(table, axis=None)) if table.size else 0
@@ -79,7 +85,7 @@ class Hazard:
         return eliminated(system, moving)
 
     @functools.cached_property
-    def _closely(self) -> tuple[list[Axis], System] | None:
+    def closely(self) -> tuple[list[Axis], System] | None:
         """The fine test: the axes that index the inputs, and the projection onto those axes."""
         opaque = [atom for atom in atoms_of(self._system) if isinstance(atom, Opaque)]
         kept = _axes_in(opaque)
@@ -99,25 +105,27 @@ class Hazard:
         # Test inequalities with many axes first: they tend to discard the most points.
         return axes, sorted((x for x in tests if x.key not in implied), key=lambda x: -len(_axes_in([x])))
 
-    def may_happen(self, bindings: Bindings, count: int) -> NDArray[np.int64]:
-        """The sequences for which it may have a solution."""
-        nothing = np.zeros(0, np.int64)
+    def rough_suspects(self, bindings: Bindings, count: int) -> list[int]:
+        """The sequences that the coarse test cannot clear."""
         possible: Any = self._roughly is not None
         for x in self._roughly or ():
-            if not np.any(possible := possible & _may_hold(x, bindings)):
-                return nothing
-        suspects = np.flatnonzero(np.broadcast_to(possible, count))
-        if not len(suspects) or self._closely is None:
+            if (possible := possible & _may_hold(x, bindings)) is False:
+                break
+        return [] if possible is False else np.flatnonzero(np.broadcast_to(possible, count)).tolist()
+
+    def close_suspects(self, bindings: Bindings, count: int, suspects: list[int]) -> list[int]:
+        """Those of them that the fine test cannot clear either."""
+        if self.closely is None:
             return suspects
-        axes, system = self._closely
-        points = Points(dict(bindings), np.arange(count)).take(suspects)
+        axes, system = self.closely
+        points = Points(dict(bindings), np.arange(count)).take(np.array(suspects))
         budget = _POINTS_FOR_FREE + _POINTS_AN_ENTRY * sum(x.size for x in bindings[INPUTS].values())
         for depth, axis in enumerate(axes, 1):
             if points.extent(axis)[1].sum(dtype=float) > budget:
                 return suspects
             points = points.expand([axis]) if depth < len(axes) else points
         found = [_where_all_may_hold(system, chunk).source for chunk in points.in_chunks(axes[-1:])]
-        return np.unique(np.concatenate(found))
+        return sorted({k for sequences in found for k in sequences.tolist()})
 
 
 def _where_all_may_hold(system: System, points: Points) -> Points:
@@ -145,10 +153,21 @@ def _axes_in(system: Iterable[Affine]) -> list[Axis]:
     return sorted(axes, key=lambda axis: axis.serial)
 
 
-def suspects(hazards: Iterable[Hazard], bindings: Bindings) -> list[int]:
-    """The sequences for which some hazard may have a solution. Without a batch, sequence 0 or none."""
+def suspects(
+    hazards: Iterable[Hazard],
+    bindings: Bindings,
+    are_cleared: Callable[[tuple[Hazard, ...]], bool] = lambda _: False,
+) -> list[int]:
+    """The sequences for which some hazard may have a solution. Without a batch, sequence 0 or none.
+
+    `are_cleared` may tell more quickly that the fine tests of some hazards would find no sequence.
+    """
     count = len(bindings[SEQUENCE]) if SEQUENCE in bindings else 1
-    return sorted({k for hazard in hazards for k in hazard.may_happen(bindings, count).tolist()})
+    with_ends = {**bindings, _ENDS: {}}
+    left = {x: found for x in hazards if (found := x.rough_suspects(with_ends, count))}
+    if not left or are_cleared(tuple(left)):
+        return []
+    return sorted({k for x, found in left.items() for k in x.close_suspects(bindings, count, found)})
 
 
 def hazards_of(program: Program) -> list[Hazard]:

@@ -46,7 +46,7 @@ def is_thin(rule: Rule, lane: Axis, step: Axis) -> bool:
 
 
 def _is_shifted_by_inputs(condition: Formula, rule: Rule, lane: Axis, step: Axis, program: Program) -> bool:
-    """Whether it is like `c - weight[i] >= 0`: its inputs may be read before the lanes, whatever they hold."""
+    """Whether it is like `c - weight[i] >= 0`: its inputs are safe to read before the lanes."""
     if condition.op not in ("<", "<=", ">", ">=") or condition.args[0].kind != "whole":
         return False
     given, gap = within([step, *rule.loops]), affine(condition.args[0]) - affine(condition.args[1])

@@ -24,7 +24,9 @@ class Cone(NamedTuple):
     right: int
 
 
-def cone_of(stages: Sequence[Stage], root: Operand, sliding: Mapping[str, Place], sizes: Sizes) -> Cone | None:
+def cone_of(
+    stages: Sequence[Stage], root: Operand, sliding: Mapping[str, Place], sizes: Sizes
+) -> Cone | None:
     """For the stages that run in each stretch, and the places of the grids of items that slide."""
     rules = [rule for stage in stages for rule in stage.rules]
     kept_whole = {rule.head.grid for rule in rules} - sliding.keys()

@@ -18,7 +18,7 @@ from hyperdp.graph.symbolic.affine import Affine, Axis
 from hyperdp.graph.symbolic.formulas import Formula, Term
 from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.compile.bands import Bands
-from hyperdp.passes.compile.places import Direction, GridKey, Place, by_diagonals, by_rows
+from hyperdp.passes.compile.places import Direction, GridKey, InPlace, Place, by_diagonals, by_rows
 from hyperdp.passes.compile.timeline import Timeline
 from hyperdp.passes.kernels.context import ONE, ZERO
 from hyperdp.passes.kernels.shapes import SLACK
@@ -100,8 +100,14 @@ class Layout:
     """Storage for a program whose sizes are at most `sizes`. `pinned` tables keep their order of axes."""
 
     def __init__(
-        self, program: Program, sizes: Sizes, pinned: tuple[str, ...], timeline: Timeline | None
+        self,
+        program: Program,
+        sizes: Sizes,
+        pinned: tuple[str, ...],
+        timeline: Timeline | None,
+        in_place: InPlace,
     ) -> None:
+        self.in_place = dict(in_place)
         self.cells, self.scratch, self.own = Allocator(), Allocator(), Allocator()
         self.bands, self._timeline = Bands(program, sizes), timeline
         votes = _votes(program)
@@ -137,7 +143,9 @@ class Layout:
                 [Direction(last)] if name in pinned else [*map(Direction, range(last, -1, -1)), *counts]
             )
             direction = max(directions, key=counts.__getitem__, default=Direction(0))
-            if direction.slope:
+            if not is_item and name in self.in_place:
+                place = Place(shape, (0,) * len(shape), tuple(range(len(shape))), 0)
+            elif direction.slope:
                 band = self.bands.of(name, shape) if is_item and abs(direction.slope) == 1 else None
                 place = by_diagonals(shape, direction, band)
             else:

@@ -28,6 +28,7 @@ from hyperdp.passes.kernels.shapes import (
     Dense,
     Factor,
     Form,
+    InPlaceEntry,
     Loop,
     Pick,
     Sliding,
@@ -42,7 +43,9 @@ _LANES_TO_SHARE = 2**13
 class Lowering(Numbers):
     """One lowered stage: its `shape`, and the numbers that its kernels read."""
 
-    def __init__(self, environment: Environment, stage: Stage, timeline: Timeline | None, number: int) -> None:
+    def __init__(
+        self, environment: Environment, stage: Stage, timeline: Timeline | None, number: int
+    ) -> None:
         """If the `timeline` has a clock for this `number`, the stage runs only the times from LOW to HIGH."""
         super().__init__(environment)
         self.stage, self._repeated = stage, is_repeated(stage)
@@ -83,7 +86,7 @@ class Lowering(Numbers):
             self._nest[axis] = self._nest.get(axis) or self.loop(axis, f"n{len(self._nest)}", 1)
         self._scores: dict[object, Factor] = {}  # of this rule alone, since loops are named within it
         plain = (clause for clause in rule.clauses if not (clause.axes or clause.when))
-        self._always_read = {x.key for clause in plain for x in (*clause.labels, *clause.scores)}
+        self._always_read = {x.key for clause in plain for x in clause.labels}
         block = self._heads(rule)
         return block._replace(
             nest=tuple(self._nest[x] for x in rule.loops), when=tuple(map(self.formula, rule.when))
@@ -159,8 +162,8 @@ class Lowering(Numbers):
         number, values = clause.origin or self.environment.clauses[id(clause)]
         row = [Form(self.slot(number)), *(self.form(x, 0) for x in values)]
         origin = (*row, *[Form(0)] * (self.environment.width - len(row)))
-        conditions = (tuple(map(self.formula, part)) for part in (when, each))
-        return Sum(loops, common, varying, running, scratch, origin, *conditions, ragged)
+        for_all, for_each = (tuple(map(self.formula, part)) for part in (when, each))
+        return Sum(loops, common, varying, running, scratch, origin, for_all, for_each, ragged)
 
     def _loop(self, axis: Axis, name: str) -> Loop:
         is_known = self._repeated and self.sizes.count(axis) is not None
@@ -177,8 +180,7 @@ class Lowering(Numbers):
     def _new_factor(self, operand: Operand | Formula, is_item: bool, axes: Sequence[Axis]) -> Factor:
         layout = self.environment.layout
         if isinstance(operand, Formula):
-            score = self.formula(operand)
-            return Factor(Form(0, ((1, Computed(score)),)), False, None, score)
+            return _computed(self.formula(operand), None)
         if operand.grid == BY_ID:
             return Factor(
                 self.form(_compact(layout, operand.index[0], is_item, self.stage.step, axes), 0), is_item
@@ -191,9 +193,16 @@ class Lowering(Numbers):
         if name in self.environment.picks:
             *row, last = (self.form(x, 0) for x in index)
             pick = Pick(self.port("pick", name), tuple(row), last)
+        if not is_item and (size := layout.in_place.get(operand.grid)):
+            coordinates = tuple(self.form(x, 0) for x in operand.index)
+            entry = InPlaceEntry(
+                self.port("scores", operand.grid), "f32" if size == 4 else "f64", coordinates
+            )
+            return _computed(Formula("read", (entry,), "real"), pick)
         has_column = self._has_cone and is_item and place.slides
         column = self.form(place.column(operand.index), 0) if has_column else None
-        factor = Factor(self.address(place, operand.index), is_item, pick, column=column)
+        table = None if is_item else self.table_number(operand.grid)
+        factor = Factor(self.address(place, operand.index), is_item, pick, None, column, table)
         self.operands[factor] = operand
         return factor
 
@@ -202,6 +211,10 @@ class Lowering(Numbers):
         edges = min(self.sizes.most_edges(self.stage), 1e200)  # nested axes can pass the range of a float
         turns = min(sum(self.sizes.most(self.stage.step, *rule.loops) for rule in self.stage.rules), 1e200)
         return 10 * turns + edges / (4 if any(rule.formulas for rule in self.stage.rules) else 16)
+
+
+def _computed(score: Formula, pick: Pick | None) -> Factor:
+    return Factor(Form(0, ((1, Computed(score)),)), False, pick, score)
 
 
 def _compact(layout: Layout, lookup: Affine, is_item: bool, row: Axis, axes: Sequence[Axis]) -> Affine:

@@ -101,11 +101,14 @@ class Numbers:
                 loop = self.loop(first, f"s{next(self._sums)}", 0)
                 return Formula(node.op, (loop, self.formula(node.args[1])), node.kind)
             label = self.address(layout.labels[first.grid], first.index) if node.kind == "real" else Form(0)
-            return Formula(
-                node.op, (Entry(self.address(layout.inputs[first.grid], first.index), label),), node.kind
-            )
+            at = self.address(layout.inputs[first.grid], first.index)
+            return Formula(node.op, (Entry(at, label, self.table_number(first.grid)),), node.kind)
 
         return found.mapped(leaf)
+
+    def table_number(self, name: str) -> int | None:
+        names = list(self.environment.layout.labels)
+        return names.index(name) if name in names else None
 
     def _atom(self, atom: Affine) -> str | int | Fetch | Computed:
         if isinstance(atom, Term):

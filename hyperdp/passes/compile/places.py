@@ -19,6 +19,9 @@ _CACHE_PERIOD = 128
 Band = tuple[int, int]
 """The least and the greatest `j - i` of the entries `[i, j]` that are stored."""
 
+InPlace = tuple[tuple[str, int], ...]
+"""The tables that kernels read from the caller's arrays, each with the size of its floats."""
+
 
 class GridKey(NamedTuple):
     """Identifies a grid in storage: of items, of labels, or of inputs."""

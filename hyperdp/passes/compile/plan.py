@@ -20,7 +20,7 @@ from hyperdp.passes.compile.layout import Layout
 from hyperdp.passes.compile.lowering import Lowering
 from hyperdp.passes.compile.numbers import Environment, Numbers
 from hyperdp.passes.compile.ordering import order_of
-from hyperdp.passes.compile.places import HIGH, LEFT, LOW, ORIGIN, RIGHT, GridKey, Place, lanes_for
+from hyperdp.passes.compile.places import HIGH, LEFT, LOW, ORIGIN, RIGHT, GridKey, InPlace, Place, lanes_for
 from hyperdp.passes.compile.timeline import Timeline, timeline_of
 from hyperdp.passes.kernels import driver, stage, transfer
 from hyperdp.passes.kernels.context import Field, Port
@@ -72,16 +72,20 @@ class Plan:
         picks: tuple[str, ...],
         centred: tuple[str, ...],
         timeline: Timeline | None,
+        in_place: InPlace,
     ) -> None:
         self.program, self.sizes, self.timeline = program, sizes, timeline
-        self.picks, self.centred = picks, centred
-        self.layout = Layout(self.program, sizes, centred, timeline)
+        self.picks, self.centred, self.in_place = picks, centred, in_place
+        self.layout = Layout(self.program, sizes, centred, timeline, in_place)
         variables = [*sizes.lengths, *([ORIGIN, LOW, HIGH, LEFT, RIGHT] if timeline else [])]
         self.context_size = Field.LENGTHS + len(variables)
         self._routines: dict[object, Any] = {}
         self._ports: dict[tuple[str, str], int] = {}
         origins = {id(x.clause): Origin(x.number, x.axes) for x in graph.program.clauses}
-        width, self.plain = width_of_choices(graph.program), graph.program.plain
+        width, self.plain = (
+            width_of_choices(graph.program),
+            [x for x in graph.program.plain if x not in dict(in_place)],
+        )
         self._environment = Environment(
             self.layout, sizes, variables, picks, self.port, shortcuts.get(), origins, width
         )
@@ -238,6 +242,7 @@ def plan_for(
     picks: tuple[str, ...] = (),
     centred: tuple[str, ...] = (),
     may_guess: bool = False,
+    in_place: InPlace = (),
 ) -> Plan:
     """The plan for these values of the sizes. Lengths are rounded up, so that few plans serve all."""
     program = graph.program
@@ -245,11 +250,19 @@ def plan_for(
     lengths: dict[Affine, int] = {
         length: _capacity(values.pop(length), program) for length in program.lengths
     }
-    key = (*values.values(), *lengths.values(), picks, centred, may_guess)
+    key = (*values.values(), *lengths.values(), picks, centred, may_guess, in_place)
 
     def make() -> Plan:
         require_small_indices(program, [*values.values(), *lengths.values()])
-        return Plan(graph, order_of(program, may_guess).program, Sizes(values, lengths), picks, centred, None)
+        return Plan(
+            graph,
+            order_of(program, may_guess).program,
+            Sizes(values, lengths),
+            picks,
+            centred,
+            None,
+            in_place,
+        )
 
     return _remembered(graph, key, make)  # type: ignore[return-value]
 
@@ -260,7 +273,9 @@ def by_stretches(graph: Hypergraph, whole: Plan) -> Plan | None:
     def make() -> Plan | None:
         places = {grid: whole.place(grid) for grid in whole.items + whole.labels}
         timeline = timeline_of(whole.program, graph.root_item, whole.sizes, places)
-        return timeline and Plan(graph, whole.program, whole.sizes, whole.picks, whole.centred, timeline)
+        return timeline and Plan(
+            graph, whole.program, whole.sizes, whole.picks, whole.centred, timeline, whole.in_place
+        )
 
     return whole.routine("by stretches", make)
 

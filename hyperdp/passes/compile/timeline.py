@@ -122,7 +122,11 @@ def timeline_of(
     is_one_chain = all(len(clause.tails) < 2 for rule in program.rules for clause in rule.clauses)
     cone = cone_of([program.stages[k] for k in clocks], root, items, endless) if is_one_chain else None
     slab = min(_rows_for(_FLOATS_A_SLAB, windows, max(8 * max(grids.values()), start + 1)), stretch)
-    return None if stretch > 2**28 else Timeline(grids, clocks, reach, stretch, end, slab if cone else stretch, cone)
+    return (
+        None
+        if stretch > 2**28
+        else Timeline(grids, clocks, reach, stretch, end, slab if cone else stretch, cone)
+    )
 
 
 def _sliding(

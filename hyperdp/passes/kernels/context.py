@@ -19,6 +19,7 @@ class Field(enum.IntEnum):
     SCRATCH = enum.auto()  # offset, in floats, of the faster methods' scratch memory
     OWN = enum.auto()  # offset, in floats, of this thread's private scratch
     KEEP = enum.auto()  # all bits set if a posterior pass follows, and otherwise 0
+    WANTED = enum.auto()  # a bit for each table whose marginals the caller wants
     RANK = enum.auto()  # this thread's index in its team
     TEAM = enum.auto()  # the number of threads in the team
     BARRIER = enum.auto()  # address of the team's `Barrier`
@@ -26,6 +27,7 @@ class Field(enum.IntEnum):
     LEFT = enum.auto()  # when this thread last left the barrier, in the processor's ticks
     WORKED = enum.auto()  # the ticks that it has spent between barriers
     WAITED = enum.auto()  # the ticks that it has spent waiting at barriers
+    UNTIMED = enum.auto()  # the steps that were run before those two were counted
     YIELD = enum.auto()  # address of the system call that gives up the core
     PARAMETER = enum.auto()  # `Semiring.parameter`
     FIRST = enum.auto()  # run the sequences from FIRST up to STOP
@@ -41,6 +43,7 @@ class Field(enum.IntEnum):
     FIRST_CHOICE = enum.auto()  # where the choices of this sequence start
     RECORDED = enum.auto()  # where the next choice goes
     COLUMN = enum.auto()  # of the item that a backtrace marked last, in a chart with a `Cone`
+    REVISITS = enum.auto()  # how often a backtrace has reached an item that was marked already
     STATUS = enum.auto()
     STEPS = enum.auto()  # steps run so far, for the progress bar
     ALL_STEPS = enum.auto()  # the total number of steps, if a team runs them
@@ -68,3 +71,4 @@ Reading them in the kernel saves a microsecond for each array, which is what a s
 class Status(enum.IntFlag):
     BAD_VALUE = enum.auto()
     OVERFLOW = enum.auto()
+    INEXACT = enum.auto()  # a narrow semiring would lose a digit, so the pass has stopped

@@ -27,6 +27,7 @@ from hyperdp.passes.kernels.shapes import (
     Factor,
     Fetch,
     Form,
+    InPlaceEntry,
     Loop,
     Number,
     StageShape,
@@ -211,6 +212,21 @@ class Cursor:
             return array.gather(jit.constant(self._evaluate(form, axis)), self.mask)
         return array.load_strided(self.number(form), sum(map(self.machine.number, step)), self.mask)
 
+    def load_in_place(self, entry: InPlaceEntry) -> jit.Value:
+        *row, last = entry.forms
+        array, strides = self.machine.table(entry.port, entry.kind, len(entry.forms))
+
+        def start(value_of: Callable[[Form], jit.Operand]) -> jit.Value:
+            return sum(
+                (stride * value_of(x) for stride, x in zip(strides, row, strict=True)), jit.constant(0)
+            )
+
+        if self.axis is None or not any(x.uses(self.axis) for x in row):
+            return self.load(array + start(self.number), last, self.axis, masked=True)
+        if self.is_full:
+            return jit.from_lanes([array[start(at.number) + at.number(last)] for at in self.lanes()])
+        return array.gather(start(self.in_each_lane) + self.in_each_lane(last), self.mask)
+
     def _verify(self, form: Form) -> None:
         if form.grid:
             start = self.machine.number(form.grid)
@@ -263,8 +279,8 @@ class Cursor:
             )
             return
         if stride is None and self.is_full:
-            for k, lane in enumerate(self.lanes()):
-                lane.credit(ring, form, tuple(part.lane(k) for part in weight))
+            for k, at in enumerate(self.lanes()):
+                at.credit(ring, form, tuple(part.lane(k) for part in weight))
             return
         if stride == 0:
             cells, weight = (
@@ -320,6 +336,8 @@ class Evaluator(NamedTuple):
             return jit.constant(at.in_each_lane(args[0]))
         if op == "real" and args[0].op == "index" and args[0].args[1]:
             return at.as_floats(args[0].args[0])
+        if op == "read" and isinstance(args[0], InPlaceEntry):
+            return at.load_in_place(args[0])
         if op in ("read", "other"):
             values = at.machine.planes[op == "other"].viewed_as("i64" if node.kind == "whole" else "f64")
             return at.load(values, args[0].at, at.axis)
@@ -382,7 +400,7 @@ def weight_of(score: Formula, at: Cursor) -> Weight:
 
 def derivatives(score: Formula, at: Cursor) -> Iterator[tuple[Entry, Formula, Evaluator]]:
     """Each real entry that a score reads, the derivative with respect to it, and where to evaluate that."""
-    if has_derivative(score):
+    if has_derivative(score) and not isinstance(score.args[0], InPlaceEntry):
         evaluator = Evaluator.of(at)
         evaluator.value(score)
         yield from gradient(score, evaluator)

@@ -32,6 +32,7 @@ class Total(enum.IntEnum):
     SHIFT = 0
     FIRST_CHOICE = enum.auto()
     RECORDED = enum.auto()
+    REVISITS = enum.auto()  # so far, in this part of the batch
     EXISTS = enum.auto()  # whether the root has a derivation, even one that underflows
     WHOLE = enum.auto()
     ROOT = enum.auto()  # one column for each part of a value
@@ -47,6 +48,7 @@ def drive(routine: jit.Pointer, context: jit.Pointer, lengths: int, skips_empty:
     def run(phase: int) -> None:
         with jit.loop(routine[phase], routine[phase + 1], 3) as k:
             team.heed_halt()
+            jit.give_up((context[Field.STATUS] & Status.INEXACT) != 0)
             is_shared = routine[k + 2] != 0
             with jit.when(is_shared):
                 team.barrier()
@@ -120,8 +122,9 @@ def seed(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: For
             at.write(root, ring.normalise(inverse(weight)), at.machine.backward)
         else:
             at.write(root, Mass.ones(), at.machine.backward)
-            with jit.when(~(abs(weight[1]) < 2.0**52)):  # exponents are no longer whole numbers
-                at.machine.flag(Status.OVERFLOW)
+            for exponent in weight[1:]:
+                with jit.when(~(abs(exponent) < 2.0**52)):  # exponents are no longer whole numbers
+                    at.machine.flag(Status.OVERFLOW)
 
 
 def report(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: Form, port: Slot) -> None:
@@ -133,6 +136,7 @@ def report(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, root: F
         context[Field.RECORDED].to_float(),
     )
     row[Total.FIRST_CHOICE] = context[Field.FIRST_CHOICE].to_float()
+    row[Total.REVISITS] = context[Field.REVISITS].to_float()
     row[Total.EXISTS] = (~at.machine.ring.same(at.read(root), at.machine.ring.zeros())).to_int().to_float()
     row[Total.WHOLE], rest = at.machine.ring.lower_apart(at.read(root))
     for part, value in enumerate(rest):

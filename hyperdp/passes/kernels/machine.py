@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from typing import Any
+
 from hyperdp import jit
 from hyperdp.jit.memory import Kind
 from hyperdp.passes.kernels.context import DATA, RANK, SHAPE, STRIDES, Field, Port
@@ -23,7 +26,7 @@ class Machine:
         self.numbers, self.context, self.team = numbers, context, ThreadGroup(context, shared)
         self.ring = family.within_kernel(context[Field.PARAMETER])
         self.backward = self.ring.planes
-        self._at_the_top = jit.hoisting()
+        self._at_the_top = jit.Preheader()
         self.alarm = (context + Field.HALT).address
         jit.raise_alarm_at(self.alarm)
         memory, size = jit.Pointer(context[Field.MEMORY]), context[Field.PLANE]
@@ -31,6 +34,7 @@ class Machine:
             (memory + size * k).fenced(0, jit.minimum(size, context[Field.SCRATCH] - size * k), self.alarm)
             for k in range(2 * self.ring.planes + 3)
         ]
+        self._memory, self.planes[0] = self.planes[0], self.planes[0].viewed_as(self.ring.storage)
 
     def number(self, number: Number) -> jit.Operand:
         if not isinstance(number, Slot):
@@ -49,7 +53,7 @@ class Machine:
         return self._part(Field.OWN, offset)
 
     def _part(self, region: Field, offset: Slot) -> jit.Pointer:
-        start = self.planes[0] + (self.context.fixed(region) + self.number(offset))
+        start = self._memory + (self.context.fixed(region) + self.number(offset))
         return start.fenced(-1, self.size_of(offset) + SLACK, self.alarm)
 
     def size_of(self, part: Slot) -> jit.Value:
@@ -75,6 +79,20 @@ class Machine:
         with jit.loop(0, (array + RANK).viewed_as("i32")[0]) as axis:
             size.value = jit.select(shape[axis] > 0, size.value + (shape[axis] - 1) * strides[axis], -(2**60))
         return jit.Fence(array[DATA], array[DATA] + size.value, self.alarm)
+
+    def if_wanted(self, table: int | None) -> Any:
+        """A branch that is skipped unless the caller wants the marginals of the table with this number."""
+        if table is None or table >= 63:
+            return contextlib.nullcontext()
+        with self._at_the_top():
+            is_wanted = (self.context.fixed(Field.WANTED) & 1 << table) != 0
+        return jit.when(is_wanted)
+
+    def table(self, slot: Slot, kind: Kind, rank: int) -> tuple[jit.Pointer, list[jit.Value]]:
+        """A table that is read in place, and the strides of all axes but the last, in elements."""
+        with self._at_the_top():
+            array, strides = self.port(slot, kind)
+            return array, [strides.fixed(k) >> (3 if kind == "f64" else 2) for k in range(rank - 1)]
 
     def flag(self, status: int) -> None:
         self.context[Field.STATUS] = self.context[Field.STATUS] | status

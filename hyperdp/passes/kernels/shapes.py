@@ -88,9 +88,25 @@ class Entry(NamedTuple):
 
     at: Form
     label: Form
+    table: int | None
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        return (self.at,)
 
     def uses(self, name: str) -> bool:
         return self.at.uses(name)
+
+
+class InPlaceEntry(NamedTuple):
+    """An entry of a table that is read from the caller's array, with a form for each coordinate."""
+
+    port: Slot
+    kind: Kind
+    forms: tuple[Form, ...]
+
+    def uses(self, name: str) -> bool:
+        return any(x.uses(name) for x in self.forms)
 
 
 class Pick(NamedTuple):
@@ -111,6 +127,8 @@ class Factor(NamedTuple):
     """The formula of a computed score. `at` is then not an address, and only tells which loops it uses."""
     column: Form | None = None
     """Of an item in a chart with a `Cone`."""
+    table: int | None = None
+    """The number of a label's table, for `Field.WANTED`."""
 
 
 class Sum(NamedTuple):

@@ -12,17 +12,20 @@ from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.methods.banded import Banded, Small
 from hyperdp.passes.kernels.methods.chunked import Chunked
 from hyperdp.passes.kernels.methods.cutoff import CutOff
+from hyperdp.passes.kernels.methods.narrow import InFloats, InWholeLanes
 from hyperdp.passes.kernels.methods.plain import Plain
 from hyperdp.passes.kernels.methods.recurrent import Recurrent
 from hyperdp.passes.kernels.methods.shared_exponent import SharedExponent
-from hyperdp.passes.kernels.methods.wavefront import Wavefront
 from hyperdp.passes.kernels.methods.window import MovingWindow
 from hyperdp.passes.kernels.shapes import Block, Dense, Loop, Sliding, StageShape, Window
 from hyperdp.semirings import Semiring
+from hyperdp.semirings.narrow import FloatSums, WholeScores
 
 
 def method_for(machine: Machine, step: Loop, block: Block) -> Plain:
     ring, shortcut = machine.ring, block.shortcut
+    if isinstance(ring, FloatSums | WholeScores):
+        return (InFloats if isinstance(ring, FloatSums) else InWholeLanes)(machine, step, block)
     if ring.lanes and isinstance(shortcut, Dense):
         if ring.is_positive_sum:
             return (Recurrent if shortcut.is_recurrent else SharedExponent)(machine, step, block, shortcut)
@@ -46,7 +49,8 @@ def prepare(
 def inside(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: StageShape) -> None:
     machine = Machine(numbers, context, family, shape.is_shared_inside)
     methods = [method_for(machine, shape.step, block) for block in shape.blocks]
-    methods = [Wavefront(machine, shape.step, x.block) if x.block.is_wide else x for x in methods]
+    for method in methods:
+        method.is_shared |= method.block.is_wide
     with unless_no_steps(machine, shape):
         for method in methods:
             with _turn(method):

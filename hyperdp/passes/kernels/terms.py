@@ -35,12 +35,13 @@ def credit(at: Cursor, factors: Sequence[Factor], probability: jit.Value) -> Non
     """Add a posterior to each factor's count, or through a computed score to the entries it reads."""
     for factor in factors:
         if factor.score is None:
-            at.credit(Mass, factor.at, (probability,))
+            with at.machine.if_wanted(factor.table):
+                at.credit(Mass, factor.at, (probability,))
             continue
         for entry, slope, inner in derivatives(factor.score, at):
-            inner.at.credit(
-                Mass, entry.label, inner.at.only_real(Mass, (chain(probability, inner.value(slope)),))
-            )
+            share = inner.at.only_real(Mass, (chain(probability, inner.value(slope)),))
+            with at.machine.if_wanted(entry.table):
+                inner.at.credit(Mass, entry.label, share)
 
 
 def finished(clause: Sum, at: Cursor, total: Weight) -> Weight:
@@ -132,10 +133,12 @@ def _summed_in(forms: Iterable[Form], formulas: Iterable[Formula] = ()) -> Itera
             yield node.args[0]
             yield from _summed_in(node.args[0].bounds)
         elif node.op in ("index", "read"):
-            yield from _summed_in([node.args[0] if node.op == "index" else node.args[0].at])
+            yield from _summed_in(node.args[:1] if node.op == "index" else node.args[0].forms)
 
 
-def alternatives(clause: Sum, at: Cursor, lanes: int = 1, together: int = 1, peel: bool = False) -> Iterator[list[Cursor]]:
+def alternatives(
+    clause: Sum, at: Cursor, lanes: int = 1, together: int = 1, peel: bool = False
+) -> Iterator[list[Cursor]]:
     """Cursors at the alternatives, in order and up to `together` at a time."""
     if not clause.loops:
         yield [at]

@@ -89,5 +89,5 @@ class ThreadGroup:
             self._context[field].to_float()
             for field in (Field.WORKED, Field.WAITED, Field.TEAM, Field.STEPS, Field.ALL_STEPS)
         )
-        whole_pass = worked * all_steps / (steps + 1.0)
+        whole_pass = worked * all_steps / (steps - self._context[Field.UNTIMED].to_float() + 1.0)
         return waited > worked * (size - 1.0) * 0.5 + whole_pass * _PATIENCE

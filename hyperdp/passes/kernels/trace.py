@@ -95,6 +95,8 @@ class Tracer:
             else None
         )
         self._carried = jit.Variable([0])
+        if self._source:  # revisits are not counted in the register, so assume one
+            method.machine.context[Field.REVISITS] += 1
         factors = [
             method.block.head,
             *(x for s in method.block.sums for x in s.common + s.varying + s.running),
@@ -139,6 +141,8 @@ class Tracer:
                     self.pick(factor, at.at(loop.name, position))
 
     def reach(self, at: Cursor, cell: jit.Operand) -> None:
+        if self._rows:
+            at.machine.context[Field.REVISITS] += is_marked(at.machine, cell).to_int()
         mark(at.machine, cell)
 
     def pick(self, factor: Factor, at: Cursor) -> None:

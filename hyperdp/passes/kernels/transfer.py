@@ -14,7 +14,7 @@ from hyperdp.passes.kernels.cursor import Cursor
 from hyperdp.passes.kernels.machine import Machine
 from hyperdp.passes.kernels.shapes import Form, Loop, Transfer
 from hyperdp.semirings import Semiring, Weight
-from hyperdp.semirings.builtin import LARGE, LogScores, unmasked
+from hyperdp.semirings.builtin import LARGE, LogScores, Mass, unmasked
 
 _CONVERTED_TOGETHER = _READ_AHEAD = 512
 
@@ -84,7 +84,8 @@ def load(
     wrong = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     huge = jit.Variable([jit.constant(0) > 0], shape.width if ring.lanes else 1)
     is_by_rows = shape.at.stride(shape.loops[shape.order[-1]].name) is not None
-    converter = _Converter(machine, shape, plane) if isinstance(ring, LogScores) and is_by_rows else None
+    is_converted = isinstance(ring, LogScores) and is_by_rows and ring.storage == "f64"
+    converter = _Converter(machine, shape, plane) if is_converted else None
 
     def convert(row: _Row, top: jit.Operand) -> None:
         for at in row.vectors():
@@ -119,7 +120,7 @@ def load(
 
 def copy(numbers: jit.Pointer, context: jit.Pointer, family: Semiring, shape: Transfer, plane: int) -> None:
     """Copy an input of formulas into storage, bit for bit, whether it holds float64 or int64."""
-    for row in _rows(Machine(numbers, context, family), shape, "f64", of_values=False):
+    for row in _rows(Machine(numbers, context, Mass), shape, "f64", of_values=False):
         for at in row.vectors():
             at.write(shape.at, (row.load(at),), plane)
 
@@ -141,7 +142,7 @@ class _Converter:
 
     def catch_up(self, backlog: int) -> None:
         ring, lanes = self._machine.ring, 4 * jit.LANES
-        if ring.planes == 1 or not isinstance(ring, LogScores):
+        if ring.selective or not isinstance(ring, LogScores):
             return
         with jit.when(self._written.value - self._converted.value > backlog):
             stop = self._written.value - (lanes - 1 if backlog else 0)

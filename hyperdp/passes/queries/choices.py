@@ -26,6 +26,8 @@ class Recorded(NamedTuple):
     first: Ids
     stop: Ids
     sequences: Ids
+    are_trees: bool = False
+    """Whether it is known that no derivation uses a row twice."""
 
     @classmethod
     def of(cls, batch: Batch, each: Sequence[Ids]) -> Recorded:
@@ -35,17 +37,16 @@ class Recorded(NamedTuple):
         return cls(batch, choices, np.append(0, stop)[:-1], stop, np.arange(len(each)))
 
     def part(self, key: Any) -> Recorded:
-        return Recorded(self.batch, self.choices, self.first[key], self.stop[key], self.sequences[key])
+        return self._replace(first=self.first[key], stop=self.stop[key], sequences=self.sequences[key])
 
     def compact(self) -> Recorded:
         """A copy that holds only the rows in use, in order."""
         counts = self.stop - self.first
         stop = counts.cumsum()
-        if len(counts) == 1:
-            choices = self.choices[self.first[0] : self.stop[0]].copy()
-        else:
-            choices = self.choices.take(np.arange(counts.sum()) + (self.stop - stop).repeat(counts), axis=0)
-        return Recorded(self.batch, choices, stop - counts, stop, self.sequences)
+        gaps = np.flatnonzero(self.first[1:] != self.stop[:-1])
+        ends = zip([*self.first[:1], *self.first[gaps + 1]], [*self.stop[gaps], *self.stop[-1:]], strict=True)
+        choices = np.concatenate([self.choices[:0], *(self.choices[low:high] for low, high in ends)])
+        return self._replace(choices=choices, first=stop - counts, stop=stop)
 
     def path(self, k: Any, score: Any) -> Path:
         return Path(
@@ -58,4 +59,5 @@ class Recorded(NamedTuple):
         if SEQUENCE in bindings:
             bindings = Points(dict(bindings), bindings[SEQUENCE]).take(self.sequences).bindings
         choices = self.choices if counts.sum() == len(self.choices) else self.compact().choices
-        return Derivations(self.batch.graph.program, bindings, choices, np.arange(len(counts)).repeat(counts))
+        owners = np.arange(len(counts)).repeat(counts)
+        return Derivations(self.batch.graph.program, bindings, choices, owners, self.are_trees)

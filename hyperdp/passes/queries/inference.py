@@ -25,6 +25,7 @@ from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries.choices import Recorded
+from hyperdp.passes.runtime.attempts import Attempt, attempt_for
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.parts import run_batch
 from hyperdp.passes.runtime.routine import Routine
@@ -33,6 +34,7 @@ from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
 _FEW_ITEMS = 2**20
+_ATTEMPTED = ("total", "picks", "choices", "posteriors", "items")
 _ROOT, _RESULT = int(Total.ROOT), "a result of {} entries"
 
 
@@ -59,7 +61,7 @@ def totals(problem: Problem, ring: Semiring) -> Floats:
 
 def at_root(totals: Floats, is_batched: bool = True) -> Any:
     """The root's weight for each sequence, in a semiring of one float; a scalar if there is no batch."""
-    shift, _, _, _, whole, rest = totals.T if is_batched else totals.tolist()[0]
+    shift, *_, whole, rest = totals.T if is_batched else totals.tolist()[0]
     return (shift + whole) + rest
 
 
@@ -90,7 +92,8 @@ def best_paths(problem: Problem, ring: Semiring) -> tuple[Floats, Recorded]:
     choices = np.empty((most, width), np.int64)
     found = _run(problem, ring, "choices", (), [choices], ends - room)
     first, stop = found[:, Total.FIRST_CHOICE : Total.RECORDED + 1].T.astype(np.int64)
-    return found, Recorded(batch, choices, first, stop, np.arange(batch.count)).compact()
+    are_trees = not found[:, Total.REVISITS].any()
+    return found, Recorded(batch, choices, first, stop, np.arange(batch.count), are_trees).compact()
 
 
 def _longest_path(batch: Batch) -> Any:
@@ -178,21 +181,28 @@ def _run(
     results: list[NDArray[Any]],
     first_choices: Ids | None = None,
 ) -> Floats:
-    routine, tables = routine_of(problem, ring, query, names)
-    found = np.zeros((problem.batch.count, _ROOT + ring.parts))
-    if status := run_batch(routine, problem.batch, [*tables, found, *results], first_choices, ring.parameter):
-        raise_for(status, problem, ring)
+    batch, given, centred, picks, _ = problem
+    tables, found = {k: as_floats(x) for k, x in given.items()}, np.zeros((batch.count, _ROOT + ring.parts))
+
+    def status_of(way: Attempt) -> int:
+        routine, arrays = routine_of(problem, tables, way, query, names)
+        return run_batch(routine, batch, [*arrays, found, *results], first_choices, ring.parameter)
+
+    quicker = attempt_for(batch, tables, ring, names, picks, centred) if query in _ATTEMPTED else None
+    if quicker is None or status_of(quicker):
+        for columns in results if quicker and query == "picks" else ():
+            columns.fill(-1)
+        raise_for(status_of(Attempt(ring)), problem, ring)
     return found
 
 
 def routine_of(
-    problem: Problem, ring: Semiring, query: Query, names: tuple[str, ...]
+    problem: Problem, floats: Arrays, way: Attempt, query: Query, names: tuple[str, ...]
 ) -> tuple[Routine, list[NDArray[Any]]]:
-    """The routine, and the inputs and tables as it reads them."""
-    batch, given, centred, picks, other = problem
-    tables = [*map(as_floats, given.values())]
+    """The routine for the problem's tables `as_floats`, and all the arrays that it reads."""
+    (batch, _, centred, picks, other), (ring, in_place), tables = problem, way, [*floats.values()]
     itemsizes = [table.itemsize for table in tables]
-    key: tuple[Any, ...] = (ring.family, query, names, centred, picks, shortcuts.get(), *itemsizes)
+    key: tuple[Any, ...] = (ring.family, query, names, centred, picks, shortcuts.get(), in_place, *itemsizes)
     inputs: Inputs = ()
     if batch.inputs:
         arrays = [("input", *x) for x in batch.inputs.items()] + [
@@ -203,7 +213,7 @@ def routine_of(
     routine: Routine | None = batch.routines.get(key)
     if routine is None:
         routine = batch.routines[key] = routine_for(
-            batch, ring.family, query, names, centred, picks, itemsizes, inputs
+            batch, ring.family, query, names, centred, picks, itemsizes, inputs, in_place
         )
     return routine, tables
 

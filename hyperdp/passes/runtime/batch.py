@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hyperdp.errors import ChartError
 from hyperdp.graph import Hypergraph, Length
-from hyperdp.graph.checks.hazards import hazards_of, suspects
+from hyperdp.graph.checks.hazards import Hazard, hazards_of, suspects
 from hyperdp.graph.grids import shapes_of, tables_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rows import Ids
@@ -102,12 +102,17 @@ class Batch:
                 self._check_each_length()
             return True
         bindings = {**self.bindings, SEQUENCE: np.arange(1)} if self._shares_one_chart else self.bindings
-        for sequence in suspects(hazards_of(program), bindings):
+        for sequence in suspects(hazards_of(program), bindings, self._are_cleared):
             try:
                 self.bound(sequence, is_checked=False)
             except ChartError as error:
                 raise ChartError(f"sequence {sequence}: {error}" if self.is_batched else str(error)) from None
-        return not suspects(order_of(program, may_guess=True).guesses, bindings)
+        return not suspects(order_of(program, may_guess=True).guesses, bindings, self._are_cleared)
+
+    def _are_cleared(self, hazards: tuple[Hazard, ...]) -> bool:
+        from hyperdp.passes.runtime.search import have_no_solution  # which runs a batch of its own
+
+        return not self._shares_one_chart and have_no_solution(hazards, self)
 
     @property
     def _shares_one_chart(self) -> bool:

@@ -32,7 +32,7 @@ _CORNER = 2**12
 """Within this many rows of its ends, a wavefront is too narrow for a team."""
 _WHOLE_WALK = ("wipe", "back_closing", "back_main", "back_opening")
 
-Rows = list[Ids]
+Rows = list[NDArray[Any]]
 """Some rows of each sliding grid in each plane, as words."""
 
 
@@ -63,7 +63,9 @@ class Stretched(Routine):
         self.timeline, self._short = plan.timeline, self.code([[], phases.each(), []])
         cells = self._shared_cells(0), self._shared_cells(self.timeline.stretch)
         self.back = Overlap(*(self._flowing_back(x, ring.planes) for x in cells))
-        self.carried = functools.cache(lambda rows: self._planes(self._shared_cells(rows), range(ring.planes)))
+        self.carried = functools.cache(
+            lambda rows: self._planes(self._shared_cells(rows), range(ring.planes))
+        )
         """Where the weights lie that are needed after this many rows of a stretch."""
         self.lengths = slice(Field.LENGTHS, Field.LENGTHS + len(plan.sizes.lengths))
 
@@ -128,6 +130,7 @@ class Course:
         self._routine, self._context, self._team = routine, context, team
         self._stretched = routine if isinstance(routine, Stretched) else None
         self._words, self._checkpoints = storage.view(np.int64), list[Rows]()
+        self._weights = storage.view(np.int32) if routine.ring.storage == "s32" else self._words
         self._end = 0
 
     def run(self, *phases: str, is_alone: bool = False) -> None:
@@ -137,25 +140,30 @@ class Course:
     def move_to(self, rows: range, columns: range = _ALL_COLUMNS) -> None:
         assert self._stretched is not None
         origin, at = rows.start - self._stretched.timeline.reach, self._stretched.lengths.stop
-        self._context[at : at + 5] = array.array("q", [origin, rows.start, rows.stop, columns.start, columns.stop])
+        self._context[at : at + 5] = array.array(
+            "q", [origin, rows.start, rows.stop, columns.start, columns.stop]
+        )
 
     def forward(self, *then: str) -> None:
         self._context[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
         if not (routine := self._stretched):
             self.run("blank", "begin", "load", "opening", "main", "closing", *then)
             return
-        stretch, slab = routine.timeline.stretch, routine.timeline.slab
+        stretch = routine.timeline.stretch
+        slab = routine.timeline.slab if self._team == 1 else stretch  # a team takes long to start
         self._end = routine.end(self._context[routine.lengths])
         last = max(math.ceil(self._end / stretch) - 1, 0)
         if routine.backward:
             require_memory(last, _nbytes(routine.carried(0)), "the checkpoints of {} stretches")
         # The last stretch is run whole, since the backward pass starts in it.
         starts = [low for k in range(last) for low in range(k * stretch, (k + 1) * stretch, slab)]
-        first, *others = itertools.starmap(range, itertools.pairwise([*starts, last * stretch, (last + 1) * stretch]))
+        first, *others = itertools.starmap(
+            range, itertools.pairwise([*starts, last * stretch, (last + 1) * stretch])
+        )
         self.move_to(first)
         self.run("blank", "begin", "load", "opening", "main")
         for before, rows in itertools.pairwise([first, *others]):
-            weights = [self._words[part] for part in routine.carried(len(before))]
+            weights = [self._weights[part] for part in routine.carried(len(before))]
             is_kept = routine.backward is not None and rows.start % stretch == 0
             if is_kept or routine.plan.has_gaps:
                 weights = [part.copy() for part in weights]
@@ -172,7 +180,7 @@ class Course:
             carried = self._read(overlap.starts)
             self._recompute(number, self._cone() if any(map(np.any, carried)) else _ALL_COLUMNS)
             self.run("wipe")
-            self._write(overlap.ends, carried)
+            _write(self._words, overlap.ends, carried)
             self.run("back_main")
         self._context[_SHIFT] = shift
         self.run("back_opening", "store", "end")
@@ -192,7 +200,7 @@ class Course:
                 self._run_draws(draw, draw + 1, "wipe", *["back_closing"] * (number == last))
                 if number < last:
                     rows, state.view(np.int64)[:] = carried[draw]
-                    self._write(overlap.ends, rows)
+                    _write(self._words, overlap.ends, rows)
                     state[State.USE] = 0
                 self._run_draws(draw, draw + 1, "back_main", *["back_opening"] * (number == 0))
                 carried[draw] = self._read(overlap.starts), state.view(np.int64).copy()
@@ -225,7 +233,7 @@ class Course:
         if self._stretched.plan.has_gaps:
             self.run("blank")
         if rows.start:
-            self._write(self._stretched.carried(0), weights)
+            _write(self._weights, self._stretched.carried(0), weights)
         phases = ("load", *["opening"] * (rows.start == 0), "main")
         is_narrow = columns is not _ALL_COLUMNS or min(rows.stop, self._end - rows.start) < _CORNER
         self.run(*phases, is_alone=is_narrow and self._stretched.timeline.cone is not None)
@@ -233,6 +241,7 @@ class Course:
     def _read(self, parts: list[slice]) -> Rows:
         return [self._words[part].copy() for part in parts]
 
-    def _write(self, parts: list[slice], rows: Rows) -> None:
-        for part, words in zip(parts, rows, strict=True):
-            self._words[part] = words
+
+def _write(storage: NDArray[Any], parts: list[slice], rows: Rows) -> None:
+    for part, words in zip(parts, rows, strict=True):
+        storage[part] = words

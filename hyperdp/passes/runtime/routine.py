@@ -25,6 +25,7 @@ from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.jobs import Halted, Job, halt
 from hyperdp.semirings import Semiring
+from hyperdp.semirings.narrow import FloatSums
 
 MOST_KEPT = 2**25
 """The most floats of storage that a thread keeps between calls. Page faults can cost more than the pass."""
@@ -71,7 +72,7 @@ class Routine:
         ports: Sequence[tuple[str, str, Mode]],
         phases: Phases,
     ) -> None:
-        self.plan, self._ring, self._phases, layout = plan, ring, phases, plan.layout
+        self.plan, self.ring, self._phases, layout = plan, ring, phases, plan.layout
         self._numbers: dict[int, array.array[int]] = {}
         self._codes: dict[tuple[str, ...], array.array[int]] = {}
 
@@ -82,7 +83,10 @@ class Routine:
         _require_storage(self._own + self._own_size)
         self._code = self.code([phases.before, phases.each(), phases.after])
         self._drive = jit.compile_kernel(
-            drive, len(plan.program.lengths), plan.program.skips_empty, ring.is_positive_sum
+            drive,
+            len(plan.program.lengths),
+            plan.program.skips_empty,
+            ring.is_positive_sum or isinstance(ring, FloatSums),
         ).run
         slots = [plan.port(role, name) for role, name, _ in ports]
         self._blank = blank = array.array("q", bytes(8 * plan.context_size))
@@ -92,6 +96,8 @@ class Routine:
             self._own,
         )
         blank[Field.STOP], blank[Field.TEAM], blank[Field.KEEP] = 1, 1, -(backward == "mass")
+        results = {name for role, name, _ in ports if role == "result"}
+        blank[Field.WANTED] = sum(1 << k for k, name in enumerate([*layout.labels][:63]) if name in results)
         blank[Field.STOP_DRAW] = 1
         for number, (slot, (role, _, mode)) in enumerate(zip(slots, ports, strict=True), len(blank)):
             blank[slot + Port.ARRAY], blank[slot + Port.SKIP] = number, mode in (Mode.PADDED, Mode.BROADCAST)
@@ -123,7 +129,7 @@ class Routine:
         code = array.array("q", itertools.accumulate((3 * len(x) for x in phases), initial=len(phases) + 1))
         for call in itertools.chain(*phases):
             numbers = self._numbers.setdefault(id(call.numbers), array.array("q", call.numbers.values))
-            code.extend([call.compiled(self._ring).address, numbers.buffer_info()[0], call.is_shared])
+            code.extend([call.compiled(self.ring).address, numbers.buffer_info()[0], call.is_shared])
         return code
 
     def context(self, arrays: Sequence[NDArray[Any]], lengths: Sequence[int]) -> array.array[int]:
@@ -181,6 +187,8 @@ class Routine:
         barrier = np.zeros(32, np.int64)[16:]  # padded against false sharing
         context[Field.TEAM], context[Field.BARRIER], context[Field.ARRIVALS] = team, barrier.ctypes.data, 0
         context[Field.YIELD] = threads.yield_address()
+        if not context[Field.WORKED]:
+            context[Field.UNTIMED] = context[Field.STEPS]
         contexts = [context, *(context[:] for _ in range(1, team))]
 
         def release() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from hyperdp.graph.symbolic.affine import Affine
-from hyperdp.passes.compile.places import GridKey
+from hyperdp.passes.compile.places import GridKey, InPlace
 from hyperdp.passes.compile.plan import KernelCall, Plan, by_stretches, plan_for, shortcuts
 from hyperdp.passes.kernels.driver import Backward
 from hyperdp.passes.kernels.outside import ForLabels
@@ -53,8 +53,10 @@ def routine_for(
     picks: tuple[str, ...],
     itemsizes: Sequence[int],
     inputs: Inputs,
+    in_place: InPlace,
 ) -> Routine:
-    plan = _plan(batch, plan_for(batch.graph, batch.sizes, picks, centred, batch.may_guess), ring, query)
+    whole = plan_for(batch.graph, batch.sizes, picks, centred, batch.may_guess, in_place)
+    plan = _plan(batch, whole, ring, query)
 
     def make() -> Routine:
         modes = dict(zip(plan.layout.labels, batch.modes, strict=True))
@@ -106,6 +108,9 @@ def _plan(batch: Batch, whole: Plan, ring: Semiring, query: Query) -> Plan:
     if batch.count > 1 and any(mode.is_shared for mode in sliding):
         return whole
     is_quicker = plan.nanoseconds_a_frame * max(batch.longest) < size * _NANOSECONDS_A_BYTE
+    is_quicker &= (
+        plan.timeline.cone is None or ring.planes == 1
+    )  # a wavefront of pairs is bound by arithmetic
     is_large = (
         whole.layout.cells.size * planes_for(ring, _BACKWARD.get(query)) + whole.layout.scratch.size
         > MOST_KEPT
@@ -171,7 +176,7 @@ def _phases(
         backward, credited = plan.trace("choices" if query == "choices" else "picks"), plan.items
     else:
         backward = plan.posterior() if what == "mass" else plan.outside(_FOR_LABELS.get(query, "nothing"))
-        credited = plan.items + plan.labels
+        credited = plan.items + [x for x in plan.labels if x.name in names and query not in _ITEM_RESULTS]
     phases = phases._replace(
         clear=plan.clear([x for x in credited if x not in sliding + shared], what),
         wipe=plan.clear([x for x in credited if x in sliding], what),
@@ -183,7 +188,7 @@ def _phases(
         return phases
     again_finished, finished = (plan.finish(changing, x) if what == "mass" else [] for x in (True, False))
     return phases._replace(
-        before=[*phases.before, *plan.clear(shared, what)],
+        before=[*phases.before, *plan.clear([x for x in credited if x in shared], what)],
         store=unload(sliding),
         end=[*again_finished, *unload(own + [x for x in plan.items if x not in sliding]), *phases.end],
         after=finished + unload(shared),

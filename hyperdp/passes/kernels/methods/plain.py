@@ -98,6 +98,10 @@ class Plain:
         return Cursor(self.machine).at(STEP, self.first_step)
 
     def heads(self, step: Cursor, tile: int) -> Iterator[list[Cursor]]:
+        if self.is_shared and self.block.is_wide and (lane := self.block.lane):
+            start, stop = step.span(lane)
+            first, last = self.machine.team.share(jit.maximum(stop - start, 0))
+            step = step.limited(lane, start + first, start + last)
         return step.heads(self.block, tile, self.peel)
 
     def band_of(self, head: Cursor) -> Cursor:
@@ -156,6 +160,9 @@ class Plain:
         per_mass = self.ring.product([(1.0 / mantissa, -exponent), *head.read_all(clause.common)])
         return mass * per_mass[0], per_mass[1]  # the mass comes last: it is on the critical path
 
+    def probability(self, at: Cursor, term: Weight, rate: Weight, live: jit.Value) -> jit.Value:
+        return jit.select(live, scaled.to_float(self.ring.multiply(term, rate)), 0.0)
+
     def hand_down(self, clause: Sum, head: Cursor, mass: jit.Value) -> jit.Value:
         """Add each term's posterior to its varying and running factors, and return the sum of them."""
         run = Run(clause, head)
@@ -167,10 +174,10 @@ class Plain:
     def hand_to_terms(self, clause: Sum, head: Cursor, mass: jit.Value, run: Run) -> jit.Value:
         lanes, rate = term_lanes(self.block, clause, head), self.rate(clause, head, mass)
         total = jit.Variable([0.0], max(lanes, head.width))
-        for group in alternatives(clause, head, lanes):
+        for group in alternatives(clause, head, lanes, peel=self.peel):
             for at in group:
                 live = at.mask if lanes > 1 else (mass > 0.0) & at.mask if clause.each else mass > 0.0
-                probability = jit.select(live, scaled.to_float(self.ring.multiply(run.term(at), rate)), 0.0)
+                probability = self.probability(at, run.term(at), rate, live)
                 credit(at, clause.varying, probability)
                 total.value += probability
                 if clause.running:
