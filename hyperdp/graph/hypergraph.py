@@ -27,7 +27,7 @@ from hyperdp.graph.rules import BY_ID, Operand
 from hyperdp.graph.shown import Shown
 from hyperdp.graph.symbolic.affine import INPUTS, Affine, Bindings, affine
 from hyperdp.graph.symbolic.formulas import LARGEST_WHOLE
-from hyperdp.graph.symbolic.ranges import require_small_indices
+from hyperdp.graph.symbolic.ranges import Sizes, require_small_indices
 from hyperdp.limits import require_memory
 from hyperdp.semirings.semiring import Arrays, as_float64, as_numbers, as_whole, first_entry
 
@@ -37,6 +37,7 @@ _SMALL = 100_000
 
 TRIAL_SIZES = (2, 3, 1)
 """An unbound chart that cannot be proved valid is checked at these sizes, which reveal most faults."""
+_LARGER_SIZES, _MOST_TRIAL_EDGES = (9, 24), 10**7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,10 +163,28 @@ class Hypergraph(Shown):
         """Whether it is known to be valid at every size. If not, each `bind` checks it."""
         if self._sizes is None:
             _ = self.root_item  # raises if the root must be named
-            for size in () if self.is_proven or program.is_general else TRIAL_SIZES:
-                self.bind(**{variable.name: size for variable in program.sizes})
+            if not (self.is_proven or program.is_general):
+                self._try_some_sizes()
         elif not (self.is_proven or is_checked):
             self._check()
+
+    def _try_some_sizes(self) -> None:
+        """Raise for a fault at a small size, unless the chart is valid at a larger one."""
+
+        def fault_at(size: int) -> ChartError | None:
+            try:
+                self.bind(**{variable.name: size for variable in self.program.sizes})
+            except ChartError as error:
+                return error
+            return None
+
+        def is_quick(size: int) -> bool:
+            sizes = Sizes(dict.fromkeys(self.program.sizes, size), {})
+            return sum(map(sizes.most_edges, self.program.stages)) <= _MOST_TRIAL_EDGES
+
+        fault = next(filter(None, map(fault_at, TRIAL_SIZES)), None)
+        if fault and all(map(fault_at, filter(is_quick, _LARGER_SIZES))):
+            raise fault
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Hypergraph, open_labels=self.open_labels), (

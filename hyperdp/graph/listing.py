@@ -30,6 +30,7 @@ _BYTES_A_NODE, _BYTES_AN_EDGE = 48, 250
 _MOST_EDGES = 2**53
 """Edges are counted in floats, which are exact below this."""
 
+_ITEMS_A_NODE = 32
 _MOST_EDGES_TO_SHOW = 1_000_000
 
 
@@ -87,11 +88,22 @@ def _numbered(
     return found, counts
 
 
+class _SparseNodes:
+    """Looks up node ids by binary search, for a chart that sets few of its items."""
+
+    def __init__(self, item_of_node: Ids) -> None:
+        self._nodes = np.argsort(item_of_node, kind="stable")
+        self._items = item_of_node[self._nodes]
+
+    def __getitem__(self, items: Any) -> Any:
+        last = np.searchsorted(self._items, items, side="right") - 1
+        return np.where(self._items[last] == items, self._nodes[last], -1)
+
+
 class Listing:
     """The numbering of a bound chart's nodes, and its edges on demand."""
 
     def __init__(self, program: Program, bindings: Bindings, items: Space, labels: Space) -> None:
-        require_memory(count_of(items), 8, "numbering {} items")
         self.items, self.labels = items, labels
         self._stages, self._ranges = program.stages, Sizes({x: bindings[x] for x in program.sizes}, {})
         self._has_gaps = program.has_gaps
@@ -118,8 +130,14 @@ class Listing:
         return self.rules[int(self._rule_of_node[node])][0]
 
     @functools.cached_property
-    def node_of_item(self) -> Ids:
+    def node_of_item(self) -> Ids | _SparseNodes:
         """The node id of each item; -1 if it is never set, and at the indices `DROPPED` and `ABSENT`."""
+        is_sparse = count_of(self.items) > _ITEMS_A_NODE * self.count > 0
+        return _SparseNodes(self.item_of_node) if is_sparse else self.node_of_every_item
+
+    @functools.cached_property
+    def node_of_every_item(self) -> Ids:
+        require_memory(count_of(self.items), 8, "numbering {} items")
         nodes = np.full(count_of(self.items) - ABSENT, -1)
         nodes[self.item_of_node] = np.arange(self.count)
         return nodes

@@ -14,7 +14,7 @@ from hyperdp.errors import ChartError
 from hyperdp.graph.grids import Inputs, Space, Table, sizes_of, tables_of
 from hyperdp.graph.rows import Ids, vector_of
 from hyperdp.graph.rules import BY_ID, Operand, Placed, Rule, Stage, placed
-from hyperdp.graph.symbolic.affine import Affine, Length, Size
+from hyperdp.graph.symbolic.affine import Affine, Length, Size, affine
 from hyperdp.graph.symbolic.formulas import Formula, Term
 
 _INCIDENTAL = ("serial", "where", "key", "_hash", "nodes")
@@ -132,12 +132,15 @@ class Program:
 
     @functools.cached_property
     def is_general(self) -> bool:
-        """Whether it uses formulas, inputs, nested repeats, gaps or empty sequences.
-
-        The built-in models use none of these.
-        """
+        """Whether it uses formulas, inputs, nested repeats, gaps or empty sequences."""
         has_more = self.has_gaps or not self.skips_empty or bool(tables_of(self.inputs))
         return has_more or any(rule.loops for rule in self.rules) or bool(self.subformulas)
+
+    @functools.cached_property
+    def is_quadratic(self) -> bool:
+        """Whether some grid has several axes that grow with the lengths."""
+        shapes = (x.shape for x in (*tables_of(self.items).values(), *self.tables.values()))
+        return any(sum(any(map(affine(x).uses, self.lengths)) for x in shape) > 1 for shape in shapes)
 
     @functools.cached_property
     def has_scores(self) -> bool:

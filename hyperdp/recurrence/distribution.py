@@ -13,11 +13,10 @@ from hyperdp.autodiff.tensors import Tensors
 from hyperdp.errors import NoPathError
 from hyperdp.models.core.codec import Codec
 from hyperdp.models.core.distribution import Distribution
-from hyperdp.models.core.spaces import Negation, is_below_infinity
-from hyperdp.passes.queries import inference
+from hyperdp.models.core.spaces import Negation
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.recurrence.arguments import stacked
-from hyperdp.semirings.semiring import Arrays, Floats, as_float64, as_numbers
+from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
 Listed = Mapping[str, list[tuple[int, ...]]]
 """For each argument that was a list of arrays, their shapes."""
@@ -56,8 +55,7 @@ class RecurrenceDistribution(Distribution[Any]):
         super().__init__(batch, given, codec=RecurrenceCodec(name, listed))
         if is_cost:
             self.to_scores = Negation()
-        for table in batch.graph.program.plain:
-            self._forbid_unused_rubbish(table)
+        self.forbid_unread_faults()
 
     @property
     def name(self) -> str:
@@ -75,17 +73,6 @@ class RecurrenceDistribution(Distribution[Any]):
 
     def __repr__(self) -> str:
         return self.name + super().__repr__().removeprefix(type(self).__name__)
-
-    def _forbid_unused_rubbish(self, name: str) -> None:
-        """NaN or an infinitely good score is an error only in an entry that some alternative uses."""
-        table, is_cost = self.given[name], self.is_cost
-        if float(as_float64(table).min(initial=0)) > -np.inf if is_cost else is_below_infinity(table):
-            return
-        scores = self.log_scores()[name]
-        if ((is_wrong := ~(scores < np.inf)) & self.batch.used(name, scores)).any():
-            self.check()
-            inference.name_bad_score(self.batch, {name: scores})
-            self.given = {**self.given, name: np.where(is_wrong, np.inf if is_cost else -np.inf, table)}
 
 
 @dataclasses.dataclass

@@ -60,16 +60,25 @@ def _unmet(demand: Demand, wrong: Points, bindings: Bindings) -> str:
 def check_scores(program: Program, bindings: Bindings, tables: tuple[str, ...]) -> None:
     """Raise for a score in use that is NaN or (nearly) +inf: a computed one, or an entry of `tables`."""
     for _, rule, clause, axes, _ in placed(program.stages):
-        reads = [Formula("read", (x,), "real") for x in clause.labels + clause.running if x.grid in tables]
-        for points in _points_of(Region(axes, rule.when + clause.when), bindings):
-            for score in (*reads, *clause.scores):
-                if len((wrong := points.where([~(score < LARGEST_SCORE)])).source):
-                    entries = [x.args[0] for x in score.nodes if x.op == "read" and _is_bound(x, wrong)]
-                    names = ", ".join(dict.fromkeys(_entry(x, wrong) for x in entries))
-                    value = "NaN" if np.isnan(_first(score, wrong)) else "infinitely good, or nearly"
-                    fault = f"a score{f' that reads {names}' if names else ''} is {value}"
-                    where = next((x.where for x in entries), "") or rule.head.where
-                    raise InputError(located(where, fault + _setting(rule, wrong, None)))
+        regions = [(axes, clause.labels, clause.scores)]
+        if clause.running:
+            earlier, prefixes = clause.prefixes()
+            regions.append(((*axes[:-1], earlier), tuple(prefixes), ()))
+        for nest, labels, computed in regions:
+            reads = [Formula("read", (x,), "real") for x in labels if x.grid in tables]
+            for points in _points_of(Region(nest, rule.when + clause.when), bindings):
+                for score in (*reads, *computed):
+                    _require_valid(score, points, rule)
+
+
+def _require_valid(score: Formula, points: Points, rule: Rule) -> None:
+    if len((wrong := points.where([~(score < LARGEST_SCORE)])).source):
+        entries = [x.args[0] for x in score.nodes if x.op == "read" and _is_bound(x, wrong)]
+        names = ", ".join(dict.fromkeys(_entry(x, wrong) for x in entries))
+        value = "NaN" if np.isnan(_first(score, wrong)) else "infinitely good, or nearly"
+        fault = f"a score{f' that reads {names}' if names else ''} is {value}"
+        where = next((x.where for x in entries), "") or rule.head.where
+        raise InputError(located(where, fault + _setting(rule, wrong, None)))
 
 
 def check(program: Program, listing: Listing, name: Callable[[int], str]) -> None:
@@ -139,8 +148,8 @@ def _setting(rule: Rule, points: Points, subject: object) -> str:
 
 def _rows_are_in_order(rule: Rule, heads: Points, listing: Listing) -> bool:
     """Fast check for CSR, whose ids are known to be in range: each row's last tail precedes its head."""
-    nodes = listing.node_of_item.astype(np.int32 if listing.count < 2**31 else np.int64)
-    nodes[np.flatnonzero(listing.node_of_item[:ABSENT] < 0)] = listing.count
+    nodes = listing.node_of_every_item.astype(np.int32 if listing.count < 2**31 else np.int64)
+    nodes[np.flatnonzero(listing.node_of_every_item[:ABSENT] < 0)] = listing.count
     for clause in rule.clauses:
         counts = heads.extent(clause.axes[0])[1]
         starts = (np.cumsum(counts) - counts)[counts > 0]

@@ -15,12 +15,14 @@ from hyperdp.graph import Hypergraph, Weights
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.hypergraph import require_graph
 from hyperdp.graph.program import Program
+from hyperdp.graph.rules import BY_ID
 from hyperdp.graph.shown import Shown
 from hyperdp.models.core import feature_counts
 from hyperdp.models.core.codec import Codec, repeated
 from hyperdp.models.core.feature_counts import Terms
 from hyperdp.models.core.maps import IDENTITY, Gather, Names, TableMap, Tables
 from hyperdp.models.core.spaces import PROBABILITIES, Logs, Negation, is_below_infinity
+from hyperdp.passes.queries import inference
 from hyperdp.passes.queries.inference import Problem
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.matching import Lengths, batch_of, rows_of_lengths
@@ -88,6 +90,8 @@ class Model(Shown):
             self.tensors = Tensors(bridge, build, {"tables": tables, "lengths": lengths})
             return
         self.batch, self.given = _matched(chart, tables, map, lengths)  # type: ignore[arg-type]
+        if map is IDENTITY and not any(rule.head.grid == BY_ID for rule in self.batch.graph.program.rules):
+            self.forbid_unread_faults()
         self.check_small_tables()
 
     @classmethod
@@ -198,6 +202,18 @@ class Model(Shown):
         for name, table in self.log_scores().items():
             if table.size <= _CHECKED_AT_ONCE and not is_below_infinity(table):
                 self.check_scores({name: table})
+
+    def forbid_unread_faults(self) -> None:
+        """NaN or an infinitely good score is an error only in an entry that some alternative reads."""
+        for name in self.batch.graph.program.plain:
+            table, is_cost = self.given[name], self.is_cost
+            if float(as_float64(table).min(initial=0)) > -np.inf if is_cost else is_below_infinity(table):
+                continue
+            scores = self.log_scores()[name]
+            if ((is_wrong := ~(scores < np.inf)) & self.batch.used(name, scores)).any():
+                _ = self.batch.may_guess  # which checks the chart
+                inference.name_bad_score(self.batch, {name: scores})
+                self.given = {**self.given, name: np.where(is_wrong, np.inf if is_cost else -np.inf, table)}
 
     def needed_for(self, names: Names) -> Names:
         """The chart's tables that depend on these of the user's."""

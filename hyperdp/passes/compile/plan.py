@@ -31,7 +31,7 @@ from hyperdp.passes.kernels.walk import Walk, begin_walk, end_walk, walk
 from hyperdp.semirings import Semiring
 
 Made = TypeVar("Made")
-_MOST_PLANS, _LONG_SIDE = 64, 4096
+_MOST_PLANS, _LONG_SIDE, _LONG_SPAN = 64, 4096, 512
 shortcuts = ContextVar("shortcuts", default=True)
 
 
@@ -286,11 +286,13 @@ def _remembered(graph: Hypergraph, key: tuple[object, ...], make: Callable[[], P
         if key not in plans:
             if len(plans) >= _MOST_PLANS:
                 del plans[next(iter(plans))]
+                graph.batches.clear()  # whose routines would keep that plan alive
             plans[key] = make()
         return plans[key]  # type: ignore[no-any-return]
 
 
 def _capacity(length: int, program: Program) -> int:
-    is_costly = length >= _LONG_SIDE and len(program.lengths) > 1  # so that a plan takes less than its pass
+    """Lengths that multiply are rounded up by little, once a pass takes longer than a plan does."""
+    is_costly = program.is_quadratic and length >= (_LONG_SIDE if len(program.lengths) > 1 else _LONG_SPAN)
     unit = 1 << max(length.bit_length() - (6 if is_costly else 2), 5)
     return max(length + -length % unit, unit)

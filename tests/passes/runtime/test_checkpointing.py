@@ -8,8 +8,9 @@ import pytest
 import hyperdp as hd
 from examples import gallery
 from hyperdp.models.alignment import pairwise
-from hyperdp.passes.compile import timeline
-from hyperdp.passes.runtime import schedule
+from hyperdp.passes.compile import lowering, timeline
+from hyperdp.passes.compile.plan import without_shortcuts
+from hyperdp.passes.runtime import checkpointing, routine, schedule
 from hyperdp.passes.runtime.checkpointing import Stretched
 from tests.passes.compile.test_shortcuts import answers, tables
 
@@ -122,6 +123,7 @@ GRIDS = {
 def test_grids_with_two_lengths(monkeypatch, name):
     monkeypatch.setattr(pairwise, "_MOST_PAIRS", 0)
     monkeypatch.setattr(timeline, "_FLOATS_A_STRETCH", 1)
+    monkeypatch.setattr(timeline, "_FLOATS_A_SLAB", 1)
     results, plans = [], []
 
     def by_stretches(batch, whole, *_):
@@ -141,3 +143,34 @@ def test_grids_with_two_lengths(monkeypatch, name):
     assert len(plans) > 1
     for whole, stretched in zip(*results, strict=True):
         np.testing.assert_allclose(stretched, whole, rtol=1e-10, atol=1e-12)
+
+
+@hd.recurrence(x="n", score="m 4")
+def zigzag(x, score):
+    """A path may move two columns to one side, or one to the other."""
+    n, m = len(x), len(score)
+    A = hd.grid(n + 1, m)
+    for j in range(m):
+        A[0, j] = 0
+    for i in range(n):
+        for j in range(m):
+            A[i + 1, j] = hd.max(A[i, j - 2], A[i, j], A[i, j + 1]) + score[j, x[i]]
+    return hd.max(A[n, j] for j in range(m))
+
+
+@pytest.mark.parametrize("slope", [0, 5, -5])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_path_along_the_edge_of_its_cone_on_a_team(monkeypatch, slope, threads):
+    monkeypatch.setattr(lowering, "_LANES_TO_SHARE", 1000)
+    monkeypatch.setattr(checkpointing, "_CORNER", 0)
+    monkeypatch.setattr(routine.threads, "get_num_threads", lambda: threads)
+    monkeypatch.setattr(routine.threads, "cores_are_busy", lambda: False)
+    score = real(4000, 4) + slope * np.arange(4000)[:, None]
+    score[2000, 3] = 1e9  # the path starts there, and then runs uphill as fast as it can
+    model = zigzag(np.r_[3, letters(1500) % 3], score)
+    best = model.best()
+    (used,) = [x for x in model.batch.routines.values() if isinstance(x, Stretched)]
+    assert used.is_shared
+    assert used.timeline.cone == (2, 1)
+    with without_shortcuts():
+        np.testing.assert_array_equal(best.items("A"), model.best().items("A"))

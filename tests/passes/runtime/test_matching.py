@@ -1,9 +1,12 @@
+import gc
 import math
 
 import numpy as np
 import pytest
 
 import hyperdp as hd
+from hyperdp.passes.compile.plan import Plan
+from tests.passes.plans import plan_of
 
 
 def lattice_paths():
@@ -70,3 +73,26 @@ def test_jax_may_trace_lengths_by_name():
 
     found = jax.jit(log_partition)(np.zeros((3, 5, 5)), np.array([5, 2, 4]), np.array([4, 3, 2]))
     assert np.exp(found) == pytest.approx(paths([5, 2, 4], [4, 3, 2]), rel=1e-5)
+
+
+def test_new_sizes_do_not_keep_old_plans_alive():
+    def plans():
+        gc.collect()
+        return sum(isinstance(x, Plan) for x in gc.get_objects())
+
+    before = plans()
+    for D in range(100, 300):
+        hd.semi_markov(np.zeros((3, 2)), np.zeros((2, 2)), np.zeros((2, D))).log_partition()
+    assert plans() <= before + 64
+
+
+@pytest.mark.parametrize(
+    "make", [lambda n: hd.cky(blank(n, n, 1)), lambda n: hd.alignment(blank(n, n), gap=-1)]
+)
+def test_one_more_word_or_letter_takes_little_more_room(make):
+    sizes = [plan_of(make(n)).layout.cells.size for n in (4095, 4096, 4097)]
+    assert max(sizes) < 1.1 * min(sizes)
+
+
+def blank(*shape):
+    return np.zeros(shape, np.float32)
