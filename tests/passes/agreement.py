@@ -120,7 +120,9 @@ def check_verdicts(chart, rng):
         return None, []
     fixed = rng.choice(SIZES)
     accepted(chart, lambda: built(chart, *fixed), [valid[fixed]])
-    graph = accepted(chart, lambda: built(chart), [valid[k, k] for k in (1, 2, 3)])
+    larger = (is_valid(chart, k, k) for k in (9, 24))  # a chart may be valid only from some size up
+    verdict = all(valid[k, k] for k in (1, 2, 3)) or next((x for x in larger if x is not False), False)
+    graph = accepted(chart, lambda: built(chart), [verdict])
     bound = {
         (n, m): accepted(chart, lambda n=n, m=m: graph.bind(n=n, m=m), [valid[n, m]])
         for n, m in (SIZES if graph else [])

@@ -57,10 +57,10 @@ def attempt_for(
     """For contiguous float `tables`, of which the `wanted` get marginals."""
     if ring not in (Log, LogViterbi) or not shortcuts.get():
         return None
-    if "edges" not in batch.routines:
+    if "edges" not in batch.memo:
         plan = plan_for(batch.graph, batch.sizes, picks, centred, batch.may_guess)
-        batch.routines["edges"] = plan.routine("edges", lambda: _edges_of(plan)), plan.nanoseconds_a_frame
-    edges, nanoseconds = batch.routines["edges"]
+        batch.memo["edges"] = plan.routine("edges", lambda: _edges_of(plan)), plan.nanoseconds_a_frame
+    edges, nanoseconds = batch.memo["edges"]
     if edges is None:
         return None
     nanoseconds, program = nanoseconds * batch.extent, batch.graph.program

@@ -55,6 +55,7 @@ class Batch:
     def __post_init__(self) -> None:
         self.is_packed = Mode.PACKED in self.modes
         self.routines: dict[object, Any] = {}
+        self.memo: dict[str, Any] = {}
         self._rows: dict[str, tuple[int, ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -85,7 +85,7 @@ def test_ctrl_c_stops_a_pass_part_way(name, watched):
 def test_the_bar_counts_the_steps_that_are_run(name, watched, capsys):
     with hd.progress(delay=0):
         CALLS[name](1)()
-    ((job, contexts),) = watched
+    job, contexts = watched[-1]  # sums that leave the range of plain floats start again
     assert steps_taken(contexts) == pytest.approx(job.steps(), rel=0.05)
     assert "100%" in capsys.readouterr().err
 

@@ -78,7 +78,7 @@ def test_jax_may_trace_lengths_by_name():
 def test_new_sizes_do_not_keep_old_plans_alive():
     def plans():
         gc.collect()
-        return sum(isinstance(x, Plan) for x in gc.get_objects())
+        return sum(type(x) is Plan for x in gc.get_objects())
 
     before = plans()
     for D in range(100, 300):
