@@ -23,7 +23,7 @@ from hyperdp.models.results import Marginals
 from hyperdp.semirings import Log
 from hyperdp.semirings.semiring import Arrays, Floats, as_numbers
 
-_MOST_PAIRS = 2**18
+_MOST_PAIRS = 2**16
 """Beyond this many pairs of letters, scores are looked up by letter, and not copied into a matrix."""
 
 

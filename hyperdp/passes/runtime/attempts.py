@@ -12,7 +12,9 @@ import numpy as np
 
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import BY_ID
+from hyperdp.graph.rules import BY_ID, Placed
+from hyperdp.graph.symbolic.affine import Opaque
+from hyperdp.graph.symbolic.inequalities import atoms_of
 from hyperdp.passes.compile.places import InPlace
 from hyperdp.passes.compile.plan import Plan, plan_for, shortcuts
 from hyperdp.passes.kernels.methods.narrow import LARGEST_BRANCH
@@ -44,6 +46,8 @@ class _Edges(NamedTuple):
     scores: int
     depth: int
     read_once: frozenset[str]
+    are_mostly_scores: bool
+    """Whether a table grows as fast as the edges. Its exp then takes most of the time, in any kind of sum."""
 
 
 def attempt_for(
@@ -77,7 +81,7 @@ def attempt_for(
         for name, table in tables.items()
         if name in edges.read_once and name not in wanted + centred and table.size >= least
     )
-    if is_long and ring is Log and edges.scores <= MOST_SCORES:
+    if is_long and ring is Log and edges.scores <= MOST_SCORES and not edges.are_mostly_scores:
         return Attempt(FLOAT_SUMS[max(edges.tails, 1)], in_place)
     return Attempt(ring, in_place) if in_place else None
 
@@ -93,18 +97,23 @@ def _edges_of(plan: Plan) -> _Edges | None:
     depth = sum(
         plan.sizes.most(stage.step, *rule.loops) for stage in plan.program.stages for rule in stage.rules
     )
-    return _Edges(tails, scores, depth, _read_once(plan.program))
+    once, deepest = _read_once(plan.program), max(map(_loops_around, plan.program.clauses), default=0)
+    return _Edges(tails, scores, depth, once, any(len(plan.program.tables[x].shape) >= deepest for x in once))
+
+
+def _loops_around(clause: Placed) -> int:
+    return sum(not axis.has_one_value for axis in clause.axes)
 
 
 def _read_once(program: Program) -> frozenset[str]:
     """The tables that have an axis for each loop around them, so that a copy would serve about one read."""
     names = set(tables_of(program.labels)).difference(program.read)
     for at in program.clauses:
-        loops = sum(not axis.has_one_value for axis in at.axes)
         for label in at.clause.labels:
             if label.grid == BY_ID:
                 return frozenset()
-            if len(label.index) < max(loops, 1):
+            is_looked_up = any(isinstance(atom, Opaque) for atom in atoms_of(label.index))
+            if is_looked_up or len(label.index) < max(_loops_around(at), 1):
                 names.discard(label.grid)
     return frozenset(names)
 

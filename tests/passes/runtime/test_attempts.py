@@ -63,7 +63,7 @@ def with_scores(name, kind, n):
 
 
 @pytest.mark.parametrize("kind", ["usual", "thousands", "forbidden", "masked", "tied"])
-@pytest.mark.parametrize("name", ["transducer", "nussinov", "lattice"])
+@pytest.mark.parametrize("name", ["affine_alignment", "nussinov", "lattice"])
 def test_sums_in_plain_floats(runs, name, kind):
     stands = sums_stand_in_floats(getattr(gallery, name)(**with_scores(name, kind, 41)), runs)
     assert stands == (kind != "thousands")
@@ -75,16 +75,21 @@ def test_computed_scores_in_plain_floats(runs, spread, stands):
     assert sums_stand_in_floats(gallery.banded_dtw(x, y, 20), runs) == stands
 
 
-@hd.recurrence(score="T 2")
-def two_roads(score):
-    T = len(score)
-    A = hd.grid(T + 1, 2)
-    for road in range(2):
-        A[0, road] = 0
+@hd.recurrence(left="T", right="T")
+def roads(left, right):
+    """Two roads of two tracks each. A path never leaves its track."""
+    T = len(left)
+    L, R = hd.grid(T + 1, 2), hd.grid(T + 1, 2)
+    for k in range(2):
+        L[0, k], R[0, k] = 0, 0
     for t in range(T):
-        for road in range(2):
-            A[t + 1, road] = A[t, road] + score[t, road]
-    return hd.max(A[T, 0], A[T, 1])
+        for k in range(2):
+            L[t + 1, k], R[t + 1, k] = L[t, k] + left[t], R[t, k] + right[t]
+    return hd.max(L[T, 0], L[T, 1], R[T, 0], R[T, 1])
+
+
+def two_roads(score):
+    return roads(score[..., 0], score[..., 1])
 
 
 @pytest.mark.parametrize(
@@ -120,11 +125,11 @@ def test_whole_scores(runs, name, kind):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("bits", [15, 16, 18, 19, 20, 23, 24, 25, 31, 32])
+@pytest.mark.parametrize("bits", [15, 16, 17, 18, 19, 23, 24, 25, 31, 32])
 def test_whole_scores_at_the_edge_of_each_range(runs, sign, bits):
     score = np.full((32, 2), sign * (2.0**bits - 1))
     score[17, 1] += 1
-    assert best_stands_in_whole_lanes(model := two_roads(score), runs) == (bits <= 18)
+    assert best_stands_in_whole_lanes(model := two_roads(score), runs) == (bits <= 17)
     assert model.best().score == 32 * sign * (2**bits - 1) + 1
 
 
@@ -164,7 +169,7 @@ def test_tables_in_place(runs, kind, dtype):
 
 
 def test_a_score_too_large_to_read_in_place_is_copied():
-    assert two_roads(np.array([[0.5, 1e305]])).best().score == 1e305
+    assert gallery.transducer([[1e305]], [[0.5]]).best().score == 1e305
 
 
 @hd.recurrence(gain="T T")
