@@ -48,6 +48,8 @@ def diagonal_picks(grid: str) -> str:
 def tile_for(vectors: int) -> int:
     """How many vectors of heads to keep in registers: as many as fit, with the fewest wasted."""
     most = min(jit.vector_registers() // 2, 8)
+    if vectors > 8 * most:  # little is wasted in any case, and fewer kinds of kernel are compiled
+        return most
     return (
         max(vectors, 1)
         if vectors <= most

@@ -108,7 +108,8 @@ class Lowering(Numbers):
         width, tile = lanes_for(count), 1
         has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
         if self._repeated and not (has_conditions or any(clause.running for clause in rule.clauses)):
-            tile = 2 if count is None else tile_for(-(-count // width))
+            has_sums = any(clause.axes for clause in rule.clauses)
+            tile = 2 if count is None else tile_for(-(-count // width)) if has_sums else 1
         place, index = self.environment.layout.items[rule.head.grid], rule.head.index
         row = index[place.order[-1]]
         whole = place.padded and count == place.shape[place.order[-1]] and row.terms == {lane: 1}

@@ -113,7 +113,8 @@ def _read_once(program: Program) -> frozenset[str]:
             if label.grid == BY_ID:
                 return frozenset()
             is_looked_up = any(isinstance(atom, Opaque) for atom in atoms_of(label.index))
-            if is_looked_up or len(label.index) < max(_loops_around(at), 1):
+            moving = sum(any(map(x.uses, at.axes)) for x in label.index)
+            if is_looked_up or moving < _loops_around(at):
                 names.discard(label.grid)
     return frozenset(names)
 
