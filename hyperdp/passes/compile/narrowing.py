@@ -8,8 +8,8 @@ from hyperdp.graph.checks.dependences import statements_of
 from hyperdp.graph.program import Program
 from hyperdp.graph.rules import Clause, Rule
 from hyperdp.graph.symbolic.affine import Affine, Axis, Opaque
-from hyperdp.graph.symbolic.conditions import cases, tightened, undecided
-from hyperdp.graph.symbolic.formulas import formula
+from hyperdp.graph.symbolic.conditions import cases, has_exact_cases, tightened, undecided
+from hyperdp.graph.symbolic.formulas import Formula, formula
 from hyperdp.graph.symbolic.inequalities import (
     System,
     atoms_of,
@@ -20,24 +20,45 @@ from hyperdp.graph.symbolic.inequalities import (
     with_facts,
     within,
 )
+from hyperdp.passes.compile.layout import lane_axis
 
 
-def at_its_equations(rule: Rule) -> Rule:
-    """A rule under `if i + j == 0` and the like, with axes that run over those heads alone."""
-    equations = [x for x in rule.when if x.op == "==" and is_linear(x) and any(map(x.uses, rule.axes))]
-    (system,) = cases(equations, within(rule.axes)) or [[]]
-    if not (equations and system) or any(isinstance(x, Opaque) for x in atoms_of(system)):
-        return rule
+def at_its_heads(rule: Rule, step: Axis) -> list[Rule]:
+    """A rule under `if i == 0 or j == 0` and the like, as rules whose axes run over those heads alone."""
+    match [x for x in rule.when if _is_on_axes(x, rule)]:
+        case [either] if either.op == "or":
+            (first, second), rest = either.args, tuple(x for x in rule.when if x is not either)
+            sides = [_narrowed(replace(rule, when=(*x, *rest)), step) for x in ([first], [~first, second])]
+            return [rule] if any(x is None for x in sides) else [x for x in sides if x]
+    return [_narrowed(rule, step) or rule]
+
+
+def _is_on_axes(condition: Formula, rule: Rule) -> bool:
+    return is_linear(condition) and any(map(condition.uses, rule.axes))
+
+
+def _narrowed(rule: Rule, step: Axis) -> Rule | None:
+    """None unless the conditions on its axes come to one system of bounds, which leaves it its lanes."""
+    tests = [x for x in rule.when if _is_on_axes(x, rule)]
+    given = within([step, *rule.loops, *rule.axes])
+    if any(isinstance(x, Opaque) for x in atoms_of(within(rule.axes))):
+        return None
+    systems = cases(tests, given)
+    if not tests or not has_exact_cases(tests) or len(systems) != 1:
+        return None
+    if not all(any(map(x.uses, rule.axes)) for x in systems[0][len(given) :]):
+        return None
     axes, values = [], dict[Affine, Affine]()
     for k, old in enumerate(rule.axes):
-        bounds = [x.substitute(values) for x in eliminated(system, rule.axes[k + 1 :]) or []]
+        bounds = [x.substitute(values) for x in eliminated(systems[0], rule.axes[k + 1 :]) or []]
         axis = axis_of(bounds, old, old.name)
         if axis is None or any(isinstance(x, Opaque) for x in atoms_of(axis.bounds)):
-            return rule
+            return None
         axes.append(axis)
         values[old] = axis
-    rest = replace(rule, axes=(), when=tuple(x for x in rule.when if x not in set(equations)))
-    return replace(rest.within(rule.loops, values), axes=tuple(axes))
+    rest = replace(rule, axes=(), when=tuple(x for x in rule.when if not _is_on_axes(x, rule)))
+    narrow = replace(rest.within(rule.loops, values), axes=tuple(axes))
+    return narrow if lane_axis(narrow) is values.get(lane_axis(rule)) else None  # type: ignore[arg-type]
 
 
 def lowest_diagonals(program: Program) -> dict[str, int]:

@@ -23,7 +23,7 @@ from hyperdp.graph.symbolic.conditions import simplified, tightened, with_axis
 from hyperdp.graph.symbolic.inequalities import atoms_of, axis_of, eliminated, equal, implies, within
 from hyperdp.passes.compile.borders import split_at_borders, with_lane
 from hyperdp.passes.compile.layout import direction_of, lane_axis
-from hyperdp.passes.compile.narrowing import at_its_equations, lowest_diagonals, within_triangles
+from hyperdp.passes.compile.narrowing import at_its_heads, lowest_diagonals, within_triangles
 
 _SKEWS = (0, 1, 2, 3)
 """The new outer loop runs over skew * i + j, where j was the loop inside i. A skew of 0 is an interchange."""
@@ -229,7 +229,8 @@ def _as_stages(rules: list[Rule], program: Program, lowest: dict[str, int]) -> I
         else:
             stages = [once(rule) for rule in group]
         for stage in stages:
-            polished = [_polished(rule, stage.step, lowest) for rule in _simplified(stage).rules]
+            narrow = (x for rule in _simplified(stage).rules for x in at_its_heads(rule, stage.step))
+            polished = [_polished(rule, stage.step, lowest) for rule in narrow]
             if parts := tuple(x for rule in polished for x in split_at_borders(rule, stage.step, program)):
                 yield Stage(stage.step, parts)
 
@@ -263,7 +264,7 @@ def _peeled(stage: Stage) -> list[Stage]:
 
 
 def _polished(rule: Rule, step: Axis, lowest: dict[str, int]) -> Rule:
-    rule = at_its_equations(_upward(_from_zero(rule)))
+    rule = _upward(_from_zero(rule))
     given = within([step, *rule.loops, *rule.axes])
     clauses = (within_triangles(tightened(x, avoiding=rule.axes), rule, lowest, given) for x in rule.clauses)
     return replace(rule, clauses=tuple(with_running(x, given, only_entries=False) for x in clauses))

@@ -106,7 +106,7 @@ class Tracer:
     def marked_heads(self, step: Cursor) -> Iterator[Cursor]:
         block, words = self.method.block, marks(step.machine)
         lane = block.lane
-        if lane is None or block.when or block.head.at.stride(lane.name) != 1:
+        if lane is None or block.head.at.stride(lane.name) != 1:
             for point in step.within((*block.loops, *([lane] if lane else []))):
                 for head in point.given(block.when):
                     with jit.when(is_marked(step.machine, head.number(block.head.at))):
@@ -120,7 +120,7 @@ class Tracer:
                 bits = ahead & jit.constant(-1) >> (64 - jit.minimum(stop - first, 64)) | self._carried.value
                 self._carried.value = 0
                 for lane_number in _set_bits(bits):
-                    yield outer.at(lane.name, first + lane_number)
+                    yield from outer.at(lane.name, first + lane_number).given(block.when)
 
     def take(self, clause: Sum, at: Cursor) -> None:
         if self._rows:

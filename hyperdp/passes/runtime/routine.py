@@ -118,7 +118,9 @@ class Routine:
 
     def job(self, batch: Batch, draws: int = 1) -> Job:
         """The cost of a batch with `draws` backward passes for each sequence, if the routine has one."""
-        passes = 1 + (self.backward is not None) * (draws + bool(self.plan.timeline))
+        timeline = self.plan.timeline
+        is_one_pass = self.backward is None or (self.backward == "marks" and timeline and timeline.cone)
+        passes = 1 if is_one_pass else 1 + draws + bool(timeline)  # the way back through a cone is quick
         return Job(
             batch.extent * (self.nanoseconds_a_frame + max(draws - 1, 0) * _NANOSECONDS_TO_WALK),
             lambda: passes * batch.steps(self.plan.program),
