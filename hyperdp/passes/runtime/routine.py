@@ -156,7 +156,7 @@ class Routine:
 
     def attach(self, context: array.array[int], team: int = 1) -> NDArray[np.float64]:
         """Point the context at this thread's storage, and return that. The caller must keep it alive."""
-        storage, context[_MEMORY] = _storage(self._own + team * self._own_size)
+        storage, context[_MEMORY] = storage_for(self._own + team * self._own_size)
         if jit.IS_CHECKED:  # poison it, so that reads of stale data show
             storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
         return storage
@@ -226,7 +226,7 @@ def _require_storage(floats: int) -> None:
     require_memory(floats, 8, "storage for this chart")
 
 
-def _storage(floats: int) -> tuple[NDArray[np.float64], int]:
+def storage_for(floats: int) -> tuple[NDArray[np.float64], int]:
     """An array of at least this size, aligned to a cache line, and its address."""
     found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
     if found is None or len(found[0]) < floats:
