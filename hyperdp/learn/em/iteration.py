@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from hyperdp.errors import NoPathError
+from hyperdp.errors import InputError, NoPathError
 from hyperdp.learn.data.parts import Evidence, Parts
+from hyperdp.learn.em.acceleration import extrapolated, step_length
 from hyperdp.learn.em.parameters import Counts, Parameters
 from hyperdp.learn.em.reports import ConvergenceWarning, DegenerateFitWarning, Report
 
@@ -17,6 +19,8 @@ Start = tuple[str, Parameters]
 """The kind of a start, and its parameters."""
 _TRIAL = 15
 """The number of iterations that every start gets before any is dropped."""
+_CYCLE = 3
+"""Of this many updates, the second may be a leap. It is recorded with the first, since it starts before that."""
 _HORIZON = 200
 """A start is dropped if this many more iterations at its latest gain would not catch up with the best."""
 _TIE = 1e-10
@@ -74,7 +78,7 @@ class Search:
         failures = []
         for index, (kind, parameters) in enumerate(starts):
             try:
-                counts = None if index in self.runs else self._evaluate(index, kind, parameters, ())
+                counts = None if index in self.runs else self._record(index, *self._next(Report(kind, (), False), parameters))
                 self._climb(index, counts, min(_TRIAL, self.n_iter))
             except NoPathError as error:
                 failures.append(error)
@@ -104,17 +108,34 @@ class Search:
             if is_over:
                 return
             counts = counts or self.evidence.total(e_step, parameters, self.frozen)
-            parameters = parameters.updated(counts, self.frozen, self.smoothing)
-            counts = self._evaluate(index, report.kind, parameters, report.history)
+            iterate, counts = self._next(report, parameters.updated(counts, self.frozen, self.smoothing))
+            is_due = report.n_iter % _CYCLE == 0 < report.n_iter <= updates - _CYCLE
+            if is_due and self.tol and not iterate.report.converged:
+                iterate, counts = self._leap(parameters, iterate, counts)
+            self._record(index, iterate, counts)
 
-    def _evaluate(self, index: int, kind: str, parameters: Parameters, history: tuple[float, ...]) -> Counts:
-        """Records the next iterate of a start, and returns its expected counts."""
+    def _next(self, report: Report, parameters: Parameters) -> tuple[Iterate, Counts]:
+        """The iterate with these parameters that follows `report`, and its expected counts."""
         # No M-step follows the last update, so it needs no statistics of the emissions.
-        frozen = self.frozen if len(history) < self.n_iter else ("emissions",)
+        frozen = self.frozen if len(report.history) < self.n_iter else ("emissions",)
         counts: Counts = self.evidence.total(e_step, parameters, frozen)
-        report = Report(kind, (*history, counts.log_likelihood), converged=False)
-        iterate = Iterate(parameters, Report(kind, report.history, report.gain < self.tol))
-        is_last = iterate.report.converged or report.n_iter >= self.n_iter
+        report = Report(report.kind, (*report.history, counts.log_likelihood), converged=False)
+        return Iterate(parameters, report._replace(converged=report.gain < self.tol)), counts
+
+    def _leap(self, first: Parameters, second: Iterate, counts: Counts) -> tuple[Iterate, Counts]:
+        """The update after `second`: an extrapolation if that raises the objective, or else EM's own."""
+        iterates = first, second.parameters, second.parameters.updated(counts, self.frozen, self.smoothing)
+        longest = step_length(iterates)
+        for step in () if longest is None else (longest, longest**0.5):
+            with contextlib.suppress(InputError, NoPathError):
+                (parameters, report), found = self._next(second.report, extrapolated(iterates, step))
+                prior = second.parameters.prior_change(parameters, self.smoothing)
+                if found.log_likelihood + prior > counts.log_likelihood:
+                    return Iterate(parameters, report._replace(converged=False)), found
+        return self._next(second.report, iterates[-1])
+
+    def _record(self, index: int, iterate: Iterate, counts: Counts) -> Counts:
+        is_last = iterate.report.converged or iterate.report.n_iter >= self.n_iter
         self.runs[index] = self._reviewed(iterate) if is_last else iterate
         self.journal.commit()
         return counts

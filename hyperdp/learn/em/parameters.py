@@ -14,8 +14,9 @@ from hyperdp.graph.rows import Ids
 from hyperdp.learn.data.parts import Evidence, counting_from
 from hyperdp.learn.em import equilibrium
 from hyperdp.learn.families import Durations, Emissions
+from hyperdp.learn.families.catalogue import BUILT_IN
 from hyperdp.learn.families.emissions import is_additive
-from hyperdp.learn.families.family import float_copy
+from hyperdp.learn.families.family import Family, float_copy, logarithm
 from hyperdp.learn.families.observations import Columns
 from hyperdp.limits import require_memory
 from hyperdp.models.core.labelled_tables import Labelled
@@ -168,7 +169,7 @@ class Parameters:
         assert self.initial is not None
         _, tables, statistics = counts
         new: dict[str, Any] = {}
-        of_first, smoothing = (_FIRST_STATE_SMOOTHING, _SMOOTHING) if smoothing is None else [smoothing] * 2
+        of_first, smoothing = _pseudocounts(smoothing)
         if "initial" not in frozen and not self.stationary:
             new["initial"] = _estimate(tables["initial"], self.initial, of_first)
         if "transition" not in frozen and self.stationary:
@@ -188,6 +189,18 @@ class Parameters:
         if "durations" not in frozen and self.durations is not None:
             new["durations"] = self._updated_durations(tables, new.get("transition", self.moves), smoothing)
         return Parameters(**vars(self) | new).balanced()
+
+    def prior_change(self, other: Parameters, smoothing: float | None) -> float:
+        """By how much `other` raises the log prior that smoothing stands for. Only built-in families count."""
+        of_first, smoothing = _pseudocounts(smoothing)
+        smoothed = [(0.0 if self.stationary else of_first, self.initial, other.initial), (smoothing, self.moves, other.moves)]
+        if type(self.emissions) in BUILT_IN.values() and isinstance(mine := self.emissions, Family):
+            names = (name for name in mine.parameters if mine.domain_of(name).is_distribution)
+            smoothed += [(smoothing, getattr(mine, x), getattr(other.emissions, x)) for x in names]
+        change = sum(count * _log_ratio(new, old) for count, old, new in smoothed if count)
+        if smoothing and type(self.durations) in BUILT_IN.values():
+            change += smoothing * self.durations.prior_change(other.durations)  # type: ignore[union-attr]
+        return change
 
     def _updated_durations(
         self, tables: dict[str, Floats], transition: Floats, smoothing: float
@@ -232,6 +245,15 @@ class Parameters:
         if new.transition is not None:
             equilibrium.check_irreducible(new.transition)
         return new.balanced()
+
+
+def _pseudocounts(smoothing: float | None) -> tuple[float, float]:
+    """For the first state, and for all else."""
+    return (_FIRST_STATE_SMOOTHING, _SMOOTHING) if smoothing is None else (smoothing, smoothing)
+
+
+def _log_ratio(new: Any, old: Any) -> float:
+    return float(logarithm(new[old > 0] / old[old > 0]).sum())
 
 
 def _estimate(counts: Floats, old: Floats, smoothing: float) -> Floats:

@@ -195,6 +195,12 @@ class Limited(Family, Durations):
         """The M-step. `smoothing` adds that many pseudo-segments to each state."""
         return self._capped().fitted_to_counts(*self._smoothed(counts, tail_counts, smoothing))
 
+    def prior_change(self, other: Self) -> float:
+        """By how much `other` raises the log probability of the pseudo-segment that smoothing adds."""
+        before, after = (np.column_stack(x._tabulated()) for x in (self, other))  # noqa: SLF001
+        is_allowed = before > -np.inf
+        return float(self._prior_counts()[is_allowed] @ (after[is_allowed] - before[is_allowed]))
+
     def _capped(self) -> Self:
         return self if self.cap else self.replace(cap=self.tables()[0].shape[1])
 

@@ -31,6 +31,10 @@ class ParameterDomain:
     from_line: Callable[[Floats], Floats] = np.asarray
     search: tuple[float, float] = (-np.inf, np.inf)
 
+    @property
+    def is_distribution(self) -> bool:
+        return self.holds is _is_distribution
+
 
 class AtBound(NamedTuple):
     """A state's parameter that the M-step clipped to a bound."""
@@ -179,7 +183,7 @@ class Family(_Record):
         self._set("frozen", frozen_names(self.frozen))
         given = self._given()
         for name in given:
-            value = checked(name, given[name], self._domain(name))
+            value = checked(name, given[name], self.domain_of(name))
             axes = self._axes(name)
             if not 1 <= value.ndim <= axes or not value.size:
                 raise InputError(
@@ -211,6 +215,11 @@ class Family(_Record):
         return all(getattr(self, name) is not None for name in _declared(self))
 
     @property
+    def is_within_bounds(self) -> bool:
+        """Whether no parameter lies beyond a floor or a ceiling that the M-step keeps to."""
+        return True
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters, for AIC and BIC. Frozen ones do not count."""
         self._require_complete()
@@ -219,7 +228,12 @@ class Family(_Record):
     def degrees_of_freedom(self, name: str) -> int:
         """The number of free values in the parameter `name`. A row of probabilities has one fewer."""
         value = getattr(self, name)
-        return int(value.size - (len(value) if self._domain(name).holds is _is_distribution else 0))
+        return int(value.size - (len(value) if self.domain_of(name).is_distribution else 0))
+
+    def domain_of(self, name: str) -> ParameterDomain:
+        """The values that the parameter `name` may take."""
+        domain: ParameterDomain = _declared(self)[name]["domain"]
+        return domain
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed.
@@ -261,10 +275,6 @@ class Family(_Record):
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _domain(self, name: str) -> ParameterDomain:
-        domain: ParameterDomain = _declared(self)[name]["domain"]
-        return domain
-
     def _axes(self, name: str) -> int:
         return int(_declared(self)[name]["axes"])
 
@@ -298,5 +308,5 @@ class Family(_Record):
         # An M-step keeps every shape, and checking them again would take a sixth of a small fit.
         new = object.__new__(type(self))
         vars(new).update({name: getattr(self, name) for name in vars(type(self))["__dataclass_fields__"]})
-        vars(new).update({name: checked(name, x, self._domain(name)) for name, x in values.items()})
+        vars(new).update({name: checked(name, x, self.domain_of(name)) for name, x in values.items()})
         return new

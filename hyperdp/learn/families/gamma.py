@@ -132,6 +132,10 @@ class Gamma(Numeric):
         return None if found is None else AtBound(found[0], "its shape at max_shape", found[1])
 
     @property
+    def is_within_bounds(self) -> bool:
+        return self.max_shape is None or bool((self.shape <= self.max_shape).all())
+
+    @property
     def locations(self) -> Floats:
         return np.asarray(self.shape * self.scale)
 

@@ -131,6 +131,13 @@ class Gaussian(Numeric):
         return None if found is None else AtBound(found[0], "its variance on the floor", found[1])
 
     @property
+    def is_within_bounds(self) -> bool:
+        floor = np.broadcast_to(self.min_variance, self.mean.shape[1:])
+        if self._full:
+            return bool(np.linalg.eigvalsh(self.variance / outer(np.sqrt(floor)[None])).min() >= 1 - 1e-9)
+        return bool((self.variance >= floor).all())
+
+    @property
     def locations(self) -> Floats:
         return np.asarray(self.mean)
 

@@ -128,6 +128,10 @@ class GaussianMixture(Family, AdditiveEmissions):
         return AtBound(found.state // self.n_components, "a component's variance on the floor", found.feature)
 
     @property
+    def is_within_bounds(self) -> bool:
+        return self._components.is_within_bounds
+
+    @property
     def locations(self) -> Floats:
         return np.asarray(np.einsum("nm,nmf->nf", self.weights, self.mean))
 

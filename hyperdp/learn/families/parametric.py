@@ -104,7 +104,7 @@ class ParametricDurations(Limited):
         A negative binomial whose shape is so large that it has become Poisson, say, does not count.
         """
         for name in (name for name in self.parameters if name not in self.frozen):
-            domain, value = self._domain(name), getattr(self, name)
+            domain, value = self.domain_of(name), getattr(self, name)
             line, (low, high) = domain.to_line(value), domain.to_line(np.array(domain.search))
             outward = 1.0 * (line > high - 1e-6) - (line < low + 1e-6)
             further = domain.from_line(line + outward)
@@ -162,7 +162,7 @@ class ParametricDurations(Limited):
         return peak + np.log(total), np.log(beyond) - np.log1p(beyond), -np.log1p(beyond)
 
     def fitted_to_counts(self, counts: Floats, tail_counts: Floats, cost: Floats | None = None) -> Self:
-        free = {name: self._domain(name) for name in self.parameters if name not in self.frozen}
+        free = {name: self.domain_of(name) for name in self.parameters if name not in self.frozen}
         if not free:
             return self
         segments = counts.sum(axis=1)
