@@ -21,6 +21,7 @@ from hyperdp.jit.exceptions import raise_alarm_at, reraise
 from hyperdp.jit.fences import IS_CHECKED, STRAYED, Fence
 from hyperdp.jit.functions import (
     FirstLanes,
+    add_to_exponent,
     any_lane,
     bits_of,
     bytes_of,
@@ -59,6 +60,7 @@ __all__ = [
     "Preheader",
     "Value",
     "Variable",
+    "add_to_exponent",
     "any_lane",
     "atomic_add",
     "atomic_read",

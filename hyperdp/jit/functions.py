@@ -142,6 +142,11 @@ def scale(x: Operand, power: Operand) -> Value:
     return x * (biased.cast("bitcast", INT) << 52).cast("bitcast", FLOAT)
 
 
+def add_to_exponent(x: Value, low_bits: Value) -> Value:
+    """x * 2**k, where the low bits of the float `low_bits` hold k. The result must be a normal float."""
+    return (x.cast("bitcast", INT) + (low_bits.cast("bitcast", INT) << 52)).cast("bitcast", FLOAT)
+
+
 def split(x: Value) -> tuple[Value, Value]:
     """(m, e) with x = m * 2**e and 1 <= |m| < 2, or (0, -inf). `x` must not be denormal."""
     zero = x.equals(0.0)

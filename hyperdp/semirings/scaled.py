@@ -17,6 +17,8 @@ LOWEST = -sys.float_info.max
 """Replaces -inf, the exponent of zero, wherever an exponent is subtracted, since inf - inf is NaN."""
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_TO_WHOLE = 1.5 * 2.0**52
+"""Adding this rounds to a whole number, which is left in the low bits of the sum."""
 _TAYLOR = [1 / math.factorial(k) for k in range(14)]
 
 
@@ -49,12 +51,24 @@ def exp(x: jit.Value) -> Weight:
     """e**x as a pair. Its mantissa is exactly 1 for x = 0."""
     exponent = jit.nearest(x * (1 / math.log(2)))
     rest = jit.minimum(jit.maximum(x - exponent * _LN2_HIGH - exponent * _LN2_LOW, -0.5), 0.5)
+    return jit.select(x > -math.inf, _exp_near_zero(rest), 0.0), exponent
+
+
+def exp_of_negative(x: jit.Value) -> jit.Value:
+    """e**x as a plain float, for x up to 0. It is 0 below about 1e-304, and for NaN."""
+    shifted = jit.multiply_add(x, 1 / math.log(2), _TO_WHOLE)
+    exponent = shifted - _TO_WHOLE
+    mantissa = _exp_near_zero(x - exponent * _LN2_HIGH - exponent * _LN2_LOW)
+    return jit.select(x > -700.0, jit.add_to_exponent(mantissa, shifted), 0.0)
+
+
+def _exp_near_zero(rest: jit.Value) -> jit.Value:
     square = rest * rest
     # Horner's rule on even and odd powers separately: two short dependency chains, not one long one.
     even, odd = jit.constant(_TAYLOR[-2]), jit.constant(_TAYLOR[-1])
     for k in range(len(_TAYLOR) - 4, -1, -2):
         even, odd = even * square + _TAYLOR[k], odd * square + _TAYLOR[k + 1]
-    return jit.select(x > -math.inf, odd * rest + even, 0.0), exponent
+    return odd * rest + even
 
 
 def log(x: Weight) -> jit.Value:

@@ -50,7 +50,11 @@ def extrapolated(iterates: Iterates, step: float) -> Parameters:
             found.setdefault(owner, {})[name] = _moved(value, leap, domain)
     changes: dict[str, Any] = found.pop("", {})
     if (moves := changes.pop("moves", None)) is not None:
-        changes |= {"transition": moves} if last.stop is None else {"transition": moves[:, :-1], "stop": moves[:, -1]}
+        changes |= (
+            {"transition": moves}
+            if last.stop is None
+            else {"transition": moves[:, :-1], "stop": moves[:, -1]}
+        )
     for owner, values in found.items():
         try:
             family = getattr(last, owner).replace(**values)

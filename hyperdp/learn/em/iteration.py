@@ -20,7 +20,7 @@ Start = tuple[str, Parameters]
 _TRIAL = 15
 """The number of iterations that every start gets before any is dropped."""
 _CYCLE = 3
-"""Of this many updates, the second may be a leap. It is recorded with the first, since it starts before that."""
+"""Of this many updates, the second may be a leap. It is recorded together with the first."""
 _HORIZON = 200
 """A start is dropped if this many more iterations at its latest gain would not catch up with the best."""
 _TIE = 1e-10
@@ -78,7 +78,11 @@ class Search:
         failures = []
         for index, (kind, parameters) in enumerate(starts):
             try:
-                counts = None if index in self.runs else self._record(index, *self._next(Report(kind, (), False), parameters))
+                counts = (
+                    None
+                    if index in self.runs
+                    else self._record(index, *self._next(Report(kind, (), False), parameters))
+                )
                 self._climb(index, counts, min(_TRIAL, self.n_iter))
             except NoPathError as error:
                 failures.append(error)

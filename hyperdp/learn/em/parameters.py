@@ -191,9 +191,12 @@ class Parameters:
         return Parameters(**vars(self) | new).balanced()
 
     def prior_change(self, other: Parameters, smoothing: float | None) -> float:
-        """By how much `other` raises the log prior that smoothing stands for. Only built-in families count."""
+        """By how much `other` raises the log prior that smoothing stands for, in what is built in."""
         of_first, smoothing = _pseudocounts(smoothing)
-        smoothed = [(0.0 if self.stationary else of_first, self.initial, other.initial), (smoothing, self.moves, other.moves)]
+        smoothed = [
+            (0.0 if self.stationary else of_first, self.initial, other.initial),
+            (smoothing, self.moves, other.moves),
+        ]
         if type(self.emissions) in BUILT_IN.values() and isinstance(mine := self.emissions, Family):
             names = (name for name in mine.parameters if mine.domain_of(name).is_distribution)
             smoothed += [(smoothing, getattr(mine, x), getattr(other.emissions, x)) for x in names]

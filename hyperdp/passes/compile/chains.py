@@ -46,7 +46,9 @@ def _chain_of(program: Program) -> Chain | None:
         return None
     if any(x.clause.operands or x.rule.head.index or len(x.axes) > 1 for x in leaves):
         return None
-    shapes = [(len(x.rule.axes), len(x.clause.axes), x.axes[0].has_one_value) for x in (opening, step, closing)]
+    shapes = [
+        (len(x.rule.axes), len(x.clause.axes), x.axes[0].has_one_value) for x in (opening, step, closing)
+    ]
     if shapes != [(1, 0, True), (1, 1, False), (0, 1, True)]:
         return None
     (_, first), (t, s, r), (_, last) = opening.axes, step.axes, closing.axes
@@ -71,7 +73,8 @@ def _chain_of(program: Program) -> Chain | None:
     )
     if not is_chain:
         return None
-    return Chain(leaves, opening, step, closing, *emission, *straight, *transposed, not straight, initial, final)  # type: ignore[call-arg,arg-type]
+    (transition,) = straight + transposed
+    return Chain(leaves, opening, step, closing, emission[0], transition, not straight, initial, final)
 
 
 def _is_plain(at: Placed, length: Affine) -> bool:

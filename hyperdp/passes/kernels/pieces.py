@@ -35,8 +35,8 @@ Vectors = Sequence[jit.Value]
 class Argument(enum.IntEnum):
     """The first array of a kernel. All but `FRAMES` are addresses."""
 
-    EMISSION = 0
-    FRAMES = enum.auto()
+    FRAMES = 0
+    EMISSION = enum.auto()
     TABLES = enum.auto()  # the weights at frame 0, then the final weights, then the transition by rows
     BUNDLES = enum.auto()
     REPORTS = enum.auto()
@@ -108,9 +108,15 @@ class _Pieces:
         self._arguments, self.states = arguments, states
         row = jit.Pointer(arguments[Argument.BUNDLES], "i64") + number * (Bundle.WARM_UP + 1)
         self._starts = [row[lane] for lane in range(jit.LANES)]
-        self.length, self.warm_up, self.frames = row[Bundle.LENGTH], row[Bundle.WARM_UP], arguments[Argument.FRAMES]
+        self.length, self.warm_up, self.frames = (
+            row[Bundle.LENGTH],
+            row[Bundle.WARM_UP],
+            arguments[Argument.FRAMES],
+        )
         self._tables = jit.Pointer(arguments[Argument.TABLES])
-        self._report = jit.Pointer(arguments[Argument.REPORTS]) + number * (rows_of_report(states) * jit.LANES)
+        self._report = jit.Pointer(arguments[Argument.REPORTS]) + number * (
+            rows_of_report(states) * jit.LANES
+        )
         self._scratch = jit.Pointer(arguments[Argument.SCRATCH])
 
     def frame(self, step: jit.Operand) -> jit.Value:
@@ -149,7 +155,10 @@ class _Pieces:
 
     def load(self, kind: Kind, is_log: bool, looks_ahead: bool) -> None:
         """Copy the emissions into lanes, each frame relative to its highest score."""
-        table, tops = jit.Pointer(self._arguments[Argument.EMISSION], kind), jit.Variable([0.0] * 4, jit.LANES)
+        table, tops = (
+            jit.Pointer(self._arguments[Argument.EMISSION], kind),
+            jit.Variable([0.0] * 4, jit.LANES),
+        )
         with jit.loop(-self.warm_up, self.length + self.warm_up * int(looks_ahead)) as step:
             frames = (jit.minimum(jit.maximum(start + step, 0), self.frames - 1) for start in self._starts)
             rows = [(table + frame * self.states).vectors(self.states, 1) for frame in frames]
@@ -157,7 +166,7 @@ class _Pieces:
             top = functools.reduce(jit.maximum, scores)
             with jit.when((step >= 0) & (step < self.length), likely=True):
                 _add_top(tops, top, scores)
-            relative = [unmasked(x) - top if is_log else scaled.to_float(scaled.exp(x - top)) for x in scores]
+            relative = [unmasked(x) - top if is_log else scaled.exp_of_negative(x - top) for x in scores]
             self._row(step, 0).store_vectors(relative, jit.LANES)
         self.report(Report.SMALL_TOPS, tops.get())
 
@@ -175,7 +184,9 @@ def _add_top(tops: jit.Variable, top: jit.Value, scores: Vectors) -> None:
             total = large + mine
             error = (large - (total - (total - large))) + (mine - (total - large))
             is_valid = (abs(top) < -FORBIDDEN / 16) & (total_of([*scores]) < math.inf)
-            tops.set([small + (top - mine), total, rest + error, jit.select(is_valid, size + abs(top), math.nan)])
+            tops.set(
+                [small + (top - mine), total, rest + error, jit.select(is_valid, size + abs(top), math.nan)]
+            )
         with quickly:
             tops.set([small + top, large, rest, size + abs(top)])
 
@@ -221,7 +232,9 @@ def _sum_forward(pieces: _Pieces, least: jit.Variable, keeps: bool) -> None:
 
 def _sum_backward(pieces: _Pieces, least: jit.Variable) -> None:
     states = range(pieces.states)
-    weights, counts = (jit.Variable([x] * n, jit.LANES) for x, n in ((1.0, len(states)), (0.0, len(states) ** 2)))
+    weights, counts = (
+        jit.Variable([x] * n, jit.LANES) for x, n in ((1.0, len(states)), (0.0, len(states) ** 2))
+    )
     with jit.countdown(0, pieces.length + pieces.warm_up) as step:
         with jit.when(step >= pieces.length - 1, likely=False):
             _replace(weights, pieces.frame(step) >= pieces.frames - 1, pieces.final())
@@ -279,6 +292,9 @@ def _choice(values: Vectors) -> tuple[jit.Value, jit.Value]:
     """The position of the highest value, and its lead over the next."""
     chosen, highest, second = jit.constant(0), values[0], jit.constant(-math.inf)
     for k, value in enumerate(values[1:], 1):
-        chosen, second = jit.select(value > highest, k, chosen), jit.maximum(jit.minimum(value, highest), second)
+        chosen, second = (
+            jit.select(value > highest, k, chosen),
+            jit.maximum(jit.minimum(value, highest), second),
+        )
         highest = jit.maximum(value, highest)
     return chosen, highest - second

@@ -24,9 +24,8 @@ from hyperdp.passes.compile.ordering import order_of
 from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.driver import Total
-from hyperdp.passes.compile.chains import Chain
-from hyperdp.passes.queries import long_chains
 from hyperdp.passes.queries.choices import Recorded
+from hyperdp.passes.queries.long_chains import LongChain, long_chain
 from hyperdp.passes.runtime.attempts import Attempt, attempt_for
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.parts import run_batch
@@ -37,7 +36,6 @@ from hyperdp.semirings.semiring import Arrays, Floats, as_floats
 
 _FEW_ITEMS = 2**20
 _ATTEMPTED = ("total", "picks", "choices", "posteriors", "items")
-_IN_PIECES = {"total": Log, "posteriors": Log, "picks": LogViterbi, "choices": LogViterbi}
 _ROOT, _RESULT = int(Total.ROOT), "a result of {} entries"
 
 
@@ -187,8 +185,8 @@ def _run(
     batch, given, centred, picks, _ = problem
     tables, found = {k: as_floats(x) for k, x in given.items()}, np.zeros((batch.count, _ROOT + ring.parts))
 
-    if query in _IN_PIECES and ring is _IN_PIECES[query] and (chain := long_chains.long_chain(batch)):
-        if _in_pieces(chain, problem._replace(tables=tables), names, found, results, first_choices):
+    if chain := long_chain(batch, ring, query, picks):
+        if LongChain(chain, batch, tables, centred, found).answers(query, names, results, first_choices):
             return found
         found.fill(0.0)
 
@@ -202,30 +200,6 @@ def _run(
             columns.fill(-1)
         raise_for(status_of(Attempt(ring)), problem, ring)
     return found
-
-
-def _in_pieces(
-    chain: Chain, problem: Problem, names: tuple[str, ...], totals: Floats, results: list[NDArray[Any]], first_choices: Ids | None
-) -> bool:
-    """Whether a long chain has been answered with time in lanes."""
-    batch, tables, centred, picks, _ = problem
-    if names or not results:
-        return long_chains.summed(chain, batch, tables, centred, totals, dict(zip(names, results, strict=True)))
-    lengths = batch.longest * batch.count if batch.lengths is None else batch.lengths[:, 0].tolist()
-    if first_choices is None:
-        (picked,) = results if picks == (chain.emission,) else [None]
-        if picked is None:
-            return False
-        rows = np.split(picked, batch.starts[1:-1]) if batch.is_packed else picked.reshape(batch.count, -1)
-        states = [row[:length] for row, length in zip(rows, lengths, strict=True)]
-        return long_chains.decoded(chain, batch, tables, centred, totals, states)
-    states = [np.empty(length, np.int64) for length in lengths]
-    if not long_chains.decoded(chain, batch, tables, centred, totals, states):
-        return False
-    for row, first, path in zip(totals, first_choices.tolist(), states, strict=True):
-        row[Total.FIRST_CHOICE] = first
-        row[Total.RECORDED] = first + long_chains.choices_of(chain, path, results[0][first:])
-    return True
 
 
 def routine_of(

@@ -6,7 +6,7 @@ Wherever the pieces cannot be shown to give the plain pass's answer, the plain p
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,31 +19,97 @@ from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels import pieces as kernels
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.pieces import LEAST_MOVE, LEAST_TOTAL, Bundle, End, Report
-from hyperdp.passes.runtime.batch import Batch, Mode
+from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.pieces import Pieces
+from hyperdp.passes.runtime.schedule import Query
+from hyperdp.semirings import Log, LogViterbi, Semiring
 from hyperdp.semirings.builtin import FORBIDDEN, LARGE
 from hyperdp.semirings.semiring import Arrays, Floats
 
-FEWEST_FRAMES = 2**14
-MOST_STATES = 8
-
 _MOST_FRAMES_TO_DECODE = 2**22
 """Beyond this, some choice is nearly sure to lie within the plain pass's rounding of a tie."""
+
+SUITS: dict[Query, tuple[Semiring, range, range]] = {
+    "total": (Log, range(2**15, 2**62), range(2, 9)),
+    "posteriors": (Log, range(2**14, 2**62), range(2, 9)),
+    "picks": (LogViterbi, range(2**16, _MOST_FRAMES_TO_DECODE), range(2, 7)),
+    "choices": (LogViterbi, range(2**16, _MOST_FRAMES_TO_DECODE), range(2, 7)),
+}
+"""For each query, its semiring, and the frames and the states for which pieces are the quicker way."""
 
 _SUMS_JOIN, _SCORES_JOIN = 1e-13, 1e-10
 """The largest gap at a join: relative for each state's sum, and absolute for each state's best score."""
 
 
-def long_chain(batch: Batch) -> Chain | None:
-    """The chart as a chain, if it is one with few states, and every sequence is long."""
-    if batch.frames < FEWEST_FRAMES * max(batch.count, 1) or not shortcuts.get():
+def long_chain(batch: Batch, ring: Semiring, query: Query, picks: tuple[str, ...]) -> Chain | None:
+    """The chart as a chain, if it is one, and if pieces suit this query for every sequence."""
+    if query not in SUITS or len(batch.longest) != 1 or batch.longest[0] < SUITS[query][1].start:
         return None
-    chain = chain_of(order_of(batch.graph.program, batch.may_guess).program)
-    if chain is None or not 2 <= chain.step.axes[1].stops[0].evaluate(batch.sizes_of(0)) <= MOST_STATES:
+    (suited, frames, states), program = SUITS[query], batch.graph.program
+    if (
+        ring is not suited
+        or not (batch.count and shortcuts.get())
+        or any(n not in frames for n in _lengths(batch))
+    ):
         return None
-    mode = dict(zip(batch.graph.program.tables, batch.modes, strict=True))[chain.emission]
-    is_each_long = batch.lengths is None or batch.lengths.min() >= FEWEST_FRAMES
-    return chain if is_each_long and (batch.count == 1 or not mode.is_shared) else None
+    chain = chain_of(order_of(program, batch.may_guess).program)
+    if chain is None or chain.step.axes[1].stops[0].evaluate(batch.sizes_of(0)) not in states:
+        return None
+    is_shared = batch.count > 1 and batch.modes[[*program.tables].index(chain.emission)].is_shared
+    return None if is_shared or (query == "picks" and picks != (chain.emission,)) else chain
+
+
+def _lengths(batch: Batch) -> list[int]:
+    return batch.longest * batch.count if batch.lengths is None else batch.lengths[:, 0].tolist()
+
+
+class LongChain(NamedTuple):
+    """A batch of long chains, and the array for their `totals`."""
+
+    chain: Chain
+    batch: Batch
+    tables: Arrays
+    centred: tuple[str, ...]
+    totals: Floats
+
+    def answers(
+        self, query: Query, names: tuple[str, ...], results: list[NDArray[Any]], first_choices: Ids | None
+    ) -> bool:
+        """Fill in the totals and the results, as the query's routine would. False if that must run."""
+        batch, lengths = self.batch, _lengths(self.batch)
+        if query in ("total", "posteriors"):
+            return self._are_summed(dict(zip(names, results, strict=True)))
+        if first_choices is None:
+            (picked,) = results
+            rows = (
+                np.split(picked, batch.starts[1:-1]) if batch.is_packed else picked.reshape(batch.count, -1)
+            )
+            return self._are_decoded([row[:length] for row, length in zip(rows, lengths, strict=True)])
+        if not self._are_decoded(paths := [np.empty(length, np.int64) for length in lengths]):
+            return False
+        for total, first, path in zip(self.totals, first_choices.tolist(), paths, strict=True):
+            total[Total.FIRST_CHOICE] = first
+            total[Total.RECORDED] = first + _write_choices(self.chain, path, results[0][first:])
+        return True
+
+    def _are_summed(self, counts: Arrays) -> bool:
+        if not all(table.flags.c_contiguous for table in counts.values()):
+            return False
+        for name in counts.keys() - {self.chain.emission}:
+            counts[name].fill(0.0)
+        return all(
+            _sum(self.chain, self._sequence(k), total, self._own(counts, k))
+            for k, total in enumerate(self.totals)
+        )
+
+    def _are_decoded(self, paths: list[Ids]) -> bool:
+        return all(_decode(self._sequence(k), self.totals[k], path) for k, path in enumerate(paths))
+
+    def _sequence(self, number: int) -> _Sequence:
+        return _Sequence(self.chain, self._own(self.tables, number), self.centred)
+
+    def _own(self, tables: Arrays, number: int) -> Arrays:
+        return self.batch.select(tables, number) if self.batch.is_batched else tables
 
 
 class _Sequence:
@@ -75,18 +141,6 @@ class _Sequence:
         row[Total.ROOT] = math.fsum([*rest, -row[Total.WHOLE]])
 
 
-def summed(
-    chain: Chain, batch: Batch, tables: Arrays, centred: tuple[str, ...], totals: Floats, counts: Arrays
-) -> bool:
-    """Fill in the totals, and the `counts` of any tables. False if the plain pass must do that."""
-    if not all(table.flags.c_contiguous for table in counts.values()):
-        return False
-    for name in counts.keys() - {chain.emission}:
-        counts[name].fill(0.0)
-    sequences = (_Sequence(chain, batch.select(tables, k), centred) for k in range(batch.count))
-    return all(_sum(chain, x, totals[k], batch.select(counts, k)) for k, x in enumerate(sequences))
-
-
 def _sum(chain: Chain, sequence: _Sequence, total: Floats, counts: Arrays) -> bool:
     tops = sequence.tables.max(axis=1, keepdims=True)
     tops[2:] = tops[2:].max()
@@ -109,7 +163,7 @@ def _sum(chain: Chain, sequence: _Sequence, total: Floats, counts: Arrays) -> bo
     sequence.write_total(total, pieces, [*gains.tolist(), *others])
     if counts:
         out[-1] = last / last.sum()
-        moves = pieces.reports[-len(last) ** 2 :].sum(axis=1).reshape(len(last), -1) * weights[2:]
+        moves = pieces.reports[-(len(last) ** 2) :].sum(axis=1).reshape(len(last), -1) * weights[2:]
         found = {chain.transition: moves.T if chain.is_transposed else moves}
         found |= dict.fromkeys(chain.initial, out[0]) | dict.fromkeys(chain.final, out[-1])
         for name in counts.keys() & found.keys():
@@ -127,13 +181,6 @@ def _gaps_of_sums(pieces: Pieces, has_backward: bool) -> Floats | None:
     shares = ends / totals
     entries, exits = shares[:, 0, :, 1:], shares[:, 1, :, :-1]
     return np.asarray((abs(entries - exits) / (entries + exits + 1e-60)).max(axis=(0, 1)))
-
-
-def decoded(chain: Chain, batch: Batch, tables: Arrays, centred: tuple[str, ...], totals: Floats, states: list[Ids]) -> bool:
-    """Fill in the totals, and each sequence's best `states`. False if the plain pass must do that."""
-    sequences = (_Sequence(chain, batch.select(tables, k), centred) for k in range(batch.count))
-    is_short = max(batch.longest) <= _MOST_FRAMES_TO_DECODE
-    return is_short and all(_decode(x, totals[k], states[k]) for k, x in enumerate(sequences))
 
 
 def _decode(sequence: _Sequence, total: Floats, states: Ids) -> bool:
@@ -169,7 +216,7 @@ def _gaps_of_paths(pieces: Pieces) -> Floats | None:
     return None if np.isnan(gaps).any() else gaps
 
 
-def choices_of(chain: Chain, states: Ids, rows: Ids) -> int:
+def _write_choices(chain: Chain, states: Ids, rows: Ids) -> int:
     """Write the rows of `Derivations` for a path, from the root down, and return how many there are."""
     down, count = states[::-1], 0
     parts = [

@@ -6,6 +6,7 @@ The cuts depend on the length alone, and each warm-up on the scores alone, so th
 from __future__ import annotations
 
 import array
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from hyperdp import jit
 from hyperdp.graph.rows import Ids
 from hyperdp.passes.kernels.context import Field
-from hyperdp.passes.kernels.pieces import Argument, Bundle, End, Report, rows_of_report
+from hyperdp.passes.kernels.pieces import Bundle, End, Report, rows_of_report
 from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.jobs import Job, halt
 from hyperdp.passes.runtime.routine import storage_for
@@ -34,11 +35,18 @@ class Pieces:
     reports: Floats
 
     def __init__(self, kernel: jit.Kernel, emission: NDArray[Any], tables: Floats, out: NDArray[Any]) -> None:
-        self._kernel, self._arrays = kernel, (emission, tables, out)
+        self._kernel, self._kept = kernel, (emission, tables, out)
         self.frames, self.states = emission.shape
         self.bundles = _cut(self.frames)
         self._reports = np.empty((len(self.bundles), rows_of_report(self.states), jit.LANES))
         self._copies = -(self.frames - 1) % jit.LANES
+        arrays = emission, tables, self.bundles, self._reports, out
+        self._arguments = [self.frames, *(x.ctypes.data for x in arrays)]  # as `Argument` lists them
+
+    @property
+    def warm_up(self) -> int:
+        """The longest of any piece."""
+        return int(self.bundles[:, Bundle.WARM_UP].max())
 
     def run(self, gaps: Callable[[Pieces], Floats | None], tolerance: float) -> bool:
         """Whether all joins have come to lie within `tolerance`, at less cost than the plain pass.
@@ -46,9 +54,9 @@ class Pieces:
         `gaps` measures each join of the pieces in `reports`, or returns None if no warm-up would help. One
         bundle goes first, which shows at little cost how quickly the chain forgets.
         """
-        warm_ups, probe = self.bundles[:, Bundle.WARM_UP], np.array([len(self.bundles) - 1])
+        warm_ups, (*waiting, probe) = self.bundles[:, Bundle.WARM_UP], range(len(self.bundles))
         while True:
-            self._launch(probe)
+            self._launch([probe])
             self.reports = self._reports[-1]
             if (found := gaps(self)) is None:
                 return False
@@ -57,16 +65,15 @@ class Pieces:
             warm_ups *= _growth(found.max(), tolerance)
             if warm_ups[0] > min(self.frames // 128, LONGEST_PIECE):
                 return False
-        waiting = np.arange(len(self.bundles) - 1)
         while True:
             self._launch(waiting)
-            self.reports = np.hstack(self._reports)[:, self._copies :]
+            self.reports = self._reports.swapaxes(0, 1).reshape(len(self.reports), -1)[:, self._copies :]
             if (found := gaps(self)) is None:
                 return False
             if found.max() <= tolerance:
                 return True
             before = np.flatnonzero(found > tolerance) + self._copies
-            waiting = np.union1d(before // jit.LANES, (before + 1) // jit.LANES)
+            waiting = np.union1d(before // jit.LANES, (before + 1) // jit.LANES).tolist()
             warm_ups[waiting] *= _growth(found.max(), tolerance)
             if jit.LANES * warm_ups[waiting].sum() > self.frames:
                 return False
@@ -75,29 +82,30 @@ class Pieces:
         """A row for each state."""
         return self.reports[len(Report) + end * self.states :][: self.states]
 
-    def _launch(self, numbers: Ids) -> None:
-        (emission, tables, out), context = self._arrays, array.array("q", bytes(8 * len(Field)))
-        steps = self.bundles[numbers, Bundle.LENGTH] + 2 * self.bundles[numbers, Bundle.WARM_UP]
-        room = 2 * int(steps.max(initial=0)) * self.states * jit.LANES
-        size = min(max(len(numbers) // 4, 1), _BUNDLES_A_CALL) if len(numbers) >= _BUNDLES_TO_SHARE else _BUNDLES_TO_SHARE
+    def _launch(self, numbers: list[int]) -> None:
+        if len(numbers) < _BUNDLES_TO_SHARE:
+            self._call(numbers)
+            return
+        size, context = min(len(numbers) // 4, _BUNDLES_A_CALL), array.array("q", bytes(8 * len(Field)))
         firsts = iter(range(0, len(numbers), size))
-        shared = [emission.ctypes.data, self.frames, *(x.ctypes.data for x in (tables, self.bundles, self._reports, out))]
 
         def work_on(_rank: int) -> None:
-            scratch, arguments = storage_for(room), array.array("q", [*shared, 0])
-            arguments[Argument.SCRATCH] = scratch[1]
-            for first in firsts:
-                if context[Field.HALT]:
-                    return
-                chosen = array.array("q", [len(mine := numbers[first : first + size].tolist()), *mine])
-                self._kernel.run(arguments.buffer_info()[0], chosen.buffer_info()[0])
+            for first in itertools.takewhile(lambda _: not context[Field.HALT], firsts):
+                self._call(numbers[first : first + size])
                 context[Field.STEPS] = first
 
-        if len(numbers) < _BUNDLES_TO_SHARE:
-            return work_on(0)
         job = Job(len(numbers) * _NANOSECONDS_A_BUNDLE, lambda: len(numbers))
         with threads.reserved(len(numbers) // size) as workers:
             job.run(lambda: threads.together(workers, work_on, lambda: halt([context])), [context])
+
+    def _call(self, numbers: list[int]) -> None:
+        steps = LONGEST_PIECE + 2 * self.warm_up
+        scratch = storage_for(2 * steps * self.states * jit.LANES)
+        arguments, chosen = (
+            array.array("q", [*self._arguments, scratch[1]]),
+            array.array("q", [len(numbers), *numbers]),
+        )
+        self._kernel.run(arguments.buffer_info()[0], chosen.buffer_info()[0])
 
 
 def _cut(frames: int) -> Ids:
@@ -110,7 +118,9 @@ def _cut(frames: int) -> Ids:
     ends = np.arange(count + 1) * eights // count
     bundles = np.full((count + 1, Bundle.WARM_UP + 1), FIRST_WARM_UP)
     bundles[1:, Bundle.LENGTH] = lengths = ends[1:] - ends[:-1]
-    bundles[1:, : jit.LANES] = (1 + left + jit.LANES * ends[:-1, None]) + lengths[:, None] * np.arange(jit.LANES)
+    bundles[1:, : jit.LANES] = (1 + left + jit.LANES * ends[:-1, None]) + lengths[:, None] * np.arange(
+        jit.LANES
+    )
     bundles[0, : Bundle.WARM_UP] = [*[1] * (jit.LANES - left), *range(1, left + 1), 1]
     return bundles if left else bundles[1:]
 
