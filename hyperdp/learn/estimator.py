@@ -24,6 +24,7 @@ from hyperdp.learn.conventions import (
 from hyperdp.learn.data.observations import read_observations
 from hyperdp.learn.data.parts import Part, Parts, check_divisible
 from hyperdp.learn.em import Report, data_summary
+from hyperdp.learn.em.crew import crew_for
 from hyperdp.learn.em.freedom import count_free, frozen_in
 from hyperdp.learn.em.iteration import FitState, Search, Start, warn_about, winner
 from hyperdp.learn.em.parameters import FAMILIES, Parameters
@@ -407,7 +408,10 @@ class Estimator(Conventions):
         review = Review(given, frozen, summary, evidence)
         degeneracy = review.degeneracy if self.tol or len(starts) > 1 else None  # else it would go unused
         with progress_bar(type(self).__name__, self._count_starts(starts), self.progress) as show:
-            search = Search(evidence, frozen, smoothing, self.n_iter, self.tol, show, journal, degeneracy)
+            crew = crew_for(given, evidence, summary.frames * n)
+            search = Search(
+                evidence, frozen, smoothing, self.n_iter, self.tol, show, journal, degeneracy, crew
+            )
             try:
                 search.run(self._starts(starts, search) if given.unset else [("given", given)])
             except KeyboardInterrupt:

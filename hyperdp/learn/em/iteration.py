@@ -12,7 +12,9 @@ from typing import NamedTuple
 from hyperdp.errors import InputError, NoPathError
 from hyperdp.learn.data.parts import Evidence, Parts
 from hyperdp.learn.em.acceleration import extrapolated, step_length
+from hyperdp.learn.em.crew import Crew
 from hyperdp.learn.em.parameters import Counts, Parameters
+from hyperdp.learn.em.progress import Show
 from hyperdp.learn.em.reports import ConvergenceWarning, DegenerateFitWarning, Report
 
 Start = tuple[str, Parameters]
@@ -55,9 +57,10 @@ class Search:
     smoothing: float | None
     n_iter: int
     tol: float
-    on_iterate: Callable[[Report, bool], None]
+    on_iterate: Show
     journal: FitState
     degeneracy: Callable[[Parameters, float], str | None] | None = None
+    crew: Crew = dataclasses.field(default_factory=Crew)
     name: str = "main"
 
     @property
@@ -75,40 +78,47 @@ class Search:
         A degenerate start wins only if all are, so trailing one is a reason to drop only other degenerate
         starts.
         """
-        failures = []
-        for index, (kind, parameters) in enumerate(starts):
+        failures: dict[int, NoPathError] = {}
+
+        def trial(index: int, start: Start) -> None:
             try:
-                counts = (
-                    None
-                    if index in self.runs
-                    else self._record(index, *self._next(Report(kind, (), False), parameters))
-                )
+                counts = None
+                if index not in self.runs:
+                    counts = self._record(index, *self._next(Report(start[0], (), False), start[1]))
                 self._climb(index, counts, min(_TRIAL, self.n_iter))
             except NoPathError as error:
-                failures.append(error)
+                failures[index] = error
+
+        self.crew.each(trial, enumerate(starts))
         if not self.runs:
             raise failures[0]
         ended: list[Report] = []
         waiting = {index: run.report.history[: _TRIAL + 1][-1] for index, run in self.runs.items()}
         while waiting:
-            index = list(waiting)[_first_highest(list(waiting.values()))]
-            del waiting[index]
-            self._climb(index, None, self.n_iter, ended)
-            ended.append(self.runs[index].report)
+            group, has_leader = list[int](), any(not report.degeneracy for report in ended)
+            while waiting and len(group) < (self.crew.size if has_leader else 1):
+                group.append(list(waiting)[_first_highest(list(waiting.values()))])
+                del waiting[group[-1]]
+            self.crew.each(self._finish, [(index, tuple(ended)) for index in group])
+            ended += [self.runs[index].report for index in group]
         return self.best
+
+    def _finish(self, index: int, rivals: Sequence[Report]) -> None:
+        self._climb(index, None, self.n_iter, rivals)
+        self.on_iterate((self.name, index), 1.0, self.runs[index].report)
 
     def _climb(self, index: int, counts: Counts | None, updates: int, rivals: Sequence[Report] = ()) -> None:
         """Iterates one start until it converges, has had `updates` iterations, or cannot beat `rivals`."""
         leader = max((x.log_likelihood for x in rivals if not x.degeneracy), default=-math.inf)
         highest = max((x.log_likelihood for x in rivals), default=-math.inf)
-        while True:
+        while not self.crew.is_stopped:
             parameters, report = self.runs[index]
             prospect = report.log_likelihood + _HORIZON * report.gain
             is_over = report.converged or _is_behind(prospect, leader) or report.n_iter >= updates
             if not is_over and _is_behind(prospect, highest) and report.n_iter % _TRIAL == 0:
-                self.runs[index] = self._reviewed(self.runs[index])
+                self._store(index, self._reviewed(self.runs[index]))
                 is_over = self.runs[index].report.degeneracy is not None
-            self.on_iterate(report, is_over)
+            self.on_iterate((self.name, index), self._share_done(report), report)
             if is_over:
                 return
             counts = counts or self.evidence.total(e_step, parameters, self.frozen)
@@ -140,9 +150,27 @@ class Search:
 
     def _record(self, index: int, iterate: Iterate, counts: Counts) -> Counts:
         is_last = iterate.report.converged or iterate.report.n_iter >= self.n_iter
-        self.runs[index] = self._reviewed(iterate) if is_last else iterate
-        self.journal.commit()
+        self._store(index, self._reviewed(iterate) if is_last else iterate)
+        with self.crew.lock:
+            self.journal.commit()
         return counts
+
+    def _store(self, index: int, iterate: Iterate) -> None:
+        with self.crew.lock:
+            self.journal.searches[self.name] = dict(sorted({**self.runs, index: iterate}.items()))
+
+    def _share_done(self, report: Report) -> float:
+        """A guess: half for the trial, and half for the digits by which the gain has come down to `tol`."""
+        if not (self.tol and report.n_iter):
+            return report.n_iter / max(self.n_iter, 1)
+        first, latest = (
+            math.log(max(x / self.tol, 1)) for x in (abs(report.history[1] - report.history[0]), report.gain)
+        )
+        return (
+            1.0
+            if report.converged
+            else (min(report.n_iter / _TRIAL, 1) + max(1 - latest / max(first, 1), 0)) / 2
+        )
 
     def _reviewed(self, iterate: Iterate) -> Iterate:
         parameters, report = iterate
