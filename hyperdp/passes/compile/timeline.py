@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from hyperdp.graph.grids import tables_of
 from hyperdp.graph.program import Program
-from hyperdp.graph.rules import BY_ID, Operand, Stage
+from hyperdp.graph.rules import BY_ID, Operand, Stage, placed
 from hyperdp.graph.symbolic.affine import Affine, Axis, Length, affine
-from hyperdp.graph.symbolic.inequalities import implies, within
+from hyperdp.graph.symbolic.inequalities import implies, is_empty, within
 from hyperdp.graph.symbolic.ranges import Sizes
 from hyperdp.passes.compile.cones import Cone, cone_of
 from hyperdp.passes.compile.places import GridKey, Place
@@ -50,6 +50,8 @@ class Timeline(NamedTuple):
     end: Affine
     slab: int
     cone: Cone | None
+    is_linear: bool
+    """Whether all that follows the first stretch is linear in the rows that are carried, along one length."""
 
     @property
     def stages(self) -> slice:
@@ -122,11 +124,37 @@ def timeline_of(
     is_one_chain = all(len(clause.tails) < 2 for rule in program.rules for clause in rule.clauses)
     cone = cone_of([program.stages[k] for k in clocks], root, items, endless) if is_one_chain else None
     slab = min(_rows_for(_FLOATS_A_SLAB, windows, max(8 * max(grids.values()), start + 1)), stretch)
-    return (
-        None
-        if stretch > 2**28
-        else Timeline(grids, clocks, reach, stretch, end, slab if cone else stretch, cone)
+    if stretch > 2**28:
+        return None
+    is_by_rows = len(sizes.lengths) == 1 and not (cone or any(x.is_sheared for x in windows))
+    is_carried = any(grids[GridKey(name, True)] for name in items)
+    timeline = Timeline(grids, clocks, reach, stretch, end, slab if cone else stretch, cone, False)
+    return timeline._replace(
+        is_linear=is_by_rows and is_carried and _is_linear(program, root, timeline, sizes)
     )
+
+
+def _is_linear(program: Program, root: Operand, timeline: Timeline, sizes: Sizes) -> bool:
+    """Whether each edge after the first stretch has one tail, and no path goes round the rows that slide."""
+    sliding, (first, stop) = (
+        {x.name for x in timeline.grids if x.is_item},
+        (timeline.stages.start, timeline.stages.stop),
+    )
+    earlier, later = (
+        {rule.head.grid for x in part for rule in x.rules}
+        for part in (program.stages[:stop], program.stages[stop:])
+    )
+    for number, stage in enumerate(program.stages[first:], first):
+        clock = timeline.clocks.get(number)
+        time, allowed = (
+            (clock.axis + clock.offset, sliding) if clock else (timeline.end, sliding | later - earlier)
+        )
+        for _, rule, clause, axes, _ in placed([stage]):
+            is_plain = len(clause.tails) == 1 and {rule.head.grid, clause.tails[0].grid} <= allowed
+            late = [x.substitute(sizes.fixed) for x in (time - timeline.stretch, *within(axes))]
+            if not (is_plain or is_empty(late)):
+                return False
+    return root.grid in later - earlier
 
 
 def _sliding(

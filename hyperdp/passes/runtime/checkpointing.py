@@ -26,8 +26,8 @@ from hyperdp.passes.runtime.batch import Mode
 from hyperdp.passes.runtime.routine import Phases, Routine
 from hyperdp.semirings import Semiring
 
-_SHIFT, _DRAWS = slice(Field.SHIFT, Field.SHIFT_REST + 1), slice(Field.FIRST_DRAW, Field.STOP_DRAW + 1)
-_ALL_COLUMNS = range(-(2**61), 2**61)
+SHIFT, _DRAWS = slice(Field.SHIFT, Field.SHIFT_REST + 1), slice(Field.FIRST_DRAW, Field.STOP_DRAW + 1)
+ALL_COLUMNS = range(-(2**61), 2**61)
 _CORNER = 2**12
 """Within this many rows of its ends, a wavefront is too narrow for a team."""
 _WHOLE_WALK = ("wipe", "back_closing", "back_main", "back_opening")
@@ -73,6 +73,25 @@ class Stretched(Routine):
         """The number of rows for these lengths, each of which may be an array."""
         sizes = self.plan.sizes
         return self.timeline.end.evaluate(sizes.fixed | dict(zip(sizes.lengths, lengths, strict=True)))
+
+    def require_checkpoints(self, count: int) -> None:
+        if self.backward:
+            require_memory(count, _nbytes(self.carried(0)), "the checkpoints of {} stretches")
+
+    @functools.cached_property
+    def item_cells(self) -> tuple[Ids, Ids]:
+        """Of grids stored by rows: the items that are needed after a stretch, and those of its last row."""
+        stop, every, last = self.timeline.reach + self.timeline.stretch, [], []
+        for grid, reach in self.timeline.grids.items():
+            if grid.is_item and reach:
+                place = self.plan.place(grid)
+                one_row = np.indices(
+                    [1 if w else n for n, w in zip(place.shape, place.row_weights, strict=True)]
+                )
+                columns = place.offset + np.tensordot(place.strides, one_row, 1).ravel()
+                every.append((np.arange(stop - reach, stop)[:, None] * place.pitch + columns).ravel())
+                last.append((stop - 1) * place.pitch + columns)
+        return np.concatenate(every), np.concatenate(last)
 
     def _shared_cells(self, rows: int) -> list[range]:
         """Of each window, what later rows read once this many rows of a stretch are set."""
@@ -129,7 +148,8 @@ class Course:
     ) -> None:
         self._routine, self._context, self._team = routine, context, team
         self._stretched = routine if isinstance(routine, Stretched) else None
-        self._words, self._checkpoints = storage.view(np.int64), list[Rows]()
+        self._words, self._checkpoints = storage.view(np.int64), dict[int, Rows]({-1: []})
+        """By stretch, the rows that the next one starts from."""
         self._weights = storage.view(np.int32) if routine.ring.storage == "s32" else self._words
         self._end = 0
 
@@ -137,7 +157,7 @@ class Course:
         self._context[Field.STOP] = 0
         self._routine.run_phases(phases, self._context, 1 if is_alone else self._team)
 
-    def move_to(self, rows: range, columns: range = _ALL_COLUMNS) -> None:
+    def move_to(self, rows: range, columns: range = ALL_COLUMNS) -> None:
         assert self._stretched is not None
         origin, at = rows.start - self._stretched.timeline.reach, self._stretched.lengths.stop
         self._context[at : at + 5] = array.array(
@@ -145,7 +165,7 @@ class Course:
         )
 
     def forward(self, *then: str) -> None:
-        self._context[_SHIFT], self._checkpoints = array.array("q", [0, 0]), []
+        self._context[SHIFT], self._checkpoints = array.array("q", [0, 0]), {-1: []}
         if not (routine := self._stretched):
             self.run("blank", "begin", "load", "opening", "main", "closing", *then)
             return
@@ -153,8 +173,7 @@ class Course:
         slab = routine.timeline.slab if self._team == 1 else stretch  # a team takes long to start
         self._end = routine.end(self._context[routine.lengths])
         last = max(math.ceil(self._end / stretch) - 1, 0)
-        if routine.backward:
-            require_memory(last, _nbytes(routine.carried(0)), "the checkpoints of {} stretches")
+        routine.require_checkpoints(last)
         # The last stretch is run whole, since the backward pass starts in it.
         starts = [low for k in range(last) for low in range(k * stretch, (k + 1) * stretch, slab)]
         first, *others = itertools.starmap(
@@ -167,27 +186,28 @@ class Course:
             is_kept = routine.backward is not None and rows.start % stretch == 0
             if is_kept or routine.plan.has_gaps:
                 weights = [part.copy() for part in weights]
-            self._checkpoints += [weights] * is_kept
+            if is_kept:
+                self._checkpoints[rows.start // stretch - 1] = weights
             self._compute(rows, weights)
         self.run("closing", *then)
 
     def backward(self) -> None:
         assert self._stretched is not None
-        overlap, shift = self._stretched.back, self._context[_SHIFT]
+        overlap, shift = self._stretched.back, self._context[SHIFT]
         self.run("clear", "wipe", "back_closing", "back_main")
-        for number in reversed(range(len(self._checkpoints))):
+        for number in reversed(range(max(self._checkpoints) + 1)):
             self.run("store")
             carried = self._read(overlap.starts)
-            self._recompute(number, self._cone() if any(map(np.any, carried)) else _ALL_COLUMNS)
+            self._recompute(number, self._cone() if any(map(np.any, carried)) else ALL_COLUMNS)
             self.run("wipe")
-            _write(self._words, overlap.ends, carried)
+            write(self._words, overlap.ends, carried)
             self.run("back_main")
-        self._context[_SHIFT] = shift
+        self._context[SHIFT] = shift
         self.run("back_opening", "store", "end")
 
     def walk(self, state: NDArray[np.float64], draws: int) -> float:
         """Run `draws` walks down from the root, and return the most uses that one counted in a stretch."""
-        last = len(self._checkpoints)
+        last = max(self._checkpoints) + 1
         if not (self._stretched and last):
             self._run_draws(0, draws, *_WHOLE_WALK)
             return float(state[State.USE])
@@ -195,12 +215,12 @@ class Course:
         require_memory(draws, _nbytes(overlap.starts) + state.nbytes, "{} samples", "ask for fewer")
         for number in reversed(range(last + 1)):
             if number < last:
-                self._recompute(number, _ALL_COLUMNS)
+                self._recompute(number, ALL_COLUMNS)
             for draw in range(draws):
                 self._run_draws(draw, draw + 1, "wipe", *["back_closing"] * (number == last))
                 if number < last:
                     rows, state.view(np.int64)[:] = carried[draw]
-                    _write(self._words, overlap.ends, rows)
+                    write(self._words, overlap.ends, rows)
                     state[State.USE] = 0
                 self._run_draws(draw, draw + 1, "back_main", *["back_opening"] * (number == 0))
                 carried[draw] = self._read(overlap.starts), state.view(np.int64).copy()
@@ -217,7 +237,7 @@ class Course:
         assert self._stretched is not None
         timeline, column = self._stretched.timeline, self._context[Field.COLUMN]
         if timeline.cone is None or self._stretched.backward != "marks":
-            return _ALL_COLUMNS
+            return ALL_COLUMNS
         left, right = (timeline.stretch * side for side in timeline.cone)
         return range(column - left, column + right + 1)
 
@@ -226,22 +246,22 @@ class Course:
         stretch = self._stretched.timeline.stretch
         self._compute(range(number * stretch, (number + 1) * stretch), self._checkpoints[number - 1], columns)
 
-    def _compute(self, rows: range, weights: Rows, columns: range = _ALL_COLUMNS) -> None:
+    def _compute(self, rows: range, weights: Rows, columns: range = ALL_COLUMNS) -> None:
         """The inside pass over some rows, which follow these weights unless they are the first."""
         assert self._stretched is not None
         self.move_to(rows, columns)
         if self._stretched.plan.has_gaps:
             self.run("blank")
         if rows.start:
-            _write(self._weights, self._stretched.carried(0), weights)
+            write(self._weights, self._stretched.carried(0), weights)
         phases = ("load", *["opening"] * (rows.start == 0), "main")
-        is_narrow = columns is not _ALL_COLUMNS or min(rows.stop, self._end - rows.start) < _CORNER
+        is_narrow = columns is not ALL_COLUMNS or min(rows.stop, self._end - rows.start) < _CORNER
         self.run(*phases, is_alone=is_narrow and self._stretched.timeline.cone is not None)
 
     def _read(self, parts: list[slice]) -> Rows:
         return [self._words[part].copy() for part in parts]
 
 
-def _write(storage: NDArray[Any], parts: list[slice], rows: Rows) -> None:
+def write(storage: NDArray[Any], parts: list[slice], rows: Rows) -> None:
     for part, words in zip(parts, rows, strict=True):
         storage[part] = words

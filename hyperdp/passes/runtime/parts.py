@@ -16,6 +16,7 @@ from hyperdp.passes.runtime import threads
 from hyperdp.passes.runtime.batch import Batch
 from hyperdp.passes.runtime.jobs import Job, halt
 from hyperdp.passes.runtime.routine import Routine
+from hyperdp.passes.runtime.spans import count_spans, run_spans
 
 _NANOSECONDS_A_PART = 100_000
 """The least work for one part. Waking a thread takes about half of this."""
@@ -35,6 +36,9 @@ def run_batch(
     if batch.extent * routine.nanoseconds_a_frame < 2 * _NANOSECONDS_A_PART:
         return routine.run(context, 1, batch.lengths)
     job = routine.job(batch)
+    is_one_whole = batch.count == 1 and (batch.lengths is None or batch.lengths[0].tolist() == batch.longest)
+    if is_one_whole and (spans := count_spans(routine, batch.longest)) > 1:
+        return run_spans(routine, context, arrays, spans, job)  # type: ignore[arg-type]
     least = max(_NANOSECONDS_A_PART, 16 * routine.nanoseconds_to_start)
     count = int(min(batch.count, _MOST_PARTS, job.nanoseconds // least))
     if count > 1:

@@ -114,7 +114,7 @@ class Routine:
         shared = [name for role, name, mode in ports if role == "scores" and mode.is_shared]
         self.nanoseconds_to_start = planes * sum(math.prod(layout.labels[name].shape) for name in shared)
         self.nanoseconds_a_frame = planes * plan.nanoseconds_a_frame
-        self.backward = backward
+        self.backward, self.ports = backward, ports
 
     def job(self, batch: Batch, draws: int = 1) -> Job:
         """The cost of a batch with `draws` backward passes for each sequence, if the routine has one."""
@@ -154,9 +154,13 @@ class Routine:
             job.run(lambda: self.execute(context, storage, team, lengths), [context])
         return context[_STATUS]
 
-    def attach(self, context: array.array[int], team: int = 1) -> NDArray[np.float64]:
-        """Point the context at this thread's storage, and return that. The caller must keep it alive."""
-        storage, context[_MEMORY] = storage_for(self._own + team * self._own_size)
+    def attach(
+        self, context: array.array[int], team: int = 1, is_private: bool = False
+    ) -> NDArray[np.float64]:
+        """Point the context at this thread's storage, or at new. The caller must keep the result alive."""
+        storage, context[_MEMORY] = (_allocated if is_private else storage_for)(
+            self._own + team * self._own_size
+        )
         if jit.IS_CHECKED:  # poison it, so that reads of stale data show
             storage[: self._own + team * self._own_size].view(np.int64).fill(-1)
         return storage
@@ -230,10 +234,14 @@ def storage_for(floats: int) -> tuple[NDArray[np.float64], int]:
     """An array of at least this size, aligned to a cache line, and its address."""
     found: tuple[NDArray[np.float64], int] | None = getattr(_kept, "storage", None)
     if found is None or len(found[0]) < floats:
-        _require_storage(floats)
-        fresh = np.empty(floats + jit.LANES)
-        aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
-        found = aligned, aligned.ctypes.data
+        found = _allocated(floats)
         if floats <= MOST_KEPT:
             _kept.storage = found
     return found
+
+
+def _allocated(floats: int) -> tuple[NDArray[np.float64], int]:
+    _require_storage(floats)
+    fresh = np.empty(floats + jit.LANES)
+    aligned = fresh[-fresh.ctypes.data % 64 // 8 :]
+    return aligned, aligned.ctypes.data
