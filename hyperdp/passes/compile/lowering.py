@@ -106,8 +106,11 @@ class Lowering(Numbers):
             return Block(head, tuple(loops), None, width, 1, False, sums, is_long=is_long)
         count = self.sizes.count(lane)
         width, tile = lanes_for(count), 1
+        has_running = any(clause.running for clause in rule.clauses)
+        if has_running and count and jit.vector_registers() <= 8 and 0 < count % jit.LANES <= 4 < count:
+            width = 4  # a full vector is two of the processor's, so leave out the idle one
         has_conditions = bool(rule.when) or any(clause.when for clause in rule.clauses)
-        if self._repeated and not (has_conditions or any(clause.running for clause in rule.clauses)):
+        if self._repeated and not (has_conditions or has_running):
             has_sums = any(clause.axes for clause in rule.clauses)
             tile = 2 if count is None else tile_for(-(-count // width)) if has_sums else 1
         place, index = self.environment.layout.items[rule.head.grid], rule.head.index
