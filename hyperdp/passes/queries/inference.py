@@ -185,20 +185,25 @@ def _run(
     batch, given, centred, picks, _ = problem
     tables, found = {k: as_floats(x) for k, x in given.items()}, np.zeros((batch.count, _ROOT + ring.parts))
 
+    def start_again() -> None:
+        found.fill(0.0)
+        for columns in results if query == "picks" else ():
+            columns.fill(-1)
+
     if chain := long_chain(batch, ring, query, picks):
         if LongChain(chain, batch, tables, centred, found).answers(query, names, results, first_choices):
             return found
-        found.fill(0.0)
+        start_again()
 
     def status_of(way: Attempt) -> int:
         routine, arrays = routine_of(problem, tables, way, query, names)
         return run_batch(routine, batch, [*arrays, found, *results], first_choices, ring.parameter)
 
-    quicker = attempt_for(batch, tables, ring, names, picks, centred) if query in _ATTEMPTED else None
-    if quicker is None or status_of(quicker):
-        for columns in results if quicker and query == "picks" else ():
-            columns.fill(-1)
-        raise_for(status_of(Attempt(ring)), problem, ring)
+    if query in _ATTEMPTED and (quicker := attempt_for(batch, tables, ring, names, picks, centred)):
+        if not status_of(quicker):
+            return found
+        start_again()
+    raise_for(status_of(Attempt(ring)), problem, ring)
     return found
 
 

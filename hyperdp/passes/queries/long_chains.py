@@ -125,7 +125,7 @@ class _Sequence:
         scores[scores <= FORBIDDEN] = -np.inf
         if self.is_valid:
             scores[1] += scores[0] - self.top
-        self.tables = scores[1:]
+        self.tables = np.ascontiguousarray(scores[1:])
 
     def pieces(self, emit: Any, tables: Floats, out: NDArray[Any], *options: object) -> Pieces:
         kind = "f32" if self.emission.itemsize == 4 else "f64"

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hyperdp as hd
+from hyperdp.learn.em import iteration
 from hyperdp.learn.em.iteration import Search
 from tests.learn.stored.write import CHECKPOINTED, MODELS, answers
 
@@ -45,8 +46,9 @@ def test_a_saved_model_keeps_the_defaults_of_its_version():
 def test_a_checkpoint_resumes_to_the_fit_that_it_was_heading_for(version, name, tmp_path, monkeypatch):
     folder, case, estimator, X = stored(version, name)
     path = shutil.copy(folder / f"{name}.checkpoint.npz", tmp_path)
-    steps, evaluate = [], Search._evaluate
-    monkeypatch.setattr(Search, "_evaluate", lambda *args: steps.append(None) or evaluate(*args))
+    steps, evaluate = [], Search._next
+    monkeypatch.setattr(Search, "_next", lambda *args: steps.append(None) or evaluate(*args))
+    monkeypatch.setattr(iteration, "step_length", lambda _: None)  # those fits made no leaps
     old = DEFAULTS_OF_VERSION_1[case["kind"]] if version == 1 else {}
     model = estimator(**case["settings"], **old).fit(X, checkpoint=path)
     assert len(steps) == 9
