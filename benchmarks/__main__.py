@@ -9,6 +9,7 @@ from benchmarks.workloads import RECURRENCES
 
 GROUPS = {
     "chains": ("Chains", "chains.table"),
+    "few-states": ("Long chains with few states", "chains.few_states"),
     "durations": ("Duration models", "durations.table"),
     "mhsmm": ("Duration models beside mhsmm", "mhsmm.table"),
     "cap": ("The cost of a longer cap", "durations.cost_of_the_cap"),

@@ -75,6 +75,11 @@ def table() -> Iterator[Row]:
     return with_mean((row for size in SIZES for row in rows(simulate(*size))), 5)
 
 
+def few_states() -> Iterator[Row]:
+    sizes = [(100_000, N) for N in (2, 3, 4, 6, 8)] + [(20_000, 4), (1_000_000, 4)]
+    return with_mean((row for size in sizes for row in rows(simulate(*size))), None)
+
+
 def random_sizes(count: int, seed: int) -> Iterator[Row]:
     return with_bands(
         (row for problem in at_random(count, seed, durations=False) for row in rows(problem)), 5

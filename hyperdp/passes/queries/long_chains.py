@@ -184,6 +184,8 @@ def _gaps_of_sums(pieces: Pieces, has_backward: bool) -> Floats | None:
 
 
 def _decode(sequence: _Sequence, total: Floats, states: Ids) -> bool:
+    if not sequence.tables[2:].min() > -np.inf:  # such a chain may never forget
+        return False
     pieces = sequence.pieces(kernels.best, sequence.tables, states)
     with np.errstate(invalid="ignore"):
         if not (sequence.is_valid and pieces.run(_gaps_of_paths, _SCORES_JOIN)):

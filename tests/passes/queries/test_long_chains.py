@@ -82,7 +82,7 @@ def assert_as_plain(model):
         ("left to right", False, False),
         ("closed classes", False, False),
         ("periodic", False, False),
-        ("short gap", False, True),
+        ("short gap", True, True),
         ("long gap", False, False),
         ("symbols", False, True),
         ("one late tie", False, True),

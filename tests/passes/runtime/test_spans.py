@@ -5,6 +5,7 @@ import pytest
 
 import hyperdp as hd
 from examples import gallery
+from hyperdp.passes.compile import timeline
 from hyperdp.passes.runtime import schedule, spans
 from tests.passes.compile.test_shortcuts import tables
 
@@ -13,6 +14,7 @@ from tests.passes.compile.test_shortcuts import tables
 def reruns(monkeypatch):
     """Runs every chart by stretches, and lists for each forward run of a span whether it was a second one."""
     found, run_forward = [], spans._Span.run_forward
+    monkeypatch.setattr(timeline, "_FLOATS_A_STRETCH", 1)
     monkeypatch.setattr(schedule, "_plan", lambda batch, whole, *_: schedule.by_stretches(batch.graph, whole))
     monkeypatch.setattr(
         spans._Span,
@@ -42,15 +44,15 @@ def assert_as_serial(monkeypatch, model):
 @pytest.mark.parametrize("kind", ["usual", "flat", "sharp", "thousands", "forbidden", "left_to_right"])
 def test_duration_models(monkeypatch, reruns, kind):
     given = tables(kind, 1, 20_011, 11, 150) | {"tail": np.full(11, -3.0)}
-    given |= {"duration": given["duration"][:, :70]}
+    given |= {"duration": given["duration"][:, :63]}
     assert_as_serial(monkeypatch, hd.semi_markov(**given, censor="both"))
-    assert reruns
+    assert reruns.count(False) == 4 * 8  # four queries, of eight spans each
     assert not any(reruns)
 
 
 def test_a_duration_model_with_closed_classes(monkeypatch, reruns):
     given = tables("flat", 1, 20_011, 11, 150) | {"tail": np.full(11, -3.0)}
-    given |= {"duration": given["duration"][:, :70]}
+    given |= {"duration": given["duration"][:, :63]}
     given["transition"][:5, 5:] = given["transition"][5:, :5] = -np.inf
     assert_as_serial(monkeypatch, hd.semi_markov(**given, censor="both"))
     assert any(reruns)
@@ -66,14 +68,14 @@ def test_chains(monkeypatch, reruns, kind):
     elif kind == "forbidden frame":
         given["emission"][7000] = -np.inf
     assert_as_serial(monkeypatch, hd.chain(**given))
-    assert reruns
+    assert reruns.count(False) == 4 * 8  # four queries, of eight spans each
     assert any(reruns) == (kind != "usual")
 
 
 def test_a_recurrence_of_your_own(monkeypatch, reruns):
     given = tables("usual", 1, 20_011, 11, 20)
     assert_as_serial(monkeypatch, gallery.hsmm(**given))
-    assert reruns
+    assert reruns.count(False) == 4 * 8  # four queries, of eight spans each
     assert not any(reruns)
 
 
