@@ -7,7 +7,7 @@ worked out once, as a `Routine`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,13 @@ from hyperdp.graph.rows import Ids
 from hyperdp.graph.symbolic.affine import INPUTS, LARGEST, affine
 from hyperdp.limits import require_memory
 from hyperdp.passes.compile.ordering import order_of
+from hyperdp.passes.compile.places import InPlace
 from hyperdp.passes.compile.plan import shortcuts
 from hyperdp.passes.kernels.context import Status
 from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.long_chains import LongChain, long_chain
-from hyperdp.passes.runtime.attempts import Attempt, attempt_for
+from hyperdp.passes.runtime.attempts import ONLY_PLAIN, attempt_for
 from hyperdp.passes.runtime.batch import Batch, Mode
 from hyperdp.passes.runtime.parts import run_batch
 from hyperdp.passes.runtime.routine import Routine
@@ -182,36 +183,49 @@ def _run(
     results: list[NDArray[Any]],
     first_choices: Ids | None = None,
 ) -> Floats:
-    batch, given, centred, picks, _ = problem
-    tables, found = {k: as_floats(x) for k, x in given.items()}, np.zeros((batch.count, _ROOT + ring.parts))
-
-    def start_again() -> None:
-        found.fill(0.0)
-        for columns in results if query == "picks" else ():
-            columns.fill(-1)
-
-    if chain := long_chain(batch, ring, query, picks):
-        if LongChain(chain, batch, tables, centred, found).answers(query, names, results, first_choices):
-            return found
-        start_again()
-
-    def status_of(way: Attempt) -> int:
-        routine, arrays = routine_of(problem, tables, way, query, names)
-        return run_batch(routine, batch, [*arrays, found, *results], first_choices, ring.parameter)
-
-    if query in _ATTEMPTED and (quicker := attempt_for(batch, tables, ring, names, picks, centred)):
-        if not status_of(quicker):
-            return found
-        start_again()
-    raise_for(status_of(Attempt(ring)), problem, ring)
+    batch, tables = problem.batch, [*map(as_floats, problem.tables.values())]
+    found = np.zeros((batch.count, _ROOT + ring.parts))
+    if not batch.memo.get(ONLY_PLAIN) and query in _ATTEMPTED:
+        floats = problem._replace(tables=dict(zip(problem.tables, tables, strict=True)))
+        for is_answered in _quicker_ways(floats, ring, query, names, [found, *results], first_choices):
+            if is_answered:
+                return found
+            found.fill(0.0)
+            for columns in results if query == "picks" else ():
+                columns.fill(-1)
+    routine, arrays = routine_of(problem, tables, ring, query, names)
+    if status := run_batch(routine, batch, [*arrays, found, *results], first_choices, ring.parameter):
+        raise_for(status, problem, ring)
     return found
 
 
+def _quicker_ways(
+    problem: Problem,
+    ring: Semiring,
+    query: Query,
+    names: tuple[str, ...],
+    outputs: list[NDArray[Any]],
+    first_choices: Ids | None,
+) -> Iterator[bool]:
+    """Run each way that may be quicker than the plain one, and yield whether its `outputs` stand."""
+    (batch, tables, centred, picks, _), (found, *results) = problem, outputs
+    if chain := long_chain(batch, ring, query, picks):
+        yield LongChain(chain, batch, tables, centred, found).answers(query, names, results, first_choices)
+    if way := attempt_for(batch, tables, ring, names, picks, centred):
+        routine, arrays = routine_of(problem, [*tables.values()], way.ring, query, names, way.in_place)
+        yield not run_batch(routine, batch, arrays + outputs, first_choices, 0)
+
+
 def routine_of(
-    problem: Problem, floats: Arrays, way: Attempt, query: Query, names: tuple[str, ...]
+    problem: Problem,
+    tables: list[NDArray[Any]],
+    ring: Semiring,
+    query: Query,
+    names: tuple[str, ...],
+    in_place: InPlace = (),
 ) -> tuple[Routine, list[NDArray[Any]]]:
-    """The routine for the problem's tables `as_floats`, and all the arrays that it reads."""
-    (batch, _, centred, picks, other), (ring, in_place), tables = problem, way, [*floats.values()]
+    """The routine for the problem's `tables`, each `as_floats`, and all the arrays that it reads."""
+    batch, _, centred, picks, other = problem
     itemsizes = [table.itemsize for table in tables]
     key: tuple[Any, ...] = (ring.family, query, names, centred, picks, shortcuts.get(), in_place, *itemsizes)
     inputs: Inputs = ()

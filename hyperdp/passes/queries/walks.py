@@ -18,7 +18,6 @@ from hyperdp.passes.kernels.driver import Total
 from hyperdp.passes.kernels.walk import MOST_USES
 from hyperdp.passes.queries.choices import Recorded
 from hyperdp.passes.queries.inference import Problem, raise_for, routine_of
-from hyperdp.passes.runtime.attempts import Attempt
 from hyperdp.passes.runtime.checkpointing import Course
 from hyperdp.semirings import Semiring
 from hyperdp.semirings.semiring import Floats, as_floats
@@ -43,8 +42,8 @@ class Session:
     def __init__(self, problem: Problem, ring: Semiring, query: Any) -> None:
         self.problem, self.ring, self.batch = problem, ring, problem.batch
         self.width = width_of_choices(self.batch.graph.program)
-        floats = {name: as_floats(table) for name, table in problem.tables.items()}
-        self.routine, tables = routine_of(problem, floats, Attempt(ring), query, ())
+        floats = [*map(as_floats, problem.tables.values())]
+        self.routine, tables = routine_of(problem, floats, ring, query, ())
         self.totals = np.zeros((self.batch.count, Total.ROOT + 1))
         blank = [np.zeros(0)] * (RESULTS + max(len(problem.picks), 1))
         self._arrays = [*tables, self.totals, *blank]

@@ -30,6 +30,12 @@ LEAST_NANOSECONDS = 50_000
 LARGE_TABLE = 2**22
 """From this many entries for one sequence, a table is read in place even where a copy would be quicker."""
 
+ONLY_PLAIN = "only plain"
+"""In a batch's memo: that no query of it has a quicker way, so that a small call need not look for one."""
+
+_FEW_FRAMES = 2**14
+"""A chain of fewer is never cut into pieces."""
+
 _NANOSECONDS_A_SCORE = 2
 """To find out whether it is whole."""
 
@@ -65,9 +71,10 @@ def attempt_for(
         plan = plan_for(batch.graph, batch.sizes, picks, centred, batch.may_guess)
         batch.memo["edges"] = plan.routine("edges", lambda: _edges_of(plan)), plan.nanoseconds_a_frame
     edges, nanoseconds = batch.memo["edges"]
-    if edges is None:
-        return None
     nanoseconds, program = nanoseconds * batch.extent, batch.graph.program
+    if edges is None or not (nanoseconds > LEAST_NANOSECONDS or program.is_general):
+        batch.memo[ONLY_PLAIN] = batch.extent < _FEW_FRAMES
+        return None
     is_long = nanoseconds > LEAST_NANOSECONDS and edges.tails <= 2
     if is_long and ring is LogViterbi and not (program.has_scores or centred):
         largest = (2**24 if edges.tails < 2 else 2 * LARGEST_BRANCH) // max(edges.depth * edges.scores, 1)

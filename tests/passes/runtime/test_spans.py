@@ -47,7 +47,7 @@ def test_duration_models(monkeypatch, reruns, kind):
     given |= {"duration": given["duration"][:, :63]}
     assert_as_serial(monkeypatch, hd.semi_markov(**given, censor="both"))
     assert reruns.count(False) == 4 * 8  # four queries, of eight spans each
-    assert not any(reruns)
+    assert any(reruns) == (kind == "left_to_right")
 
 
 def test_a_duration_model_with_closed_classes(monkeypatch, reruns):
