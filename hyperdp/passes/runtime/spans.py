@@ -49,7 +49,10 @@ def count_spans(routine: Routine, lengths: list[int]) -> int:
 
 
 class _Span(Course):
-    """Some stretches, with a context and storage of their own, and arrays for their part of each sum."""
+    """Some stretches, with a context of their own, and arrays for their part of each sum.
+
+    For a backward pass it has its own storage too. Otherwise it borrows that of the thread that runs it.
+    """
 
     entry: Floats
     exit: Floats
@@ -66,30 +69,31 @@ class _Span(Course):
         }
         for port, sums in self.sums.items():
             self.context[port - len(arrays)] = id(sums)
-        self._storage = routine.attach(self.context, is_private=True)
-        super().__init__(routine, self.context, self._storage)
-
-    def warm_up(self) -> None:
-        """The first stretch also sets the items that do not slide. Its last rows are the guess."""
-        self.move_to(range(self.routine.timeline.stretch))
-        self.run("before", "blank", "begin", "load", "opening", "main")
-        self._keep(0)
-        if self.own.start:
-            self._checkpoints[self.own.start - 2] = self._checkpoints[0]
-            self._advance(self.own.start - 1)
-            self.entry = self._weights_at_the_end()
 
     def run_forward(self, after: _Span | None = None) -> None:
-        """From its warm-up, or from the end of the span that it comes `after`."""
+        """From the end of the span that it comes `after`, or else from a warm-up."""
+        self._open()
         if after:
             self._checkpoints[self.own.start - 1], self.entry = after.last_rows, after.exit
+        elif self.own.start:
+            self._checkpoints[self.own.start - 2] = self._checkpoints[0]  # the guess
+            self._advance(self.own.start - 1)
+            self.entry = self._weights_at_the_end()
         if self.own.start:
             self.context[SHIFT] = array.array("q", [0, 0])
         for number in range(max(self.own.start, 1), self.own.stop):
             self._advance(number)
-            if not self.routine.backward and number > self.own.start:
-                del self._checkpoints[number - 1]
+            if not self.routine.backward:
+                self._checkpoints.pop(number - 2, None)
         self.exit, self.shift = self._weights_at_the_end(), array.array("d", self.context[SHIFT].tobytes())
+
+    def close(self) -> None:
+        """Compute the root, after the last stretch once more, since the storage may have been lent since."""
+        rows = self._checkpoints[last := self.own.stop - 2]
+        self._open()
+        self._checkpoints[last] = rows
+        self._recompute(last + 1, ALL_COLUMNS)
+        self.run("closing", "end")
 
     @property
     def last_rows(self) -> Rows:
@@ -121,6 +125,14 @@ class _Span(Course):
             posteriors = self.flowing_out = self._read(self.routine.back.starts)
         self.run("end", "after")
 
+    def _open(self) -> None:
+        """Start afresh with the first stretch, which also sets the items that do not slide."""
+        self._storage = self.routine.attach(self.context, is_private=bool(self.routine.backward))
+        super().__init__(self.routine, self.context, self._storage)
+        self.move_to(range(self.routine.timeline.stretch))
+        self.run("before", "blank", "begin", "load", "opening", "main")
+        self._keep(0)
+
     def _advance(self, number: int) -> None:
         self._recompute(number, ALL_COLUMNS)
         self._keep(number)
@@ -149,13 +161,13 @@ def run_spans(
         threads.together(workers, lambda _: [*map(work, waiting)], lambda: halt(contexts))  # type: ignore[arg-type]
 
     def passes() -> None:
-        each(lambda span: (span.warm_up(), span.run_forward()))  # type: ignore[func-returns-value]
+        each(_Span.run_forward)
         for before, span in itertools.pairwise(spans):
             if (gauge := _log_ratio(before.exit, span.entry)) is None:
                 span.run_forward(after=before)
             gauges.append(gauge or 0.0)
         if not routine.backward:
-            spans[-1].run("closing", "end")
+            spans[-1].close()
             return
         each(lambda span: span.run_backward(None if span is spans[-1] else span.guess_posteriors()))
         for later, span in itertools.pairwise(reversed(spans)):

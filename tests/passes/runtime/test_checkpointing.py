@@ -80,7 +80,9 @@ def test_a_bad_score_in_a_late_stretch_is_named():
         model.log_partition()
 
 
-def test_the_total_of_a_long_sequence_needs_storage_for_one_stretch():
+def test_the_total_of_a_long_sequence_needs_storage_for_one_stretch(request):
+    request.addfinalizer(lambda: hd.set_num_threads(None))
+    hd.set_num_threads(1)  # each thread keeps a stretch of its own
     model = hd.semi_markov(np.zeros((10**6, 11)), np.zeros((11, 11)), np.zeros((11, 20)))
     model.log_partition()
     tracemalloc.start()
