@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hyperdp.errors import InputError
 from hyperdp.learn.em.parameters import Parameters
-from hyperdp.learn.families.family import frozen_names
+from hyperdp.learn.families.family import Family, frozen_names
 
 
 def frozen_in(names: Collection[str], given: Parameters) -> set[str]:
@@ -36,10 +36,18 @@ def count_free(given: Parameters, fitted: Parameters, frozen: Collection[str]) -
         if given.stationary
         else _free_entries(np.ones(n) if given.initial is None else given.initial),
         "transition": by_default if given.transition is None else _free_entries(given.moves),
-        "emissions": fitted.emissions.n_parameters,
+        "emissions": fitted.emissions.n_parameters - _given_zeros(given.emissions),
         "durations": 0 if fitted.durations is None else fitted.durations.n_parameters,
     }
     return sum(count for name, count in counts.items() if name not in frozen)
+
+
+def _given_zeros(family: object) -> int:
+    """How many of the probabilities that a family learns were given as 0."""
+    if not isinstance(family, Family):
+        return 0
+    names = (x for x in family.parameters if family.domain_of(x).is_distribution and x not in family.frozen)
+    return sum(int(np.count_nonzero(getattr(family, name) == 0)) for name in names)
 
 
 def _free_entries(allowed: ArrayLike) -> int:

@@ -137,10 +137,11 @@ def ratio(above: Floats, below: Floats, otherwise: Any = 0.0) -> Floats:
     return np.where(visited, above / np.where(visited, below, 1), otherwise)
 
 
-def proportions(counts: Floats, otherwise: Floats, smoothing: float = 0.0) -> Floats:
-    """Each row of counts as a distribution; a row with no counts is that of `otherwise`."""
-    total = counts.sum(axis=-1, keepdims=True)
-    return ratio(counts + smoothing, (total + smoothing * counts.shape[-1]) * (total > UNVISITED), otherwise)
+def proportions(counts: Floats, old: Floats, smoothing: float = 0.0) -> Floats:
+    """Each row of counts as a distribution. One with no counts is that of `old`, whose zeros stay zero."""
+    is_visited = counts.sum(axis=-1, keepdims=True) > UNVISITED
+    smoothed = counts + smoothing * (old > 0)
+    return ratio(smoothed, smoothed.sum(axis=-1, keepdims=True) * is_visited, old)
 
 
 def logarithm(x: Floats) -> Floats:

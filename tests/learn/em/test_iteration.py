@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import hyperdp as hd
-from hyperdp.learn.families import Categorical, Emissions, Gaussian, Geometric, Poisson
+from hyperdp.learn.families import Categorical, Emissions, Gaussian, GaussianMixture, Geometric, Poisson
 from tests.learn.simulation import ALTERNATE, STICKY, accuracy, alternating_states, markov_states, two_levels
 
 ONE_STEP = {"n_iter": 1, "tol": 0, "smoothing": 0}
@@ -276,6 +276,19 @@ def test_frozen_parameters_and_given_zeros_stay():
     assert_allclose(model.transition_, forward)
     assert_array_equal(np.ravel(model.emissions_.rate), [3, 15, 9])
     assert model.n_parameters_ == 2
+
+
+@pytest.mark.parametrize("estimator", [hd.HMM, hd.HSMM])
+def test_given_zeros_of_emissions_stay_and_are_not_counted(estimator):
+    rng = np.random.default_rng(8)
+    X = np.tile(np.repeat([0, 1], 20), 5) + rng.integers(2, size=200)
+    given = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5]])
+    model = estimator(2, Categorical(probabilities=given), random_state=0).fit(X)
+    assert_array_equal(model.emissions_.probabilities > 0, given > 0)
+    assert model.n_parameters_ == estimator(2, "categorical", random_state=0).fit(X).n_parameters_ - 2
+    mixture = GaussianMixture(weights=[[1, 0], [0.5, 0.5]], mean=[[0, 1], [1, 2]], variance=np.ones((2, 2)))
+    model = estimator(2, mixture, n_iter=5, tol=0).fit(X + rng.normal(size=200))
+    assert_array_equal(model.emissions_.weights[0], [1, 0])
 
 
 def test_a_duration_model_may_end_in_a_state_that_nothing_follows():
