@@ -12,6 +12,7 @@ import functools
 import itertools
 import math
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -57,6 +58,8 @@ class _Span(Course):
     entry: Floats
     exit: Floats
     """The weights that are carried into it, and out of it."""
+    lent: dict[int, Floats]
+    """By thread, the storage to use in place of that thread's own."""
 
     def __init__(
         self, routine: Stretched, context: array.array[int], arrays: list[NDArray[Any]], own: range
@@ -127,7 +130,9 @@ class _Span(Course):
 
     def _open(self) -> None:
         """Start afresh with the first stretch, which also sets the items that do not slide."""
-        self._storage = self.routine.attach(self.context, is_private=bool(self.routine.backward))
+        if (storage := self.lent.get(threading.get_ident())) is None:
+            storage = self.routine.attach(self.context, is_private=bool(self.routine.backward))
+        self._storage, self.context[Field.MEMORY] = storage, storage.ctypes.data
         super().__init__(self.routine, self.context, self._storage)
         self.move_to(range(self.routine.timeline.stretch))
         self.run("before", "blank", "begin", "load", "opening", "main")
@@ -156,11 +161,15 @@ def run_spans(
     spans = [_Span(routine, context, arrays, range(*pair)) for pair in itertools.pairwise(bounds)]
     contexts, gauges = [span.context for span in spans], list[float]()
 
+    callers = None if routine.backward else routine.attach(context)
+
     def each(work: Callable[[_Span], object]) -> None:
         waiting = iter(spans)
         threads.together(workers, lambda _: [*map(work, waiting)], lambda: halt(contexts))  # type: ignore[arg-type]
 
     def passes() -> None:
+        for span in spans:  # a long job runs on a thread of its own, while the caller's storage lies idle
+            span.lent = {} if callers is None else {threading.get_ident(): callers}
         each(_Span.run_forward)
         for before, span in itertools.pairwise(spans):
             if (gauge := _log_ratio(before.exit, span.entry)) is None:
